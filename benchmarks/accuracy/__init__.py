@@ -1,0 +1,1 @@
+"""Accuracy figures: python -m benchmarks.accuracy.NAME"""

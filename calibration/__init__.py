@@ -1,0 +1,1 @@
+"""The built-in rigs, and templates for real benches."""

@@ -1,0 +1,1 @@
+"""The built-in campaign plans, and a sample recording."""

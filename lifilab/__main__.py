@@ -1,0 +1,3 @@
+from lifilab.cli.main import main
+
+main()

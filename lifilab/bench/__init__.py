@@ -1,0 +1,1 @@
+"""The chain itself: capture, campaigns and replay."""

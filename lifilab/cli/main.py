@@ -1,0 +1,69 @@
+"""The `lifilab` command."""
+
+import importlib
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from lifilab import __version__
+from lifilab.cli.console import say
+from lifilab.errors import LifilabError
+
+# Each is a module of this package, holding a function or a Typer group of the same name.
+COMMANDS = (
+    "gui", "demo", "record", "campaign", "train", "locate", "live", "replay", "evaluate",
+    "demod", "info", "export", "doctor", "plan", "sim", "study", "sequences",
+)  # fmt: skip
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"lifilab {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Visible light positioning and LiFi, on real or simulated instruments."""
+
+
+def build_app(arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
+        command = getattr(importlib.import_module(f"lifilab.cli.{name}"), name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def main() -> None:
+    # Being told to end takes the same path as Ctrl-C, so the LEDs are made safe.
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), signal.default_int_handler)
+    try:
+        build_app(sys.argv[1:])(prog_name="lifilab")
+    except LifilabError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError:
+        _fail("there is not enough memory for this input")
+
+
+def _fail(message: str) -> None:
+    say(f"lifilab: error: {message}")
+    sys.exit(1)

@@ -1,0 +1,1 @@
+"""From samples to each tone's strength."""

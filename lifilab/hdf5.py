@@ -1,0 +1,90 @@
+"""What all of lifilab's HDF5 files share: a kind, a format version and guarded writing."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+
+from lifilab import __version__
+from lifilab.errors import InputError
+
+RECORDING = "recording"
+MODEL = "model"
+
+
+def file_kind(path: Path) -> str | None:
+    """The kind of a lifilab HDF5 file, such as "recording"; None for any other file."""
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            return _kind(file)
+    except OSError:
+        return None
+
+
+def open_hdf5(path: Path, kind: str, newest_version: int) -> h5py.File:
+    """Open for reading, refusing what is not a `kind` that this release understands."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    try:
+        file = h5py.File(path, "r", locking=False)
+    except PermissionError as error:
+        raise InputError(f"{path}: no permission to read it") from error
+    except OSError as error:
+        fault = "is truncated or damaged" if h5py.is_hdf5(path) else f"is not a lifilab {kind}"
+        raise InputError(f"{path} {fault if path.stat().st_size else 'is empty'}") from error
+    found, version = _kind(file), file.attrs.get("format_version", 0)
+    if found == kind and 1 <= version <= newest_version:
+        return file
+    file.close()
+    if found != kind:
+        actual = f"a {found}" if found else "some other HDF5 file"
+        raise InputError(f"{path} is {actual}, not a lifilab {kind}")
+    raise InputError(
+        f"{path} has format version {version}, and this release reads up to {newest_version}; "
+        "upgrade lifilab"
+    )
+
+
+@contextmanager
+def create_hdf5(path: Path, kind: str, version: int) -> Iterator[h5py.File]:
+    """Create a new, stamped file. A full disk raises OSError when the block ends."""
+    with _ForgivingFile(path, "x+") as raw:
+        with h5py.File(raw, "w", libver=("earliest", "latest")) as file:
+            file.attrs["format"] = f"lifilab-{kind}"
+            file.attrs["format_version"] = version
+            file.attrs["software_version"] = __version__
+            yield file
+        if raw.failure:
+            raise raw.failure
+        os.fsync(raw.fileno())
+
+
+def _kind(file: h5py.File) -> str | None:
+    stamp = str(file.attrs.get("format", ""))
+    return stamp.removeprefix("lifilab-") if stamp.startswith("lifilab-") else None
+
+
+class _ForgivingFile(io.FileIO):
+    """Keeps write errors from the HDF5 library, which crashes the process on a full disk."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        whole = left = memoryview(data).cast("B")
+        try:
+            while left and not self.failure:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.failure = error
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = error
+            return 0

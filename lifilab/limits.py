@@ -1,0 +1,14 @@
+"""Sizes past which input is refused at once."""
+
+from lifilab.errors import InputError
+
+MAX_LEDS = 256
+MAX_RECORD_SAMPLES = 1_000_000_000
+MAX_CAMPAIGN_POINTS = 1_000_000
+MAX_PATCHES = 20_000
+MAX_TOML_BYTES = 16_000_000
+
+
+def require_within(count: float, limit: int, what: str) -> None:
+    if count > limit:
+        raise InputError(f"{count:,.0f} {what} is past the limit of {limit:,}")

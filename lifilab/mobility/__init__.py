@@ -1,0 +1,1 @@
+"""Mobility models and pose predictors."""

@@ -1,0 +1,1 @@
+"""Rates, association and precoding."""

@@ -1,0 +1,1 @@
+"""Estimators, calibration, tracking and evaluation."""

@@ -1,0 +1,1 @@
+"""A physical model of the room, fitted to a survey."""

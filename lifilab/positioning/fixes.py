@@ -1,0 +1,61 @@
+"""What an estimator answers."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lifilab.arrays import BoolArray, FloatArray
+
+STATUS_DTYPE = np.dtype("U12")
+
+
+class Status(StrEnum):
+    OK = "ok"
+    BLOCKED = "blocked"
+    CLIPPED = "clipped"
+    TOO_FEW_LEDS = "too-few-leds"
+    NO_FIT = "no-fit"
+    AMBIGUOUS = "ambiguous"
+    GAP = "gap"
+    BAD_READING = "bad-reading"
+    COASTING = "coasting"
+
+
+@dataclass(frozen=True, eq=False)
+class Fix:
+    """One position (3,), its covariance (3, 3) and the horizontal radius that holds 95%."""
+
+    position_m: FloatArray
+    covariance_m2: FloatArray
+    r95_m: float
+    status: Status
+
+
+@dataclass(frozen=True, eq=False)
+class Fixes:
+    """One row per reading. A row that was not located is NaN, and its status says why.
+
+    A method with no measure of its own error leaves `covariance_m2` and `r95_m` NaN.
+    """
+
+    position_m: FloatArray
+    covariance_m2: FloatArray
+    r95_m: FloatArray
+    status: NDArray[np.str_]
+
+    def __len__(self) -> int:
+        return len(self.status)
+
+    def __getitem__(self, row: int) -> Fix:
+        return Fix(
+            self.position_m[row],
+            self.covariance_m2[row],
+            float(self.r95_m[row]),
+            Status(self.status[row]),
+        )
+
+    @property
+    def located(self) -> BoolArray:
+        return self.status == Status.OK.value

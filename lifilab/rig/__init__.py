@@ -1,0 +1,1 @@
+"""The rig file: room, LEDs, receiver and instruments."""

@@ -1,0 +1,39 @@
+"""Loading and saving rig files."""
+
+import tomli_w
+
+from lifilab.outputs import StrPath, new_file
+from lifilab.rig import toml
+from lifilab.rig.rig import RIG_VERSION, Rig
+
+DEFAULT_RIG = "mmbp-cell"
+_PACKAGE = "lifilab_calibration"
+
+
+def built_in_rigs() -> list[str]:
+    return toml.built_in_names(_PACKAGE)
+
+
+def load_rig(source: StrPath | Rig = DEFAULT_RIG) -> Rig:
+    """The rig in a file, or the built-in one of that name."""
+    if isinstance(source, Rig):
+        return source
+    return parse_rig(rig_text(source), str(source))
+
+
+def rig_text(source: StrPath) -> str:
+    return toml.read_text(source, _PACKAGE, "rig")
+
+
+def parse_rig(text: str, source: str = "rig") -> Rig:
+    return toml.parse(Rig, text, source, RIG_VERSION)
+
+
+def dump_rig(rig: Rig) -> str:
+    """TOML with every value spelled out, so that it does not depend on a release's defaults."""
+    return tomli_w.dumps(rig.model_dump(by_alias=True, exclude_none=True))
+
+
+def save_rig(rig: Rig, path: StrPath, *, overwrite: bool = False) -> None:
+    with new_file(path, overwrite=overwrite) as scratch:
+        scratch.write_text(dump_rig(rig), "utf-8")

@@ -1,0 +1,53 @@
+"""Where the instruments are, and how they are set."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from lifilab.limits import MAX_RECORD_SAMPLES, require_within
+from lifilab.rig.section import Line, Positive, Section, Vector
+
+SIMULATED = "sim"
+
+
+class ScopeSettings(Section):
+    """The rate and the record's length are the least that will do: a scope may round them up."""
+
+    address: Line = SIMULATED
+    driver: Line | None = None
+    visa_library: Line = "@py"
+    channel: Annotated[int, Field(ge=1, le=8)] = 1
+    coupling: Literal["ac", "dc"] = "dc"
+    probe: Positive = 1.0
+    sample_rate_hz: Positive = 1e6
+    record_s: Positive = 0.012
+    frame_rate_hz: Positive = 50.0
+    timeout_s: Positive = 5.0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        samples = self.sample_rate_hz * self.record_s
+        require_within(samples, MAX_RECORD_SAMPLES, "samples in a record")
+        return self
+
+
+class ModulatorSettings(Section):
+    """`port` is a serial port, a pyserial URL or "sim"."""
+
+    name: Line = "main"
+    port: Line = SIMULATED
+    driver: Line = "lifilab"
+    baud: Annotated[int, Field(gt=0)] = 115_200
+    timeout_s: Positive = 1.0
+    safe_state: Literal["off", "on"] = "off"
+
+
+class StageSettings(Section):
+    """A GRBL stage. `origin_m` is where the receiver is in the room once the stage is homed."""
+
+    port: Line = SIMULATED
+    baud: Annotated[int, Field(gt=0)] = 115_200
+    origin_m: Vector = (0.0, 0.0, 0.0)
+    travel_m: Vector
+    speed_m_per_s: Positive = 0.1
+    timeout_s: Positive = 2.0

@@ -1,0 +1,1 @@
+"""Recordings, model files, tables and scope exports."""
