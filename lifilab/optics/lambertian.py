@@ -46,15 +46,6 @@ def falloff(
     return emitted * np.maximum(cos_incidence, 0) ** cosine_exponent * seen / distance2
 
 
-def line_of_sight(
-    source_m: ArrayLike,
-    axis: ArrayLike,
-    order: ArrayLike,
-    receiver_m: ArrayLike,
-    normal: ArrayLike = UP,
-    fov_deg: float = 90.0,
-    area_m2: float = 1.0,
-) -> FloatArray:
-    """Optical watts received per watt emitted; with the default area, irradiance per watt."""
-    peak_intensity = (np.asarray(order) + 1) / (2 * math.pi)
-    return area_m2 * peak_intensity * falloff(source_m, axis, order, receiver_m, normal, fov_deg)
+def peak_intensity(order: ArrayLike) -> FloatArray:
+    """On-axis W/sr per W emitted. Times `falloff`, it is irradiance per watt."""
+    return (np.asarray(order) + 1) / (2 * math.pi)
