@@ -1,0 +1,143 @@
+"""Checking what an estimator is given, so that no method has to."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lifilab.arrays import BoolArray, FloatArray, IntArray
+from lifilab.errors import InputError
+from lifilab.flags import Flag
+from lifilab.limits import MAX_LEDS, require_within
+from lifilab.positioning.fixes import STATUS_DTYPE, Fixes, Status
+from lifilab.readings import Readings, column_order
+
+# Subtracting a background leaves a dark LED a little below zero: this share of the brightest.
+_NEGATIVE_NOISE = 0.01
+_ABSURD = 1e30
+_OVERLOAD = int(Flag.CLIPPED | Flag.SATURATED)
+
+
+def as_readings(
+    rss: Any,
+    names: Sequence[str] | None,
+    positions_m: ArrayLike | None = None,
+    time_s: ArrayLike | None = None,
+    normals: ArrayLike | None = None,
+) -> Readings:
+    """Arrays as `Readings`. Columns are in the order of `names`, unless a data frame has those."""
+    values = _numbers(rss, "X")
+    values = values[None] if values.ndim == 1 else values
+    if values.ndim != 2:
+        raise InputError(f"X must be (rows, LEDs), not {values.shape}")
+    rows, columns = values.shape
+    labels = [str(label) for label in getattr(rss, "columns", ())]
+    if names is None:
+        names = labels or [f"L{number + 1}" for number in range(columns)]
+    elif {name.casefold() for name in names} <= {label.casefold() for label in labels}:
+        values = values[:, column_order(labels, names)]
+    elif columns != len(names):
+        raise InputError(f"X has {columns} columns, but there are {len(names)} LEDs")
+    times = None if time_s is None else _shaped(time_s, "time_s", (rows,))
+    if normals is not None:
+        normals = np.broadcast_to(_shaped(normals, "normals", (rows, 3), (3,)), (rows, 3))
+    positions = None
+    if positions_m is not None:
+        given = _shaped(positions_m, "y", (rows, 2), (rows, 3))
+        positions = np.full((rows, 3), np.nan)
+        positions[:, : given.shape[1]] = given
+    return Readings(tuple(names), values, None, positions, times, normals)
+
+
+def training_rss(readings: Readings) -> FloatArray:
+    """RSS that is NaN or at least 0. Refuses what no detector can have read."""
+    require_within(len(readings.names), MAX_LEDS, "LEDs")
+    if not readings.rss.size:
+        raise InputError("there are no readings to train on")
+    rss = np.asarray(readings.trusted_rss(), float)
+    if (wrong := _impossible(rss)).any():
+        row, led = np.argwhere(wrong)[0]
+        raise InputError(
+            f"reading {row + 1} of LED {readings.names[led]} is {rss[row, led]:g}; RSS must be a "
+            "finite amplitude in linear units, not negative and not in dB"
+        )
+    return np.maximum(rss, 0)
+
+
+def screen(readings: Readings, locate: Callable[[Readings], Fixes]) -> Fixes:
+    """Call `locate` with what cannot be trusted taken out, and say why in each row's status."""
+    rss, flags = np.asarray(readings.trusted_rss(), float), readings.flags
+    if not len(rss):
+        return make_fixes(np.empty((0, 3)))
+    if rss.min() > 0 and rss.max() < _ABSURD and (flags is None or not flags.any()):
+        return locate(Readings(readings.names, rss, None, None, readings.time_s, readings.normals))
+    bits = np.zeros(len(rss), int) if flags is None else np.bitwise_or.reduce(flags, axis=1)
+    causes = {
+        Status.BLOCKED: ~(rss > 0).any(axis=1) & (rss <= 0).any(axis=1),
+        Status.BAD_READING: _impossible(rss).any(axis=1),
+        Status.CLIPPED: bits & _OVERLOAD != 0,
+        Status.GAP: bits & int(Flag.GAP) != 0,
+    }
+    refused = np.logical_or.reduce(list(causes.values()))
+    usable = np.where(refused[:, None], np.nan, np.maximum(rss, 0))
+    fixes = locate(replace(readings, rss=usable, flags=None, positions_m=None))
+    status = fixes.status.astype(STATUS_DTYPE)
+    starved = status == Status.TOO_FEW_LEDS.value
+    status[starved & (bits & int(Flag.TOO_SHORT | Flag.UNSTEADY) != 0)] = Status.BAD_READING.value
+    status[starved & (bits & int(Flag.TONE_MISSING) != 0)] = Status.BLOCKED.value
+    for cause, rows in causes.items():
+        status[rows] = cause.value
+    return replace(fixes, status=status)
+
+
+def make_fixes(position_m: FloatArray, status: NDArray[np.str_] | None = None) -> Fixes:
+    """The answer of a method with no measure of its error. A row that is not "ok" becomes NaN."""
+    rows = len(position_m)
+    if status is None:
+        status = all_ok(rows)
+    else:
+        position_m[status != Status.OK.value] = np.nan
+    return Fixes(position_m, np.full((rows, 3, 3), np.nan), np.full(rows, np.nan), status)
+
+
+def all_ok(rows: int) -> NDArray[np.str_]:
+    return np.full(rows, Status.OK.value, STATUS_DTYPE)
+
+
+def point_numbers(positions_m: FloatArray) -> IntArray:
+    """One number for each row, from 0. Rows within the same millimetre share it."""
+    millimetres = np.round(np.nan_to_num(positions_m) * 1000)
+    order = np.lexsort(millimetres.T)
+    numbers = np.zeros(len(order), int)
+    numbers[order[1:]] = np.cumsum(np.diff(millimetres[order], axis=0).any(axis=1))
+    return numbers
+
+
+def group_means(values: FloatArray, groups: IntArray) -> FloatArray:
+    """Each column's mean within each group, without NaN; NaN where a group has nothing else."""
+    known = ~np.isnan(values)
+    sums = [np.bincount(groups, column) for column in np.where(known, values, 0).T]
+    counts = [np.bincount(groups, column) for column in known.T]
+    with np.errstate(invalid="ignore"):
+        return np.stack(sums, axis=1) / np.stack(counts, axis=1)
+
+
+def _impossible(rss: FloatArray) -> BoolArray:
+    brightest = np.fmax.reduce(rss, axis=1, keepdims=True)
+    return (rss < -_NEGATIVE_NOISE * np.maximum(brightest, 0)) | (rss >= _ABSURD)
+
+
+def _numbers(values: Any, what: str) -> FloatArray:
+    try:
+        return np.asarray(values, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be an array of numbers: {error}") from error
+
+
+def _shaped(values: ArrayLike, what: str, *shapes: tuple[int, ...]) -> FloatArray:
+    array = _numbers(values, what)
+    if array.shape not in shapes:
+        raise InputError(f"{what} must be {' or '.join(map(str, shapes))}, not {array.shape}")
+    return array
