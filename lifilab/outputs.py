@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -28,6 +28,19 @@ def require_writable(path: StrPath, *, overwrite: bool = False) -> Path:
         if not target.is_file():
             raise StorageError(f"cannot write {target}: it is not a plain file")
     return target
+
+
+def output_folder(path: StrPath, names: Iterable[str], overwrite: bool = False) -> Path:
+    """Make the folder, and check that files of these names can be written in it."""
+    folder = Path(path)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        cause = "it is a file" if folder.is_file() else error.strerror
+        raise StorageError(f"cannot write into {folder}: {cause}") from error
+    for name in names:
+        require_writable(folder / name, overwrite=overwrite)
+    return folder
 
 
 @contextmanager

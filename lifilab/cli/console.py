@@ -5,9 +5,13 @@ import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from lifilab.flags import flag_names
 from lifilab.progress import Progress, Step, silent
+
+if TYPE_CHECKING:
+    from lifilab.frame import Frame
 
 
 def say(message: str) -> None:
@@ -17,6 +21,26 @@ def say(message: str) -> None:
 def print_json(values: dict[str, Any]) -> None:
     """One flushed line of strict JSON, in which NaN is null."""
     print(json.dumps(_plain(values), allow_nan=False), flush=True)
+
+
+def frame_values(frame: "Frame", names: Sequence[str]) -> dict[str, Any]:
+    """A frame as `--json` shows it. `flags` lists only the LEDs that have some."""
+    values = {
+        "frame": frame.index,
+        "time_s": frame.time_s,
+        "rss": dict(zip(names, frame.rss, strict=True)),
+        "snr_db": dict(zip(names, frame.snr_db, strict=True)),
+        "flags": {n: flag_names(bits) for n, bits in zip(names, frame.flags, strict=True) if bits},
+    }
+    if frame.point >= 0:
+        values["point"] = frame.point
+    if math.isfinite(frame.truth_m[0]):
+        values["truth_m"] = frame.truth_m
+    return values
+
+
+def print_frame(frame: "Frame", names: Sequence[str]) -> None:
+    print_json(frame_values(frame, names))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

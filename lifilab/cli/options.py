@@ -16,4 +16,8 @@ Force = Annotated[
     bool, typer.Option("--force", help="Replace an output, unless it is a recording.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Run on this Dask cluster, not on the local cores."),
+]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds whatever is random.")]

@@ -42,7 +42,6 @@ def rss_noise_v(rig: Rig, rss: FloatArray) -> FloatArray:
     """(poses, LEDs): the standard deviation of an ideal demodulator's RSS over one record."""
     mean_per_rss = [led.duty / fundamental_of_square(led.duty) for led in rig.leds]
     level_v = rss @ mean_per_rss + rig.simulation.ambient_v
-    independent_rate_hz = min(rig.scope.sample_rate_hz, 2 * rig.receiver.bandwidth_hz)
-    samples = independent_rate_hz * rig.scope.record_s
+    samples = rig.scope.sample_rate_hz * rig.scope.record_s
     noise = sample_noise_v(rig.receiver, level_v) * np.sqrt(2 / samples)
     return np.broadcast_to(noise[..., None], rss.shape)

@@ -69,79 +69,90 @@ def view_shares(
     shares = np.empty((len(poses), patches.starts[-1]), _f32)
     edge = math.radians(fov_deg)
     lobe = (_f32(exponent), _f32(math.cos(edge) if fov_deg < 90 else 0), _f32(math.sin(edge)))
-    _fill(patches.centres_m, patches.starts, patches.cell_m.astype(_f32), poses, lobe, shares)
+    _fill(patches, poses, lobe, shares)
     return shares
 
 
-_Triple = tuple[np.float32, np.float32, np.float32]
+_Lobe = tuple[np.float32, np.float32, np.float32]
 _kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
 
 @_kernel
-def _seen(offset: _Triple, normal: _Triple, lobe: _Triple, width: np.float32) -> np.float32:
-    """The lobe's strength towards a small piece of surface, over its distance cubed."""
-    exponent, cos_edge, sin_edge = lobe
-    inverse2 = _f32(1) / (offset[0] * offset[0] + offset[1] * offset[1] + offset[2] * offset[2])
-    ahead = max(offset[0] * normal[0] + offset[1] * normal[1] + offset[2] * normal[2], _f32(0))
-    strength = ahead * inverse2 * inverse2
-    if exponent != 1:
-        strength *= max(ahead * np.sqrt(inverse2), _f32(1e-9)) ** (exponent - _f32(1))
-    if cos_edge > 0:  # A piece on the edge of the view counts in part, which keeps gains smooth.
-        within = (ahead - cos_edge / np.sqrt(inverse2)) / (sin_edge * width)
-        strength *= min(max(_f32(0.5) + within, _f32(0)), _f32(1))
-    return strength
+def _towards(points: FloatArray, k: int, pose: FloatArray) -> tuple[np.float32, np.float32]:
+    """How far point k is ahead of the pose, and its distance squared."""
+    x, y, z = points[0, k] - pose[0], points[1, k] - pose[1], points[2, k] - pose[2]
+    return max(x * pose[3] + y * pose[4] + z * pose[5], _f32(0)), x * x + y * y + z * z
 
 
 @_kernel
-def _seen_in_pieces(
-    offset: _Triple, normal: _Triple, lobe: _Triple, cell: FloatArray, axis: int, pieces: int
-) -> np.float32:
-    total = _f32(0)
-    width = cell.max() / _f32(pieces)
-    for row in range(pieces):
-        for column in range(pieces):
-            u, v = _f32((row + 0.5) / pieces - 0.5), _f32((column + 0.5) / pieces - 0.5)
-            x = offset[0] + cell[0] * (_f32(0) if axis == 0 else u)
-            y = offset[1] + cell[1] * (u if axis == 0 else _f32(0) if axis == 1 else v)
-            z = offset[2] + cell[2] * (_f32(0) if axis == 2 else v)
-            total += _seen((x, y, z), normal, lobe, width)
-    return total / _f32(pieces * pieces)
-
-
-@_kernel
-def _fill(
-    centres: FloatArray,
-    starts: IntArray,
-    cell: FloatArray,
-    poses: FloatArray,
-    lobe: _Triple,
-    shares: FloatArray,
+def _weigh(
+    points: FloatArray, pose: FloatArray, lobe: _Lobe, width: np.float32, weights: FloatArray
 ) -> None:
-    width = cell.max()
-    reach = _f32(_NEAR) * width
+    """The lobe's strength towards pieces of surface, over their distance cubed.
+
+    Each factor has its own loop, since the compiler vectorises only those without branches.
+    """
+    exponent, cos_edge, sin_edge = lobe
+    for k in range(len(weights)):
+        ahead, distance2 = _towards(points, k, pose)
+        weights[k] = ahead / (distance2 * distance2)
+    for k in range(len(weights) if exponent != 1 else 0):
+        ahead, distance2 = _towards(points, k, pose)
+        if ahead > 0:
+            weights[k] *= (ahead / np.sqrt(distance2)) ** (exponent - _f32(1))
+    # A piece on the edge of the view counts in part, which keeps gains smooth.
+    for k in range(len(weights) if cos_edge > 0 else 0):
+        ahead, distance2 = _towards(points, k, pose)
+        within = (ahead - cos_edge * np.sqrt(distance2)) / (sin_edge * width)
+        weights[k] *= min(max(_f32(0.5) + within, _f32(0)), _f32(1))
+
+
+@_kernel
+def _weigh_near_patches(
+    patches: Patches, surface: int, pose: FloatArray, lobe: _Lobe, weights: FloatArray
+) -> None:
+    centres, cell, axis = patches.centres_m, patches.cell_m, surface // 2
+    first, width = patches.starts[surface], cell.max()
+    across, along = (axis + 1) % 3, (axis + 2) % 3
+    gap, reach = abs(centres[axis, first] - pose[axis]), _NEAR * width
+    points = np.empty((3, _MOST_PIECES**2), _f32)
+    parts = np.empty(_MOST_PIECES**2, _f32)
+    for patch in range(first, patches.starts[surface + 1]):
+        distance2 = _towards(centres, patch, pose)[1]
+        if distance2 >= reach * reach:
+            continue
+        side = min(math.ceil(reach / max(gap, np.sqrt(distance2) - width / 2)), _MOST_PIECES)
+        for row in range(side):
+            for column in range(side):
+                k = row * side + column
+                points[axis, k] = centres[axis, patch]
+                points[across, k] = centres[across, patch] + cell[across] * _middle(row, side)
+                points[along, k] = centres[along, patch] + cell[along] * _middle(column, side)
+        _weigh(points, pose, lobe, _f32(width / side), parts[: side * side])
+        weights[patch] = parts[: side * side].mean()
+
+
+@_kernel
+def _middle(piece: int, pieces: int) -> float:
+    return (piece + 0.5) / pieces - 0.5
+
+
+@_kernel
+def _fill(patches: Patches, poses: FloatArray, lobe: _Lobe, shares: FloatArray) -> None:
+    starts, width = patches.starts, _f32(patches.cell_m.max())
     for row in range(len(poses)):
-        x, y, z = poses[row, 0], poses[row, 1], poses[row, 2]
-        normal = (poses[row, 3], poses[row, 4], poses[row, 5])
+        pose, weights, total = poses[row], shares[row], _f32(1e-30)
+        _weigh(patches.centres_m, pose, lobe, width, weights)
         for surface in range(6):
-            axis, first, last = surface // 2, starts[surface], starts[surface + 1]
-            xs, ys, zs = centres[0][first:last], centres[1][first:last], centres[2][first:last]
-            out = shares[row][first:last]
-            gap = centres[axis, first] - poses[row, axis]
-            if abs(normal[axis]) == 1 and gap * normal[axis] < 0:
-                out[:] = 0
-                continue
-            scale = abs(gap) / cell[axis]  # In proportion to area * cos(emission) * distance.
-            for k in range(len(out)):
-                out[k] = scale * _seen((xs[k] - x, ys[k] - y, zs[k] - z), normal, lobe, width)
-            for k in range(len(out) if abs(gap) < reach else 0):
-                offset = (xs[k] - x, ys[k] - y, zs[k] - z)
-                distance2 = offset[0] ** 2 + offset[1] ** 2 + offset[2] ** 2
-                if distance2 < reach * reach:
-                    nearest = max(abs(gap), np.sqrt(distance2) - _f32(0.5) * width)
-                    pieces = min(math.ceil(reach / nearest), _MOST_PIECES)
-                    out[k] = scale * _seen_in_pieces(offset, normal, lobe, cell, axis, pieces)
-        whole, total = shares[row], _f32(1e-30)
-        for k in range(len(whole)):
-            total += whole[k]
-        for k in range(len(whole)):
-            whole[k] *= _f32(1) / total
+            axis = surface // 2
+            gap = patches.centres_m[axis, starts[surface]] - pose[axis]
+            behind = abs(pose[3 + axis]) == 1 and gap * pose[3 + axis] < 0
+            if abs(gap) < _NEAR * width and not behind:
+                _weigh_near_patches(patches, surface, pose, lobe, weights)
+            scale = _f32(abs(gap) / patches.cell_m[axis])  # As area * cos(emission) * distance.
+            on_surface = weights[starts[surface] : starts[surface + 1]]
+            for k in range(len(on_surface)):
+                on_surface[k] *= scale
+                total += on_surface[k]
+        for k in range(len(weights)):
+            weights[k] *= _f32(1) / total

@@ -39,7 +39,9 @@ class Reflections:
         """(poses, sources), in W/m² per W emitted."""
         power = cosine_exponent + 1
         acceptance = 2 * (1 - math.cos(math.radians(fov_deg)) ** power) / power
-        return acceptance * self._gather(self._exitance, points_m, normals, cosine_exponent, fov_deg)
+        return acceptance * self._gather(
+            self._exitance, points_m, normals, cosine_exponent, fov_deg
+        )
 
     def _solve(self, lit: FloatArray, reflectivity: FloatArray, bounces: int | None) -> FloatArray:
         """The series for (I - E·rho)^-1, which needs no patches-by-patches matrix."""
