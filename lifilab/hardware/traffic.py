@@ -1,0 +1,103 @@
+"""A log of every byte exchanged with the instruments: JSON, one object a line."""
+
+import json
+import threading
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from lifilab import __version__
+from lifilab.errors import InputError
+from lifilab.outputs import StrPath, require_writable
+from lifilab.rig.files import dump_rig, parse_rig
+from lifilab.rig.rig import Rig
+
+TRAFFIC_VERSION = 1
+_FORMAT = "lifilab traffic"
+_ONE_CHARACTER_A_BYTE = "latin-1"
+
+OPENED, SENT, RECEIVED = "opened", "sent", "received"
+SCOPE, STAGE = "scope", "stage"
+
+
+def modulator_label(name: str) -> str:
+    return f"modulator {name}"
+
+
+class Event(NamedTuple):
+    kind: str
+    data: bytes
+
+
+class TrafficLog:
+    """Written as it happens, so that a crash leaves everything up to the crash.
+
+    `device` is `SCOPE`, `STAGE` or a `modulator_label`.
+    """
+
+    def __init__(self, path: StrPath, rig: Rig, *, overwrite: bool = False) -> None:
+        target = require_writable(path, overwrite=overwrite)
+        self._file = target.open("w", encoding="ascii", buffering=1)
+        self._lock = threading.Lock()
+        self._started = time.monotonic()
+        self._write(format=_FORMAT, version=TRAFFIC_VERSION, lifilab=__version__, rig=dump_rig(rig))
+
+    def opened(self, device: str) -> None:
+        self._log(device, OPENED, b"")
+
+    def sent(self, device: str, data: bytes) -> None:
+        self._log(device, SENT, data)
+
+    def received(self, device: str, data: bytes) -> None:
+        self._log(device, RECEIVED, data)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _log(self, device: str, kind: str, data: bytes) -> None:
+        time_s = round(time.monotonic() - self._started, 6)
+        self._write(
+            time_s=time_s, device=device, kind=kind, data=data.decode(_ONE_CHARACTER_A_BYTE)
+        )
+
+    def _write(self, **fields: Any) -> None:
+        with self._lock:
+            self._file.write(json.dumps(fields) + "\n")
+
+
+def read_traffic(path: StrPath) -> tuple[Rig, dict[str, list[Event]]]:
+    """The rig that a log was made on, and each device's events in order."""
+    events = defaultdict(list)
+    number = 1
+    try:
+        with Path(path).open("rb") as file:
+            rig_text = _rig_text(json.loads(file.readline()), path)
+            for line in file:
+                number += 1
+                if line.strip():
+                    entry = json.loads(line)
+                    data = entry["data"].encode(_ONE_CHARACTER_A_BYTE)
+                    events[entry["device"]].append(Event(entry["kind"], data))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except InputError:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        problem = "is not a traffic log" if number == 1 else f"is damaged at line {number}"
+        raise InputError(f"{path} {problem}") from error
+    return parse_rig(rig_text, f"the rig in {path}"), dict(events)
+
+
+def _rig_text(header: dict[str, Any], path: StrPath) -> str:
+    if header["format"] != _FORMAT:
+        raise InputError(f"{path} is not a traffic log")
+    if header["version"] > TRAFFIC_VERSION:
+        raise InputError(f"{path} was written by a newer release; upgrade lifilab")
+    return str(header["rig"])

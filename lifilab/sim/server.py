@@ -1,0 +1,107 @@
+"""Puts a simulated device behind a TCP port that only this computer can reach."""
+
+import select
+import socket
+import struct
+import sys
+import threading
+from contextlib import suppress
+from typing import Protocol, Self
+
+from lifilab.sim.faults import Faults, Outcome
+
+HOST = "127.0.0.1"
+_RESET_ON_CLOSE = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)
+
+
+class Device(Protocol):
+    """The far end of a wire. One that also has `reboot()` can suffer that fault."""
+
+    def connect(self) -> bytes:
+        """A client has connected. Returns what the device says unasked."""
+
+    def receive(self, data: bytes) -> bytes:
+        """Takes bytes, split anywhere, and returns the replies that are now due."""
+
+
+class LoopbackServer:
+    """Serves one client at a time, from a thread. A new client displaces the last."""
+
+    def __init__(self, device: Device, faults: Faults | None = None) -> None:
+        self.device = device
+        self._faults = faults
+        self._late = b""
+        self._client: socket.socket | None = None
+        self._listener = socket.create_server((HOST, 0))
+        self.port: int = self._listener.getsockname()[1]
+        self._stop, self._stopped = socket.socketpair()
+        self._thread = threading.Thread(target=self._serve, name="simulated device", daemon=True)
+        self._thread.start()
+
+    @property
+    def visa_address(self) -> str:
+        return f"TCPIP0::{HOST}::{self.port}::SOCKET"
+
+    @property
+    def serial_url(self) -> str:
+        return f"socket://{HOST}:{self.port}"
+
+    def close(self) -> None:
+        self._stop.close()
+        if client := self._client:
+            with suppress(OSError):  # Frees the thread if it is sending to a deaf client.
+                client.shutdown(socket.SHUT_RDWR)
+        self._thread.join()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _serve(self) -> None:
+        with self._listener, self._stopped:
+            try:
+                while self._step():
+                    pass
+            finally:
+                self._hang_up()
+
+    def _step(self) -> bool:
+        watched = [self._stopped, self._listener, *filter(None, [self._client])]
+        ready = select.select(watched, [], [])[0]
+        try:
+            if self._client and self._client in ready:
+                self._answer(self._client)
+            elif self._stopped in ready:
+                return False
+            else:
+                self._accept()
+        except OSError:
+            self._hang_up()
+        return True
+
+    def _accept(self) -> None:
+        self._hang_up()
+        self._client = self._listener.accept()[0]
+        self._client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._client.sendall(self.device.connect())
+
+    def _answer(self, client: socket.socket) -> None:
+        if not (data := client.recv(65536)):
+            self._hang_up()
+        elif reply := self.device.receive(data):
+            reboot = getattr(self.device, "reboot", None)
+            outcome = self._faults.apply(reply, bool(reboot)) if self._faults else Outcome(reply)
+            due, self._late = self._late + outcome.now, outcome.late
+            if outcome.reboot and reboot:
+                due += reboot() or b""
+            client.sendall(due)
+            if outcome.hang_up:
+                client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+                self._hang_up()
+
+    def _hang_up(self) -> None:
+        if self._client:
+            self._client.close()
+            self._client = None
