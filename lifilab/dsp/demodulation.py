@@ -1,0 +1,150 @@
+"""From a detector's samples to each tone's amplitude."""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lifilab.arrays import FloatArray, IntArray
+from lifilab.dsp.decimation import decimate, droop
+from lifilab.dsp.interference import Sampling
+from lifilab.dsp.search import Bands, bands_of
+from lifilab.dsp.sinusoids import fast_length
+from lifilab.dsp.tone_fit import ToneFit, fit_tones
+from lifilab.errors import InputError
+from lifilab.flags import Flag
+from lifilab.limits import MAX_LEDS, MAX_RECORD_SAMPLES, require_within
+from lifilab.rig.tones import CLOCK_TOLERANCE
+from lifilab.waveform import Waveform
+
+Method = Literal["fit", "fft"]
+_LEAST_SAMPLES = 8
+_MOST_CROSSTALK = 0.15
+
+
+class Demodulation(NamedTuple):
+    """One value per tone.
+
+    `amplitude` is the fundamental's peak. `snr_db` compares it with its own standard error, so
+    40 dB is an amplitude good to 1%. `flags` holds `Flag` bits, and is zero for a good reading.
+    """
+
+    amplitude: FloatArray
+    frequency_hz: FloatArray
+    snr_db: FloatArray
+    flags: IntArray
+
+
+def demodulate(
+    samples: ArrayLike,
+    sample_rate_hz: float,
+    tones_hz: ArrayLike,
+    *,
+    method: Method = "fit",
+    clock_tolerance: float = CLOCK_TOLERANCE,
+) -> Demodulation:
+    """Measure tones in floats or raw integer codes. Amplitudes are in the samples' units.
+
+    A tone may be a sine or a square wave of any duty, and off its frequency by the fraction
+    `clock_tolerance`. The method "fft" reads the plain FFT's peak, as the MMBP paper does.
+    """
+    waveform = Waveform(np.asarray(samples), sample_rate_hz)
+    return demodulate_waveform(waveform, tones_hz, method=method, clock_tolerance=clock_tolerance)
+
+
+def demodulate_waveform(
+    waveform: Waveform,
+    tones_hz: ArrayLike,
+    *,
+    method: Method = "fit",
+    clock_tolerance: float = CLOCK_TOLERANCE,
+) -> Demodulation:
+    """`demodulate` in volts, with the flags that the waveform carries."""
+    tones = checked_tones(waveform, tones_hz)
+    waveform = decimate(waveform, tones)
+    result = demodulate_records(waveform, waveform.samples[None], tones, method, clock_tolerance)
+    return Demodulation(*(column[0] for column in result))
+
+
+def checked_tones(waveform: Waveform, tones_hz: ArrayLike) -> FloatArray:
+    """The tones as an array, once they and the waveform are known to make sense together."""
+    samples, rate_hz = waveform.samples, waveform.sample_rate_hz
+    if samples.ndim != 1 or samples.dtype.kind not in "iuf":
+        raise InputError(
+            f"samples must be one row of real numbers, not {samples.dtype} of shape {samples.shape}"
+        )
+    if not len(samples):
+        raise InputError("there are no samples")
+    require_within(len(samples), MAX_RECORD_SAMPLES, "samples in a record")
+    if not 0 < rate_hz < math.inf:
+        raise InputError(f"the sample rate must be positive, not {rate_hz:g}")
+    tones = np.array(tones_hz, float, ndmin=1)
+    if tones.ndim != 1 or not len(tones):
+        raise InputError("give the tones as a list of one or more frequencies")
+    require_within(len(tones), MAX_LEDS, "tones")
+    listed = tones.tolist()
+    for tone in listed:
+        if not 0 < tone < rate_hz / 2:
+            raise InputError(
+                f"a tone of {tone:g} Hz cannot be measured at {rate_hz:g} Sa/s: "
+                f"it must lie between 0 and {rate_hz / 2:g} Hz"
+            )
+        if listed.count(tone) > 1:
+            raise InputError(f"the tone {tone:g} Hz is given twice")
+    return tones
+
+
+def demodulate_records(
+    source: Waveform,
+    records: FloatArray,
+    tones_hz: FloatArray,
+    method: Method,
+    clock_tolerance: float,
+) -> Demodulation:
+    """(records, tones) for `records` (records, samples), which were cut from `source`."""
+    if method not in _METHODS:
+        raise InputError(f"the method is {' or '.join(_METHODS)}, not {method!r}")
+    carried = Flag.CLIPPED * source.clipped | Flag.SATURATED * source.saturated
+    if records.shape[1] < _LEAST_SAMPLES:
+        nothing = np.full((3, len(records), len(tones_hz)), np.nan)
+        flags = np.full(nothing.shape[1:], carried | Flag.TOO_SHORT, np.uint8)
+        return Demodulation(nothing[0], nothing[1], nothing[2], flags)
+    count = fast_length(records.shape[1])
+    sampling = Sampling(count, source.sample_rate_hz, source.block)
+    bin_hz = source.sample_rate_hz / count
+    bands = bands_of(tuple((tones_hz / bin_hz).tolist()), count, clock_tolerance)
+    with np.errstate(invalid="ignore"):
+        centred = records - records.mean(axis=1, keepdims=True, dtype=np.float64)
+    broken = ~np.isfinite(centred[:, 0])
+    centred[broken] = 0
+    fit = _METHODS[method](centred[:, :count], bands, sampling)
+
+    scale = abs(source.volts_per_unit) / droop(fit.bins / count, source.block)
+    snr = fit.amplitude / (np.hypot(fit.noise, fit.crosstalk) + 1e-300)
+    flags = _flags(fit, bands) | carried
+    result = Demodulation(fit.amplitude * scale, fit.bins * bin_hz, 20 * np.log10(snr + 1e-3), flags)
+    if broken.any():
+        for column, blank in zip(result, (np.nan, np.nan, np.nan, Flag.GAP), strict=True):
+            column[broken] = blank
+    return result
+
+
+def _flags(fit: ToneFit, bands: Bands) -> IntArray:
+    missing = fit.amplitude <= bands.threshold * fit.noise + 2 * fit.crosstalk
+    mixed = bands.unresolved | (~missing & (fit.crosstalk > _MOST_CROSSTALK * fit.amplitude))
+    return (missing * Flag.TONE_MISSING.value + mixed * Flag.TOO_SHORT.value).astype(np.uint8)
+
+
+def _fft_peaks(records: FloatArray, bands: Bands, sampling: Sampling) -> ToneFit:
+    """The highest bin of each band, with no window."""
+    spectra = np.abs(np.fft.rfft(records))[:, bands.searched] * (2 / sampling.count)
+    bins = bands.searched[np.arange(len(bands.nominal)), spectra.argmax(axis=2)].astype(float)
+    amplitude = spectra.max(axis=2)
+    # The fit says how much of a peak is really the tone, so that leakage is still flagged.
+    fit = fit_tones(records, bands, sampling)
+    scale = amplitude / (fit.amplitude + 1e-100)
+    return ToneFit(amplitude, bins, fit.noise * scale, fit.crosstalk * scale)
+
+
+_METHODS = {"fit": fit_tones, "fft": _fft_peaks}
