@@ -1,0 +1,259 @@
+"""All of a rig's LEDs, whichever boards drive them."""
+
+import contextlib
+import math
+import signal
+import threading
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from lifilab.arrays import FloatArray
+from lifilab.errors import InputError, InstrumentError, LifilabError
+from lifilab.hardware.modulator import Modulator, Output, open_modulator
+from lifilab.hardware.serial_line import list_ports
+from lifilab.hardware.traffic import TrafficLog
+from lifilab.rig.instruments import ModulatorSettings
+from lifilab.rig.rig import Rig
+
+__all__ = ["Lights", "list_ports", "require_workable", "rig_outputs"]
+
+_TONE_TOLERANCE = 0.004
+_DUTY_TOLERANCE = 0.01
+
+
+def rig_outputs(rig: Rig, on: bool = True) -> dict[str, Output]:
+    """Each LED as the rig file sets it."""
+    leds = zip(rig.leds, rig.tones_hz, strict=True)
+    return {led.name: Output(tone_hz, led.duty, on) for led, tone_hz in leds}
+
+
+def require_workable(rig: Rig, outputs: Mapping[str, Output]) -> None:
+    """Refuse settings, given for every LED, that could not be demodulated."""
+    for name, output in outputs.items():
+        if not (0 < output.duty < 1 and 0 < output.tone_hz < math.inf):
+            raise InputError(f"LED {name} needs a positive tone, and a duty between 0 and 1")
+    tones_hz = [output.tone_hz for output in outputs.values()]
+    duties = [output.duty for output in outputs.values()]
+    if conflicts := rig.tone_planner.conflicts(list(outputs), tones_hz, duties):
+        raise InputError(f"{conflicts[0]}. {rig.tone_planner.advice(duties)}")
+
+
+class Lights:
+    """Wired LEDs start and end in their board's safe state. Lamps are always on. Thread-safe."""
+
+    def __init__(self, rig: Rig, traffic: TrafficLog | None = None) -> None:
+        self._rig = rig
+        self._wiring = rig.wiring()
+        self._outputs = rig_outputs(rig)
+        self._boards = {settings.name: _Board(settings, traffic) for settings in rig.modulators}
+        self._lock = threading.RLock()
+        self._catches_sigterm = bool(self._boards) and _catch_sigterm()
+        try:
+            self._send(self._safe_outputs())
+        except BaseException:
+            self._release()
+            raise
+
+    @property
+    def outputs(self) -> dict[str, Output]:
+        """How each LED is set, in the rig's order."""
+        return dict(self._outputs)
+
+    @property
+    def tones_hz(self) -> FloatArray:
+        return np.array([output.tone_hz for output in self._outputs.values()])
+
+    @property
+    def duties(self) -> FloatArray:
+        """Zero for an LED that is off."""
+        return np.array([output.duty * output.on for output in self._outputs.values()])
+
+    @property
+    def boards(self) -> dict[str, Modulator]:
+        """The boards that are connected."""
+        return {name: board.device for name, board in self._boards.items() if board.device}
+
+    def identities(self) -> dict[str, str]:
+        return {name: board.identity for name, board in self.boards.items()}
+
+    def set(
+        self,
+        name: str,
+        tone_hz: float | None = None,
+        duty: float | None = None,
+        on: bool | None = None,
+    ) -> None:
+        """Change one LED. What is left out stays as it is."""
+        if (old := self._outputs.get(name)) is None:
+            raise InputError(f"no LED is named {name!r}; the rig has {', '.join(self._outputs)}")
+        tone_hz = old.tone_hz if tone_hz is None else tone_hz
+        duty = old.duty if duty is None else duty
+        self.apply({name: Output(tone_hz, duty, old.on if on is None else on)})
+
+    def apply(self, outputs: Mapping[str, Output]) -> None:
+        """Change several LEDs, so that only the end result need be free of conflicts."""
+        with self._lock:
+            changes = {name: new for name, new in outputs.items() if new != self._outputs[name]}
+            if lamps := [name for name in changes if name not in self._wiring]:
+                raise InputError(f"LED {lamps[0]} runs by itself: it has no modulator channel")
+            if any(replace(self._outputs[name], on=new.on) != new for name, new in changes.items()):
+                require_workable(self._rig, self._outputs | changes)
+            self._send(changes)
+
+    def switch_all(self, on: bool) -> None:
+        """Switch every wired LED."""
+        with self._lock:
+            self._send({name: replace(self._outputs[name], on=on) for name in self._wiring})
+
+    def verify(self) -> None:
+        """Raise `InstrumentError` if a board restarted or was lost, after trying to restore it."""
+        with self._lock:
+            failures = []
+            for board in self._boards.values():
+                try:
+                    board.verify()
+                except InstrumentError as error:
+                    failures.append(error)
+            _raise_together(failures)
+
+    def close(self) -> None:
+        """Go to the safe state. Every board is tried twice, and an interrupt waits for that."""
+        with self._lock:
+            try:
+                self._make_safe()
+            except InstrumentError:
+                self._make_safe()
+            except KeyboardInterrupt:
+                self._make_safe()
+                raise
+            finally:
+                self._release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _safe_outputs(self) -> dict[str, Output]:
+        lit = {settings.name: settings.safe_state == "on" for settings in self._rig.modulators}
+        outputs = rig_outputs(self._rig)
+        wired = self._wiring.items()
+        return {name: replace(outputs[name], on=lit[board]) for name, (board, _) in wired}
+
+    def _make_safe(self) -> None:
+        try:
+            self._send(self._safe_outputs() if self._boards else {})
+        except InstrumentError as error:
+            raise InstrumentError(f"the LEDs may not be in their safe state: {error}") from error
+
+    def _send(self, outputs: Mapping[str, Output]) -> None:
+        """A board that cannot be reached gets its settings when it comes back."""
+        if outputs and not self._boards:
+            raise InstrumentError("the lights are closed")
+        failures: dict[str, LifilabError] = {}
+        for name, output in outputs.items():
+            board_name, channel = self._wiring[name]
+            board = self._boards[board_name]
+            try:
+                board.set(channel, output, reconnect=board_name not in failures)
+            except InstrumentError as error:
+                failures.setdefault(board_name, error)
+            self._outputs[name] = output
+        _raise_together(failures.values())
+
+    def _release(self) -> None:
+        for board in self._boards.values():
+            board.disconnect()
+        self._boards = {}
+        if self._catches_sigterm and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            self._catches_sigterm = False
+
+
+class _Board:
+    """A modulator with a memory of its settings, so that it can be reopened and restored."""
+
+    def __init__(self, settings: ModulatorSettings, traffic: TrafficLog | None) -> None:
+        self.device: Modulator | None = None
+        self._settings = settings
+        self._traffic = traffic
+        self._wanted: dict[int, Output] = {}
+        self._unreported: InstrumentError | None = None
+
+    def set(self, channel: int, output: Output, reconnect: bool) -> None:
+        before = dict(self._wanted)
+        self._wanted[channel] = output
+        try:
+            if self.device:
+                try:
+                    self._write(self.device, channel)
+                except InstrumentError as error:
+                    self._unreported = error
+                    self.disconnect()
+            if reconnect and not self.device:
+                self._connect()
+        except InputError:
+            self._wanted = before
+            if self.device and channel in before:
+                self._write(self.device, channel)
+            raise
+
+    def verify(self) -> None:
+        failure, self._unreported = self._unreported, None
+        if not self.device:
+            self._connect()
+            raise InstrumentError(f"modulator {self._settings.name} was lost, and is now back")
+        try:
+            self.device.verify()
+        except InstrumentError:
+            self.disconnect()
+            with contextlib.suppress(InstrumentError):
+                self._connect()
+            raise
+        if failure:  # `set` has mended it, but the light may have been wrong before that.
+            raise failure
+
+    def disconnect(self) -> None:
+        device, self.device = self.device, None
+        if device:
+            device.close()
+
+    def _connect(self) -> None:
+        self.device = device = open_modulator(self._settings, self._traffic)
+        try:
+            for channel in self._wanted:
+                self._write(device, channel)
+        except BaseException:
+            self.disconnect()
+            raise
+
+    def _write(self, device: Modulator, channel: int) -> None:
+        wanted = self._wanted[channel]
+        made = device.set(channel, wanted)
+        same_tone = math.isclose(made.tone_hz, wanted.tone_hz, rel_tol=_TONE_TOLERANCE)
+        if same_tone and math.isclose(made.duty, wanted.duty, abs_tol=_DUTY_TOLERANCE):
+            return
+        if device.set(channel, wanted) != made:
+            raise InstrumentError(f"modulator {self._settings.name} has noise on its line")
+        raise InputError(
+            f"modulator {self._settings.name} cannot make {wanted.tone_hz:g} Hz at duty "
+            f"{wanted.duty:g}; the nearest is {made.tone_hz:g} Hz at {made.duty:g}"
+        )
+
+
+def _raise_together(failures: Iterable[LifilabError]) -> None:
+    if messages := [str(failure) for failure in failures]:
+        raise InstrumentError("; ".join(messages))
+
+
+def _catch_sigterm() -> bool:
+    """Make SIGTERM unwind a script as Ctrl-C does, unless the script has its own handler."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if in_main_thread and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        return True
+    return False
