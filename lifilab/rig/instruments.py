@@ -2,8 +2,10 @@
 
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
+from lifilab.arrays import FloatArray
 from lifilab.limits import MAX_RECORD_SAMPLES, require_within
 from lifilab.rig.section import Line, Positive, Section, Vector
 
@@ -43,7 +45,11 @@ class ModulatorSettings(Section):
 
 
 class StageSettings(Section):
-    """A GRBL stage. `origin_m` is where the receiver is in the room once the stage is homed."""
+    """A GRBL stage whose axes lie along the room's.
+
+    `origin_m` is where the receiver is in the room once the stage is homed, and `travel_m` how far
+    it can go from there: negative towards lower coordinates, and zero for an axis that it lacks.
+    """
 
     port: Line = SIMULATED
     baud: Annotated[int, Field(gt=0)] = 115_200
@@ -51,3 +57,9 @@ class StageSettings(Section):
     travel_m: Vector
     speed_m_per_s: Positive = 0.1
     timeout_s: Positive = 2.0
+
+    @property
+    def reach_m(self) -> tuple[FloatArray, FloatArray]:
+        """The low and high corners of where the receiver can be taken."""
+        ends = np.array([self.origin_m, np.add(self.origin_m, self.travel_m)])
+        return ends.min(axis=0), ends.max(axis=0)
