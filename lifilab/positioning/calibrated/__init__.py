@@ -1,1 +1,5 @@
-"""A physical model of the room, fitted to a survey."""
+"""Positioning with a physical model fitted to a few points."""
+
+from lifilab.positioning.calibrated.estimator import Calibrated
+
+__all__ = ["Calibrated"]

@@ -1,0 +1,123 @@
+"""A survey as the fit wants it: one entry for each point, with repeated readings averaged."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from lifilab.arrays import BoolArray, FloatArray, IntArray
+from lifilab.optics.lambertian import UP
+from lifilab.positioning.points import group_means, point_numbers
+from lifilab.readings import Readings
+
+_DIFFERENT_PLACE = 0.08
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """`rss` and `scatter` are (LEDs, points), and `floors` has one value for each LED.
+
+    `scatter` is the variance of the `counts` readings about their mean, and `rows` holds the first
+    row of each point in the survey.
+    """
+
+    positions_m: FloatArray
+    normals: FloatArray
+    rss: FloatArray
+    scatter: FloatArray
+    counts: IntArray
+    rows: IntArray
+    floors: FloatArray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def dark(self) -> BoolArray:
+        """Readings that only say "at most this"."""
+        return self.rss <= self.floors[:, None] * (1 + 1e-9)
+
+    @property
+    def lit(self) -> BoolArray:
+        return ~self.dark & ~np.isnan(self.rss)
+
+    def take(self, index: Any) -> Self:
+        return replace(
+            self,
+            positions_m=self.positions_m[index],
+            normals=self.normals[index],
+            rss=self.rss[:, index],
+            scatter=self.scatter[:, index],
+            counts=self.counts[index],
+            rows=self.rows[index],
+        )
+
+    def of_leds(self, kept: BoolArray, units: FloatArray) -> Self:
+        """Only these LEDs, each divided by its unit."""
+        return replace(
+            self,
+            rss=self.rss[kept] / units[:, None],
+            scatter=self.scatter[kept] / units[:, None] ** 2,
+            floors=self.floors[kept] / units,
+        )
+
+
+def gather(survey: Readings) -> Points:
+    """The survey's labelled rows, in the order in which their points were first read."""
+    assert survey.positions_m is not None
+    rows = np.flatnonzero(~np.isnan(survey.positions_m[:, 0]) & (survey.rss > 0).any(axis=1))
+    rss, positions = survey.rss[rows], survey.positions_m[rows]
+    normals = unit_normals(survey)[rows]
+    groups = _combine(point_numbers(positions), point_numbers(normals / 10))
+    groups = _combine(groups, _unlike_the_first(rss, groups))
+    _, first, counts = np.unique(groups, return_index=True, return_counts=True)
+    means = group_means(rss, groups)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        scatter = group_means((rss - means[groups]) ** 2, groups).T * counts / (counts - 1)
+    points = Points(
+        positions[first], normals[first], means.T, scatter, counts, rows[first], floors(rss[first])
+    )
+    return points.take(np.argsort(first))
+
+
+def unit_normals(readings: Readings) -> FloatArray:
+    """The receiver's facing in each row: straight up where it is not given."""
+    if readings.normals is None:
+        return np.broadcast_to(UP, (len(readings), 3))
+    lengths = np.linalg.norm(readings.normals, axis=1, keepdims=True)
+    known = np.isfinite(lengths) & (lengths > 0)
+    return np.where(known, readings.normals / np.where(known, lengths, 1), UP)
+
+
+def floors(rss: FloatArray) -> FloatArray:
+    """For each LED, the value at which weak readings stick: a lowest one that keeps recurring."""
+    lowest = np.fmin.reduce(rss, axis=0, initial=np.inf)
+    common = lowest.min() if np.sum(rss == lowest.min()) >= 3 else 0.0
+    return np.where(np.sum(rss == lowest, axis=0) >= 3, lowest, common)
+
+
+def spread_evenly(positions_m: FloatArray, count: int) -> IntArray:
+    """Up to `count` rows that cover the same ground as all of them, each far from the others."""
+    if len(positions_m) <= count:
+        return np.arange(len(positions_m))
+    columns = np.ascontiguousarray(positions_m.T)
+    nearest, chosen = np.full(len(positions_m), np.inf), [0]
+    while len(chosen) < count:
+        nearest = np.minimum(nearest, np.sum((columns - columns[:, chosen[-1], None]) ** 2, axis=0))
+        nearest[chosen[-1]] = -1
+        chosen.append(int(nearest.argmax()))
+    return np.sort(chosen)
+
+
+def _combine(first: IntArray, second: IntArray) -> IntArray:
+    return np.unique(first * (second.max(initial=0) + 1) + second, return_inverse=True)[1]
+
+
+def _unlike_the_first(rss: FloatArray, groups: IntArray) -> IntArray:
+    """1 for a row that cannot be a repeat of its group's first, as when a typo joins two points."""
+    roots = np.sqrt(rss)
+    first = roots[np.unique(groups, return_index=True)[1][groups]]
+    gaps = np.sqrt(np.nansum((roots - first) ** 2, axis=1) / np.nansum(roots**2, axis=1))
+    repeats = gaps[gaps > 0]
+    usual = np.median(repeats) if len(repeats) > 5 else 0.0
+    return (gaps > max(_DIFFERENT_PLACE, 6 * usual)).astype(int)

@@ -1,0 +1,139 @@
+"""The fitted light over the room, as a cubic spline that is quick to search."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from lifilab.arrays import FloatArray
+from lifilab.positioning.calibrated.spreads import noise_terms
+
+_MOST_CELLS = 3_000_000
+_STARTS_PER_REACH = 4.5
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Evenly spaced nodes along x, y and z. A flat grid has one z."""
+
+    x_m: FloatArray
+    y_m: FloatArray
+    z_m: FloatArray
+
+    @classmethod
+    def over(cls, low_m: FloatArray, high_m: FloatArray, step_m: float, leds: int) -> Self:
+        """Nodes that cover a box, further apart than `step_m` only if memory demands it."""
+        size = high_m - low_m
+        while True:
+            counts = np.where(size > 0, np.maximum(np.ceil(size / step_m) + 1, 4), 1).astype(int)
+            if counts.prod() * leds <= _MOST_CELLS:
+                return cls(*map(np.linspace, low_m, high_m, counts))
+            step_m *= 1.1
+
+    @property
+    def axes(self) -> tuple[FloatArray, FloatArray, FloatArray]:
+        return self.x_m, self.y_m, self.z_m
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.axes))
+
+    @property
+    def box_m(self) -> FloatArray:
+        return np.array([axis[[0, -1]] for axis in self.axes]).T
+
+    @property
+    def steps_m(self) -> FloatArray:
+        return np.array([axis[1] - axis[0] if len(axis) > 1 else 1.0 for axis in self.axes])
+
+    def nodes_m(self) -> FloatArray:
+        return np.stack(np.meshgrid(*self.axes, indexing="ij"), axis=3).reshape(-1, 3)
+
+    def spline(self, values: FloatArray) -> FloatArray:
+        """B-spline coefficients through (nodes, channels), with one more on each side."""
+        coefficients = values.reshape(*self.shape, -1)
+        for axis, count in enumerate(self.shape):
+            if count > 1:
+                system = sum(w * np.eye(count, count + 2, k) for k, w in enumerate((1, 4, 1))) / 6
+                # Both ends continue as parabolas.
+                end = np.pad([1.0, -3.0, 3.0, -1.0], (0, count - 2))
+                solver = np.linalg.inv(np.vstack([system, end, end[::-1]]))[:, :count]
+                coefficients = np.moveaxis(np.tensordot(solver, coefficients, (1, axis)), 0, axis)
+        return np.ascontiguousarray(coefficients)
+
+    def sample(self, values: FloatArray, positions_m: FloatArray, order: int = 1) -> FloatArray:
+        """(positions, channels), interpolated in (nodes, channels); the edge's value outside."""
+        from scipy.ndimage import map_coordinates
+
+        places = ((positions_m - self.box_m[0]) / self.steps_m).T
+        places = np.clip(places, 0, np.array(self.shape)[:, None] - 1)
+        solid = np.array(self.shape) > 1
+        channels = values.T.reshape(-1, *np.array(self.shape)[solid])
+        return np.stack(
+            [map_coordinates(one, places[solid], order=order, mode="nearest") for one in channels], 1
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class LightTable:
+    """All that locating needs.
+
+    At each node of the grid, `roots` and `doubts` hold every LED's root for an upright receiver and
+    the variance of the model's error in it. `shared` holds the variances of a reading's common gain
+    and of its displacement. `noise` multiplies `noise_terms`. `area_m` is where the receiver is
+    expected to be, and `margin_m` how far from there is no surprise.
+    """
+
+    grid: Grid
+    roots: FloatArray
+    doubts: FloatArray
+    shared: FloatArray
+    noise: FloatArray
+    wobble: float
+    units: FloatArray
+    floors: FloatArray
+    leds_m: FloatArray
+    exponent: float
+    fov_deg: float
+    area_m: FloatArray
+    margin_m: float
+    reach_m: float
+    inflation: float = 1.0
+
+    @cached_property
+    def packed(self) -> tuple[Any, ...]:
+        """The arguments of the compiled search."""
+        grid = self.grid
+        pads = [(1, 1) if count > 1 else (0, 0) for count in grid.shape]
+        # Variances are not prefiltered, which smooths them a little and keeps them positive.
+        variances = np.hstack([self.doubts, self.shared]).reshape(*grid.shape, -1)
+        spline = grid.spline(self.roots), np.pad(variances, [*pads, (0, 0)], "edge")
+        frame = np.vstack([grid.box_m, grid.steps_m, self.area_m])
+        leds = np.vstack([self.leds_m.T, self.noise, 1 / self.units, np.sqrt(self.floors)])
+        cos_view = np.cos(np.radians(self.fov_deg))
+        sites, starts, spacing = self._starts()
+        numbers = [self.wobble, self.exponent, cos_view, self.margin_m, spacing, self.inflation]
+        arrays = np.concatenate(spline, axis=3), frame, leds, np.array(numbers), sites, starts
+        return tuple(np.ascontiguousarray(array) for array in arrays)
+
+    def _starts(self) -> tuple[FloatArray, FloatArray, float]:
+        """Sites (3 + a prior cost, sites), and (LEDs, root weight slope-x slope-y, sites)."""
+        grid, steps = self.grid, self.grid.steps_m
+        strides = np.maximum(np.round(self.reach_m / _STARTS_PER_REACH / steps), 1).astype(int)
+        chosen = np.arange(len(self.roots)).reshape(grid.shape)
+        chosen = chosen[tuple(slice(None, None, stride) for stride in strides)].ravel()
+        sites, roots = grid.nodes_m()[chosen], self.roots[chosen]
+        cube = self.roots.reshape(*grid.shape, -1)
+        solid = [axis for axis, count in enumerate(grid.shape) if count > 1]
+        blur = sum((np.gradient(cube, axis=axis) * strides[axis]) ** 2 for axis in solid) / 8
+        variance = np.reshape(blur, self.roots.shape)[chosen] + self.doubts[chosen]
+        variance += np.einsum("knl,kl->nl", noise_terms(roots), self.noise)
+        variance += roots**2 * (self.shared[chosen, :1] / 4 + 0.02**2) + 1e-5
+        rays = self.leds_m - sites[:, None]
+        slopes = rays[..., :2] / np.maximum(rays[..., 2:], 1e-3)
+        starts = np.dstack([roots, 1 / variance, slopes]).transpose(1, 2, 0).astype(np.float32)
+        outside2 = np.sum((sites - np.clip(sites, *self.area_m)) ** 2, axis=1)
+        spacing = float(np.max((strides * steps)[solid]))
+        prior = 3 * np.log1p(outside2 / (self.margin_m**2 + spacing**2))
+        return np.vstack([sites.T, prior]), starts, spacing
