@@ -1,0 +1,73 @@
+"""Siglent SDS2000X Plus, SDS5000X, SDS6000 and the HD models."""
+
+import struct
+
+from lifilab.errors import InstrumentError
+from lifilab.hardware.dialects.base import Dialect, Scaling, State, with_suffix
+from lifilab.hardware.dialects.siglent import STATES
+
+# Volts per division and offset at 156, codes per division, bits, interval at 176, probe at 328.
+_DESCRIPTOR = struct.Struct("<156x fff 4x h 2x f 148x f")
+_LONGEST_DESCRIPTOR = 4096
+
+
+class SiglentHd(Dialect):
+    """Reads bytes even from 12-bit models, since some firmware miscounts blocks of words."""
+
+    identities = r"SIGLENT.*,SDS(\d{3,4}X(PLUS|\+|HD)|[567]\d{3}[XAL])"
+    depths = tuple(10**power for power in range(4, 9))
+    code_type = "i1"
+
+    def set_up(self, seconds_per_division: float, depth: int) -> None:
+        if self.model.startswith("SDS2"):  # With one channel on, their depths start at 20k.
+            depth *= 2
+        self.link.send(
+            f":CHAN{self.channel}:SWIT ON",
+            *(f":CHAN{other}:SWIT OFF" for other in self.other_channels),
+            f":CHAN{self.channel}:PROB VALUE,{self.probe:g}",
+            ":ACQ:TYPE NORM",
+            ":TRIG:EDGE:SOUR LINE",  # The mains triggers firmware that cannot be forced.
+            ":TRIG:MODE AUTO",
+            ":TRIG:RUN",
+            f":TIM:SCAL {seconds_per_division:.2E}",
+            f":ACQ:MDEP {with_suffix(depth)}",
+            f":WAV:SOUR C{self.channel}",
+            ":WAV:INT 1",
+            ":WAV:WIDT BYTE",
+        )
+        self.page_points = max(1, round(self.link.number(":WAV:MAXP?")))
+
+    def set_input(self, coupling: str, volts_per_division: float, centre_v: float) -> None:
+        self.link.send(
+            f":CHAN{self.channel}:COUP {coupling.upper()}",
+            f":CHAN{self.channel}:SCAL {volts_per_division:g}",
+            f":CHAN{self.channel}:OFFS {0 - centre_v:g}",
+        )
+
+    def read_input(self) -> tuple[str, float]:
+        coupling = self.link.query(f":CHAN{self.channel}:COUP?")
+        return coupling.lower(), self.link.number(f":CHAN{self.channel}:PROB?")
+
+    def arm(self) -> None:
+        self.link.send(":TRIG:MODE SINGLE")
+
+    def state(self, force: bool) -> State:
+        if force:
+            self.link.send(":TRIG:MODE FTRIG")
+        return self.poll(":TRIG:STAT?", STATES)
+
+    def scaling(self) -> Scaling:
+        points = round(self.link.number(":ACQ:POIN?"))
+        block = self.link.block(":WAV:PRE?", _LONGEST_DESCRIPTOR)
+        if len(block) < _DESCRIPTOR.size:
+            raise InstrumentError(f"the scope's preamble has only {len(block)} bytes")
+        scale_v, offset_v, per_division, _, interval_s, probe = _DESCRIPTOR.unpack_from(block)
+        if per_division > 256:  # Given for words, of which a byte is the upper half.
+            per_division /= 256
+        volts_per_code = scale_v * probe / per_division if per_division else 0.0
+        # Seven digits undo float32's rounding of, say, a microsecond.
+        return Scaling(points, float(f"{interval_s:.7g}"), volts_per_code, -offset_v * probe)
+
+    def page(self, start: int, count: int) -> bytes:
+        self.link.send(f":WAV:STAR {start}", f":WAV:POIN {count}")
+        return self.link.block(":WAV:DATA?", count)
