@@ -123,7 +123,9 @@ def demodulate_records(
     scale = abs(source.volts_per_unit) / droop(fit.bins / count, source.block)
     snr = fit.amplitude / (np.hypot(fit.noise, fit.crosstalk) + 1e-300)
     flags = _flags(fit, bands) | carried
-    result = Demodulation(fit.amplitude * scale, fit.bins * bin_hz, 20 * np.log10(snr + 1e-3), flags)
+    result = Demodulation(
+        fit.amplitude * scale, fit.bins * bin_hz, 20 * np.log10(snr + 1e-3), flags
+    )
     if broken.any():
         for column, blank in zip(result, (np.nan, np.nan, np.nan, Flag.GAP), strict=True):
             column[broken] = blank

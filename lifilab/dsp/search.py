@@ -65,4 +65,6 @@ def find_peaks(
     left, middle, right, found = left[pick], middle[pick], right[pick], score[pick] > 0
     offset = found * 2 * (right - left) / (left + 2 * middle + right + 1e-300)
     bins = np.where(found, bands.searched[pick[1:]] + offset, bands.nominal)
-    return np.minimum(np.maximum(bins, bands.low), bands.high), found * middle / hann_response(offset)
+    return np.minimum(np.maximum(bins, bands.low), bands.high), found * middle / hann_response(
+        offset
+    )

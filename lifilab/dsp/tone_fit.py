@@ -131,7 +131,9 @@ def _solve(
     gram.reshape(len(gram), 2, -1)[..., :: gram.shape[2] + 1] += ridge
     inverse = np.linalg.inv(gram)
     projected = sinusoids.project(records * taper(records.shape[1]))
-    fitted = np.matvec(inverse[:, 1], projected.real) + 1j * np.matvec(inverse[:, 0], projected.imag)
+    fitted = np.matvec(inverse[:, 1], projected.real) + 1j * np.matvec(
+        inverse[:, 0], projected.imag
+    )
 
     rows = inverse[:, :, :tones] + inverse[:, :, tones : 2 * tones]
     spread = (rows[..., :tones] + rows[..., tones : 2 * tones]).diagonal(axis1=2, axis2=3)
