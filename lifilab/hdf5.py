@@ -19,7 +19,7 @@ MODEL = "model"
 def file_kind(path: Path) -> str | None:
     """The kind of a lifilab HDF5 file, such as "recording"; None for any other file."""
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with _open(path) as file:
             return _kind(file)
     except OSError:
         return None
@@ -30,7 +30,7 @@ def open_hdf5(path: Path, kind: str, newest_version: int) -> h5py.File:
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     try:
-        file = h5py.File(path, "r", locking=False)
+        file = _open(path)
     except PermissionError as error:
         raise InputError(f"{path}: no permission to read it") from error
     except OSError as error:
@@ -53,14 +53,27 @@ def open_hdf5(path: Path, kind: str, newest_version: int) -> h5py.File:
 def create_hdf5(path: Path, kind: str, version: int) -> Iterator[h5py.File]:
     """Create a new, stamped file. A full disk raises OSError when the block ends."""
     with _ForgivingFile(path, "x+") as raw:
-        with h5py.File(raw, "w", libver=("earliest", "latest")) as file:
-            file.attrs["format"] = f"lifilab-{kind}"
-            file.attrs["format_version"] = version
-            file.attrs["software_version"] = __version__
-            yield file
-        if raw.failure:
-            raise raw.failure
+        try:
+            with h5py.File(raw, "w", libver=("earliest", "latest")) as file:
+                file.attrs["format"] = f"lifilab-{kind}"
+                file.attrs["format_version"] = version
+                file.attrs["software_version"] = __version__
+                yield file
+        finally:
+            if raw.failure:
+                raise raw.failure
         os.fsync(raw.fileno())
+
+
+def _open(path: Path) -> h5py.File:
+    while True:
+        size = path.stat().st_size
+        try:
+            return h5py.File(path, "r", locking=False)
+        except OSError:
+            # A recording that grows while it is being opened looks truncated.
+            if path.stat().st_size == size:
+                raise
 
 
 def _kind(file: h5py.File) -> str | None:

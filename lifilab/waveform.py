@@ -13,7 +13,7 @@ from lifilab.arrays import FloatArray
 class Waveform:
     """Samples as they came, with volts = samples * volts_per_unit + offset_v.
 
-    `block` is how many of the scope's samples were summed into each of these, and
+    `block` is how many of the scope's samples each of these stands for, and
     `sample_rate_hz` the rate after that. `clipped` says that the scope's range was exceeded,
     `saturated` that the detector's was.
     """

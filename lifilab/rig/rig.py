@@ -45,6 +45,10 @@ class Rig(Section):
         return tuple(led.name for led in self.leds)
 
     @property
+    def duties(self) -> tuple[float, ...]:
+        return tuple(led.duty for led in self.leds)
+
+    @property
     def simulated(self) -> bool:
         """Whether the light is simulated."""
         return self.scope.address == SIMULATED
@@ -57,7 +61,7 @@ class Rig(Section):
     def tones_hz(self) -> tuple[float, ...]:
         """Every LED's tone. A rig that lacks some can be planned, but not captured from."""
         if silent := [led.name for led in self.leds if led.tone_hz is None]:
-            advice = self.tone_planner.advice([led.duty for led in self.leds])
+            advice = self.tone_planner.advice(self.duties)
             raise InputError(f"{self.name}: LED {', '.join(silent)} has no tone_hz. {advice}")
         return tuple(led.tone_hz for led in self.leds if led.tone_hz is not None)
 
