@@ -1,3 +1,48 @@
-"""A toolkit for visible light positioning and LiFi testbeds."""
+"""A toolkit for visible light positioning and LiFi testbeds.
+
+The names below load their modules on first use, so that importing lifilab costs nothing.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from lifilab.bench.bench import Bench as Bench
+    from lifilab.bench.locator import Locator as Locator
+    from lifilab.dsp.demodulation import demodulate as demodulate
+    from lifilab.errors import LifilabError as LifilabError
+    from lifilab.positioning.methods import make_estimator as make_estimator
+    from lifilab.rig.files import load_rig as load_rig
+    from lifilab.storage.data import load_data as load_data
+    from lifilab.storage.models import load_model as load_model
+    from lifilab.storage.models import save_model as save_model
+    from lifilab.storage.recording import Recording as Recording
+    from lifilab.storage.waveforms import read_waveform as read_waveform
+
+_HOMES = {
+    "Bench": "bench.bench",
+    "LifilabError": "errors",
+    "Locator": "bench.locator",
+    "Recording": "storage.recording",
+    "demodulate": "dsp.demodulation",
+    "load_data": "storage.data",
+    "load_model": "storage.models",
+    "load_rig": "rig.files",
+    "make_estimator": "positioning.methods",
+    "read_waveform": "storage.waveforms",
+    "save_model": "storage.models",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lifilab' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"lifilab.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

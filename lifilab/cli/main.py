@@ -1,6 +1,7 @@
 """The `lifilab` command."""
 
 import importlib
+import logging
 import signal
 import sys
 from typing import Annotated
@@ -54,6 +55,7 @@ def main() -> None:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), signal.default_int_handler)
+    logging.basicConfig(format="lifilab: %(message)s")
     try:
         build_app(sys.argv[1:])(prog_name="lifilab")
     except LifilabError as error:

@@ -26,8 +26,10 @@ def study(
 ) -> None:
     """Redraw a paper's tables and figures, in simulation."""
     from lifilab.outputs import output_folder
+    from lifilab.parallel import require_cluster
     from lifilab.studies.results import RESULTS, write_results
 
+    require_cluster(scheduler)
     folder = output_folder(output, [RESULTS], force)
     run = importlib.import_module(f"lifilab.studies.{name.name}").run
     with progress_bars() as progress:

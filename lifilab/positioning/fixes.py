@@ -1,5 +1,6 @@
 """What an estimator answers."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -55,6 +56,14 @@ class Fixes:
             float(self.r95_m[row]),
             Status(self.status[row]),
         )
+
+    def rows(self, index: slice) -> "Fixes":
+        return Fixes(*(column[index] for column in vars(self).values()))
+
+    @classmethod
+    def joined(cls, parts: Iterable["Fixes"]) -> "Fixes":
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
 
     @property
     def located(self) -> BoolArray:

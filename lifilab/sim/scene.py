@@ -37,7 +37,7 @@ class Scene:
         self._on = np.array([led.channel is None and bool(led.tone_hz) for led in rig.leds])
         self._blocked = np.zeros(len(rig.leds), bool)
         self._walk: Walk | None = None
-        centre = np.add(rig.room.origin_m, rig.room.far_corner_m)[:2] / 2
+        centre = np.add(rig.room.origin_m, rig.room.far_corner_m)[:2].round(9) / 2
         self._normal = np.array(rig.receiver.axis)
         self._place(np.append(np.clip(centre, *rig.room.area_m), rig.receiver.height_m))
 

@@ -1,0 +1,75 @@
+"""Taking readings at known points."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lifilab.arrays import BoolArray, FloatArray
+from lifilab.bench.bench import Bench
+from lifilab.errors import InstrumentError
+from lifilab.flags import Flag
+from lifilab.frame import Frame
+from lifilab.rig.rig import Rig
+
+READINGS_A_POINT = 5
+STEADINESS = 0.05
+_NOISE_ALLOWED = 5  # In standard errors of a reading.
+_PATIENCE_S = 20.0
+
+
+def grid_points(rig: Rig, per_side: int) -> FloatArray:
+    """(points, 3) over the work area, edges included, in the order that is shortest to walk."""
+    xs, ys = np.linspace(*rig.room.area_m, per_side).round(9).T
+    height = rig.receiver.height_m
+    return np.array([(x, y, height) for row, y in enumerate(ys) for x in xs[:: (-1) ** row]])
+
+
+def take_point(
+    bench: Bench,
+    position_m: ArrayLike,
+    point: int,
+    readings: int = READINGS_A_POINT,
+    retakes: int = 2,
+    *,
+    move: bool = True,
+    steadiness: float = STEADINESS,
+) -> list[Frame]:
+    """Readings at one point. A bad one is taken again up to `retakes` times, then kept flagged.
+
+    A reading is unsteady if it is further than `steadiness` of the median from it, and further
+    than its noise explains.
+    """
+    if move and bench.scene:
+        bench.scene.stand()
+        bench.scene.move_to(position_m)
+    frames: list[Frame] = []
+    for _ in range(1 + retakes):
+        if frames:
+            frames = [f for f, bad in zip(frames, _bad(frames, steadiness), strict=True) if not bad]
+        frames += [_capture(bench, position_m, point) for _ in range(readings - len(frames))]
+    marks = (_unsteady(frames, steadiness) * Flag.UNSTEADY).astype(np.uint8)
+    return [replace(f, flags=f.flags | mark) for f, mark in zip(frames, marks, strict=True)]
+
+
+def _capture(bench: Bench, position_m: ArrayLike, point: int) -> Frame:
+    """A survey waits for its instruments, rather than fill a point with gaps."""
+    deadline = time.monotonic() + _PATIENCE_S
+    while (frame := bench.capture(position_m, point)).waveform is None:
+        if time.monotonic() > deadline:
+            raise InstrumentError(f"no reading for {_PATIENCE_S:g} s: {bench.fault}")
+    return frame
+
+
+def _bad(frames: list[Frame], steadiness: float) -> BoolArray:
+    flagged = np.array([(frame.flags != 0) & (frame.duty > 0) for frame in frames])
+    return np.asarray((flagged | _unsteady(frames, steadiness)).any(axis=1))
+
+
+def _unsteady(frames: list[Frame], steadiness: float) -> BoolArray:
+    rss = np.ma.masked_array([f.rss for f in frames], [f.flags != 0 for f in frames])
+    noise = rss * 10 ** (-np.array([frame.snr_db for frame in frames]) / 20)
+    usual = np.ma.median(rss, axis=0)
+    allowed = np.ma.maximum(steadiness * usual, _NOISE_ALLOWED * noise)
+    return np.asarray(np.ma.filled(abs(rss - usual) > allowed, False))

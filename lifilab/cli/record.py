@@ -1,0 +1,42 @@
+"""`lifilab record`"""
+
+from typing import Annotated
+
+import typer
+
+from lifilab.cli import capture
+from lifilab.cli.console import print_frame, progress_bars, say
+from lifilab.cli.options import DEFAULT_RIG, Json, OutputFile, RigOption, Seed
+from lifilab.progress import Step
+
+
+def record(
+    output: OutputFile,
+    rig: RigOption = DEFAULT_RIG,
+    frames: capture.Frames = None,
+    at: capture.At = None,
+    walk: Annotated[float, typer.Option(min=0, max=10, help=capture.WALK_HELP)] = 0.0,
+    waveforms: capture.WaveformsOption = capture.Waveforms.decimated,
+    unpaced: capture.Unpaced = False,
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """Record frames until there are enough, or until Ctrl-C."""
+    from lifilab.bench.bench import Bench
+    from lifilab.storage.recorder import require_new_recording
+
+    require_new_recording(output)
+    flagged = 0
+    with capture.until_interrupted(frames), Bench(rig, seed=seed) as bench, progress_bars() as bar:
+        stream = capture.frames_of(bench, frames, at, walk, unpaced)
+        recorder = bench.record_to(output, waveforms.value)
+        say(f"Recording to {output}; Ctrl-C stops")
+        try:
+            for frame in stream:
+                (stored,) = recorder.append(frame)
+                flagged += bool(stored.flags.any())
+                if json:
+                    print_frame(stored, bench.rig.names)
+                bar(Step("Recording", len(recorder), frames or 0))
+        finally:
+            say(f"Stored {len(recorder):,} frames, {flagged:,} of them flagged")
