@@ -80,6 +80,12 @@ class VisaLink:
         """
         self._queued += commands
 
+    def send_slowly(self, *commands: str) -> None:
+        """Has each command acknowledged, for scopes that lose those which arrive in a burst."""
+        for command in commands:
+            self.send(command)
+            self.query("*OPC?")
+
     def query(self, command: str, extra_s: float = 0.0) -> str:
         """`extra_s` is added to the timeout, for a query that waits on a record."""
         self._ask(command)

@@ -23,7 +23,7 @@ class Rigol(Dialect):
     _width = 1
 
     def set_up(self, seconds_per_division: float, depth: int) -> None:
-        self.link.send(
+        self.link.send_slowly(
             f":CHAN{self.channel}:DISP ON",
             *(f":CHAN{other}:DISP OFF" for other in self.other_channels),
             f":CHAN{self.channel}:PROB {self.probe:g}",
@@ -40,7 +40,7 @@ class Rigol(Dialect):
         self._screen_s = self.divisions * seconds_per_division
 
     def set_input(self, coupling: str, volts_per_division: float, centre_v: float) -> None:
-        self.link.send(
+        self.link.send_slowly(
             f":CHAN{self.channel}:COUP {coupling.upper()}",
             f":CHAN{self.channel}:SCAL {volts_per_division:g}",
             f":CHAN{self.channel}:OFFS {0 - centre_v:g}",

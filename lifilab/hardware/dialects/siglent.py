@@ -23,7 +23,7 @@ class Siglent(Dialect):
     divisions = 14
 
     def set_up(self, seconds_per_division: float, depth: int) -> None:
-        self.link.send(
+        self.link.send_slowly(
             "CHDR OFF",
             f"C{self.channel}:TRA ON",
             *(f"C{other}:TRA OFF" for other in self.other_channels),
@@ -36,7 +36,7 @@ class Siglent(Dialect):
         )
 
     def set_input(self, coupling: str, volts_per_division: float, centre_v: float) -> None:
-        self.link.send(
+        self.link.send_slowly(
             f"C{self.channel}:CPL {_COUPLINGS[coupling]}",
             f"C{self.channel}:VDIV {volts_per_division:g}",
             f"C{self.channel}:OFST {0 - centre_v:g}",

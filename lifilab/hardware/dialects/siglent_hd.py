@@ -6,8 +6,8 @@ from lifilab.errors import InstrumentError
 from lifilab.hardware.dialects.base import Dialect, Scaling, State, with_suffix
 from lifilab.hardware.dialects.siglent import STATES
 
-# Volts per division and offset at 156, codes per division, bits, interval at 176, probe at 328.
-_DESCRIPTOR = struct.Struct("<156x fff 4x h 2x f 148x f")
+# Volts per division and offset at 156, codes per division, interval at 176, probe at 328.
+_DESCRIPTOR = struct.Struct("<156x fff 8x f 148x f")
 _LONGEST_DESCRIPTOR = 4096
 
 
@@ -21,7 +21,7 @@ class SiglentHd(Dialect):
     def set_up(self, seconds_per_division: float, depth: int) -> None:
         if self.model.startswith("SDS2"):  # With one channel on, their depths start at 20k.
             depth *= 2
-        self.link.send(
+        self.link.send_slowly(
             f":CHAN{self.channel}:SWIT ON",
             *(f":CHAN{other}:SWIT OFF" for other in self.other_channels),
             f":CHAN{self.channel}:PROB VALUE,{self.probe:g}",
@@ -38,7 +38,7 @@ class SiglentHd(Dialect):
         self.page_points = max(1, round(self.link.number(":WAV:MAXP?")))
 
     def set_input(self, coupling: str, volts_per_division: float, centre_v: float) -> None:
-        self.link.send(
+        self.link.send_slowly(
             f":CHAN{self.channel}:COUP {coupling.upper()}",
             f":CHAN{self.channel}:SCAL {volts_per_division:g}",
             f":CHAN{self.channel}:OFFS {0 - centre_v:g}",
@@ -61,9 +61,9 @@ class SiglentHd(Dialect):
         block = self.link.block(":WAV:PRE?", _LONGEST_DESCRIPTOR)
         if len(block) < _DESCRIPTOR.size:
             raise InstrumentError(f"the scope's preamble has only {len(block)} bytes")
-        scale_v, offset_v, per_division, _, interval_s, probe = _DESCRIPTOR.unpack_from(block)
-        if per_division > 256:  # Given for words, of which a byte is the upper half.
-            per_division /= 256
+        scale_v, offset_v, per_division, interval_s, probe = _DESCRIPTOR.unpack_from(block)
+        while 64 < per_division < 65_536:  # Given for 12 or 16 bits, of which a byte is the top.
+            per_division /= 16
         volts_per_code = scale_v * probe / per_division if per_division else 0.0
         # Seven digits undo float32's rounding of, say, a microsecond.
         return Scaling(points, float(f"{interval_s:.7g}"), volts_per_code, -offset_v * probe)

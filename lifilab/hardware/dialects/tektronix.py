@@ -15,6 +15,7 @@ class Tektronix(Dialect):
     code_type = "i1"
     timebase_steps: tuple[float, ...] = (1, 2, 4)
     _preamble = "WFMOUTPRE"
+    _gain = "PROBE:GAIN"
 
     def set_up(self, seconds_per_division: float, depth: int) -> None:
         self.link.send(
@@ -28,7 +29,7 @@ class Tektronix(Dialect):
         )
         if re.match(r"(DPO|MSO)2\d{3}", self.model):  # These send a thinned record by default.
             self.link.send("DATA:COMPOSITION SINGULAR_YT", "DATA:RESOLUTION FULL")
-        self._set_probe()
+        self._set_vertical()
         self._points = self._set_horizontal(seconds_per_division, depth)
         self.link.send("DATA:START 1", f"DATA:STOP {self._points}")
 
@@ -62,11 +63,13 @@ class Tektronix(Dialect):
         self.link.send(f"DATA:START {start + 1}", f"DATA:STOP {start + count}")
         return self.link.block("CURVE?", count)
 
-    def _set_probe(self) -> None:
-        self.link.send(f"CH{self.channel}:PROBE:GAIN {1 / self.probe:g}")
+    def _set_vertical(self) -> None:
+        self.link.send(
+            f"CH{self.channel}:{self._gain} {1 / self.probe:g}", f"CH{self.channel}:OFFSET 0"
+        )
 
     def _read_probe(self) -> float:
-        gain = self.link.number(f"CH{self.channel}:PROBE:GAIN?")
+        gain = self.link.number(f"CH{self.channel}:{self._gain}?")
         return 1 / gain if gain else 0.0
 
     def _set_horizontal(self, seconds_per_division: float, depth: int) -> int:
@@ -85,7 +88,7 @@ class TektronixTds(Tektronix):
     timebase_steps = (1, 2.5, 5)
     _preamble = "WFMPRE"
 
-    def _set_probe(self) -> None:
+    def _set_vertical(self) -> None:
         self.link.send(f"CH{self.channel}:PROBE {self.probe:g}")
 
     def _read_probe(self) -> float:
@@ -103,13 +106,7 @@ class TektronixMso(Tektronix):
     # The rates on offer are 1.25, 2.5 and 6.25 times a power of ten.
     depths = tuple(step * 10**power for power in range(1, 6) for step in (125, 250, 625))
     timebase_steps = (1, 2)
-
-    def _set_probe(self) -> None:
-        self.link.send(f"CH{self.channel}:PROBEFUNC:EXTATTEN {1 / self.probe:g}")
-
-    def _read_probe(self) -> float:
-        gain = self.link.number(f"CH{self.channel}:PROBEFUNC:EXTATTEN?")
-        return 1 / gain if gain else 0.0
+    _gain = "PROBEFUNC:EXTATTEN"
 
     def _set_horizontal(self, seconds_per_division: float, depth: int) -> int:
         screen_s = self.divisions * seconds_per_division

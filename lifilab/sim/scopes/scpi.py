@@ -32,7 +32,7 @@ class Refused(Exception):
 
 
 class ScpiDevice:
-    """A `Device`. Headers are declared as manuals print them: "[:MAIN]" is optional, "#" a number."""
+    """A `Device`. Headers are declared as in manuals: "[:MAIN]" is optional, "#" a number."""
 
     def __init__(self) -> None:
         self.errors: deque[Problem] = deque(maxlen=_QUEUE_LENGTH)

@@ -48,11 +48,14 @@ class SimulatedTektronix(SimulatedScope):
         self.on("TRIGger", lambda _, text: self.force() if scpi.word(text, ["FORCe"]) else None)
         self.do("*ESR?", self._event_status)
         self.do("EVMsg?", self._next_event)
-        self.do("ALLEv?", lambda: ",".join(self._next_event() for _ in list(self.errors) or [0]))
+        self.do(
+            "ALLEv?", lambda: ",".join(self._next_event() for _ in range(len(self.errors) or 1))
+        )
         self.declare_model()
         self._declare_transfer()
 
     def declare_model(self) -> None:
+        self.option("CH#:OFFSet", "0")
         self.on("CH#:PRObe:GAIN", self._set_gain)
         self.on("CH#:PRObe:GAIN?", lambda n, _: f"{1 / self.input(n).probe:.4E}")
         self.on("HORizontal:RECOrdlength", self._set_length)
@@ -196,6 +199,7 @@ class SimulatedTektronixMso(SimulatedTektronix):
         self._rate_hz = 1.25e6
 
     def declare_model(self) -> None:
+        self.option("CH#:OFFSet", "0")
         self.on("CH#:PROBEFunc:EXTAtten", self._set_gain)
         self.on("CH#:PROBEFunc:EXTAtten?", lambda n, _: f"{1 / self.input(n).probe:.4E}")
         self.option("HORizontal:MODe", "AUTO", "MANual")
