@@ -57,6 +57,18 @@ class Orwp:
     def step_m(self) -> float:
         return self.speed_m_per_s * self.slot_s
 
+    @property
+    def centre_m(self) -> tuple[float, float, float]:
+        (low_x, low_y), (high_x, high_y) = self.area_m
+        return ((low_x + high_x) / 2, (low_y + high_y) / 2, sum(self.height_m) / 2)
+
+    def room_ahead_m(self, position_m: FloatArray, direction: FloatArray) -> FloatArray:
+        """How far one can walk from (..., 2) along a unit direction (..., 2)."""
+        low, high = np.array(self.area_m, position_m.dtype)
+        gaps = np.where(direction > 0, high - position_m, position_m - low)
+        spans = gaps / np.maximum(np.abs(direction), 1e-9)
+        return np.maximum(np.minimum(spans[..., 0], spans[..., 1]), 0)
+
     def walks(self, count: int, slots: int, seed: Seed = 0) -> FloatArray:
         """Independent walks, as (count, slots, 6) poses."""
         return Walkers(self, count, seed).walk(slots)
@@ -78,6 +90,21 @@ class Walkers:
         self.height_m = rng.uniform(*model.height_m, count)
         self._sway = rng.standard_normal((count, 3))
         self._tremor = rng.standard_normal((4, count, 3))
+
+    def place(self, position_m: FloatArray, leg_start_m: FloatArray) -> None:
+        """Put users along legs, or pausing where the start is NaN, and draw what follows."""
+        paused = np.isnan(leg_start_m[:, 0])
+        self.position_m = position_m.astype(float)
+        self.leg_start_m = np.where(paused[:, None], self.leg_start_m, leg_start_m)
+        walked = self.position_m - self.leg_start_m
+        walked_m = np.maximum(np.hypot(*walked.T), 1e-12)
+        direction = walked / walked_m[:, None]
+        longest_m = walked_m + self.model.room_ahead_m(self.position_m, direction)
+        # Waypoints are uniform over the area, so along a ray it is the length's square that is.
+        length_m = np.sqrt(self._rng.uniform(walked_m**2, longest_m**2))
+        left_m = np.where(paused, 0, length_m - walked_m)
+        self.waypoint_m = self.position_m + left_m[:, None] * direction
+        self.pause_left_s = paused * self._rng.exponential(self.model.mean_pause_s, len(paused))
 
     def walk(self, slots: int) -> FloatArray:
         """The poses (users, slots, 6) of the next slots."""

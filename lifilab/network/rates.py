@@ -11,9 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lifilab.arrays import FloatArray
+from lifilab.errors import InputError
 
 ENTROPY_POWER = 2 / (math.pi * math.e)
 SYMBOL_VARIANCE = 1 / 3
+_HIGHEST_QOS_NATS = 100
 
 
 def rate_of(amplitude: ArrayLike) -> FloatArray:
@@ -23,7 +25,7 @@ def rate_of(amplitude: ArrayLike) -> FloatArray:
 
 def amplitude_for(rate: float) -> float:
     """The inverse of `rate_of`."""
-    return math.sqrt(math.expm1(2 * rate) / ENTROPY_POWER)
+    return math.sqrt(math.expm1(2 * checked_qos(rate)) / ENTROPY_POWER)
 
 
 def user_rates(channel: FloatArray, precoder: FloatArray) -> FloatArray:
@@ -43,3 +45,19 @@ def rates_ignoring_interference(channel: FloatArray, precoder: FloatArray) -> Fl
 def tdma_rates(channel: FloatArray) -> FloatArray:
     """(..., users): each has every AP for an equal share of the time, which needs no prediction."""
     return rate_of(channel.sum(axis=-1)) / channel.shape[-2]
+
+
+def checked_qos(nats: float) -> float:
+    if not 0 <= nats <= _HIGHEST_QOS_NATS:
+        raise InputError(f"the QoS must be 0 to {_HIGHEST_QOS_NATS} nats/s/Hz, not {nats:g}")
+    return nats
+
+
+def checked_channel(channel: ArrayLike, dimensions: int) -> FloatArray:
+    values = np.asarray(channel, float)
+    if values.ndim != dimensions or not values.size:
+        shape = ", ".join(("draws", "users", "APs")[-dimensions:])
+        raise InputError(f"the channel must be ({shape}), not {values.shape}")
+    if not np.isfinite(values).all():
+        raise InputError("the channel holds NaN or infinity")
+    return values

@@ -1,0 +1,110 @@
+"""Simulated users who walk a LiFi room, served with and without prediction."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lifilab.arrays import FloatArray
+from lifilab.errors import InputError
+from lifilab.limits import require_within
+from lifilab.mobility.forecast import slot_of
+from lifilab.mobility.orwp import Walkers
+from lifilab.mobility.pose_methods import load_predictor, make_predictor
+from lifilab.mobility.pose_predictor import PosePredictor
+from lifilab.mobility.sequences import PAST_SLOTS, Scenario, make_sequences
+from lifilab.network.proactive import ProactiveLoop
+from lifilab.network.rates import user_rates
+from lifilab.network.zero_forcing import zero_forcing
+from lifilab.outputs import StrPath
+from lifilab.progress import Progress, silent
+from lifilab.rig.files import load_rig
+from lifilab.rig.rig import Rig
+
+MAX_USERS = 32
+_QUICK_WALKS = 15_000
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """Poses are (users, 6): x, y, z, yaw, pitch, roll. A user faces along yaw + 90 degrees.
+
+    `predicted` was forecast for this slot, `horizon` slots ago, with the radius `r95_m` (NaN if
+    the predictor has none). `ahead` is forecast now. `sum_rates` has "predicted", "stale" and
+    "perfect", in nats/s/Hz, with interference counted.
+    """
+
+    time_s: float
+    poses: FloatArray
+    predicted: FloatArray
+    r95_m: FloatArray
+    ahead: FloatArray
+    sum_rates: dict[str, float]
+
+
+class _Plan(NamedTuple):
+    poses: FloatArray
+    r95_m: FloatArray
+    predicted: FloatArray
+    stale: FloatArray
+
+
+class ProactiveScene:
+    """Runs in the predictor's own scenario. The loop sees only the users' uplink SNR."""
+
+    def __init__(
+        self, predictor: PosePredictor, users: int = 4, horizon: int = 2, seed: int = 0
+    ) -> None:
+        if users < 1:
+            raise InputError("the scene needs at least one user")
+        require_within(users, MAX_USERS, "users")
+        self.predictor, self.users, self.horizon = predictor, users, horizon
+        self.rig, self.slot_s = predictor.scenario.rig, predictor.scenario.slot_s
+        self._loop = ProactiveLoop(predictor, horizon, seed=seed)
+        self._rng = np.random.default_rng(seed)
+        self._walkers = Walkers(predictor.scenario.mobility, users, self._rng)
+        self._plans: deque[_Plan] = deque()
+        self._slots_done = 0
+        for _ in range(PAST_SLOTS + horizon - 1):
+            self._advance()
+
+    def step(self) -> Slot:
+        poses, channel = self._advance()
+        plan, latest = self._plans.popleft(), self._plans[-1]
+        precoders = {"predicted": plan.predicted, "stale": plan.stale, "perfect": latest.stale}
+        rates = {name: float(user_rates(channel, used).sum()) for name, used in precoders.items()}
+        self._slots_done += 1
+        time_s = self._slots_done * self.slot_s
+        return Slot(time_s, poses, plan.poses, plan.r95_m, latest.poses, rates)
+
+    def _advance(self) -> tuple[FloatArray, FloatArray]:
+        scenario = self.predictor.scenario
+        poses = self._walkers.step()
+        channel = scenario.link.downlink(poses)
+        snr = scenario.link.uplink_snr(poses, self.users, scenario.gain_noise, self._rng)
+        precoder = self._loop.step(snr)
+        if precoder is not None and self._loop.outlook:
+            forecast = self._loop.outlook.forecast
+            radii = np.full(forecast.poses.shape[:2], np.nan)
+            r95_m = (radii if forecast.r95_m is None else forecast.r95_m)[:, slot_of(self.horizon)]
+            plan = _Plan(forecast.at(self.horizon), r95_m, precoder, zero_forcing(channel))
+            self._plans.append(plan)
+        return poses, channel
+
+
+def open_scene(
+    rig: StrPath | Rig = "lifi-room",
+    users: int = 4,
+    horizon: int = 2,
+    seed: int = 0,
+    model: StrPath | None = None,
+    progress: Progress = silent,
+) -> ProactiveScene:
+    """With the predictor in the file `model`, in its own rig, or else one trained in seconds."""
+    if model is not None:
+        return ProactiveScene(load_predictor(model), users, horizon, seed)
+    scenario = Scenario(rig=load_rig(rig))
+    walks = make_sequences(scenario, _QUICK_WALKS, seed=seed, progress=progress)
+    predictor = make_predictor("best", scenario, seed).fit(walks, epochs=8, progress=progress)
+    return ProactiveScene(predictor, users, horizon, seed)

@@ -1,0 +1,73 @@
+"""`lifilab sequences`, and what `lifilab train` does with its files."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lifilab.cli.console import print_table, progress_bars, say
+from lifilab.cli.options import Force, OutputFile, RigOption, Scheduler, Seed
+
+
+def sequences(
+    output: OutputFile,
+    rig: RigOption = "lifi-room",
+    count: Annotated[int, typer.Option(help="Sequences, each from a new walk.")] = 1_000_000,
+    speed: Annotated[float, typer.Option(help="Walking speed, in m/s.")] = 1.0,
+    slot: Annotated[float, typer.Option(help="A slot's length, in seconds.")] = 0.5,
+    pause: Annotated[float, typer.Option(help="Mean pause at a waypoint, in seconds.")] = 0.0,
+    gain_noise: Annotated[
+        float, typer.Option(help="Error of each uplink gain, as a share of it: 0.05 is 5%.")
+    ] = 0.0,
+    blockage: Annotated[
+        bool, typer.Option("--blockage", help="Let the user's body cut lines of sight.")
+    ] = False,
+    seed: Seed = 0,
+    scheduler: Scheduler = None,
+    force: Force = False,
+) -> None:
+    """Simulate uplink SNR and poses, to train pose predictors on."""
+    from lifilab.mobility.sequences import Scenario
+    from lifilab.parallel import require_cluster
+    from lifilab.rig.files import load_rig
+    from lifilab.rig.toml import validate
+    from lifilab.storage.sequence_file import split_counts, write_sequences
+
+    walking = {"speed_m_per_s": speed, "slot_s": slot, "mean_pause_s": pause}
+    uplink = {"gain_noise": gain_noise, "blockage": blockage}
+    scenario = validate(Scenario, {"rig": load_rig(rig), **walking, **uplink}, "the options")
+    step_m = scenario.mobility.step_m
+    require_cluster(scheduler)
+    with progress_bars() as progress:
+        write_sequences(
+            output, scenario, count, seed, overwrite=force, scheduler=scheduler, progress=progress
+        )
+    splits = ", ".join(f"{rows:,} {split}" for split, rows in split_counts(count).items())
+    say(f"Wrote {splits} sequences at {step_m:g} m per slot to {output}")
+
+
+def train_pose_predictor(
+    data: Path, output: Path, method: str | None, epochs: int | None, seed: int, force: bool
+) -> None:
+    """Train on a sequence set, save the model, and print its errors on the test walks."""
+    from lifilab.outputs import require_writable
+    from lifilab.storage.sequence_file import read_header, read_sequences
+
+    require_writable(output, overwrite=force)
+    scenario = read_header(data).scenario
+    from lifilab.mobility.pose_methods import make_predictor
+    from lifilab.mobility.pose_predictor import EPOCHS
+
+    predictor = make_predictor(method or "best", scenario, seed)
+    train, validation, test = (read_sequences(data, s) for s in ("train", "validation", "test"))
+    with progress_bars() as progress:
+        predictor.fit(train, validation, epochs=epochs or EPOCHS, progress=progress)
+    predictor.save(output, overwrite=force)
+    forecast = predictor.predict(test.snr)
+    metres = forecast.position_errors_m(test.future).mean(axis=0)
+    degrees = forecast.angle_errors_deg(test.future).mean(axis=0)
+    print_table(
+        ["L", "position (m)", "yaw (deg)", "pitch (deg)", "roll (deg)"],
+        [[k + 1, f"{m:.3f}", *(f"{d:.1f}" for d in degrees[k])] for k, m in enumerate(metres)],
+    )
+    say(f"Mean errors on {len(test.snr):,} test walks. Wrote {output}")

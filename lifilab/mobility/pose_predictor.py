@@ -1,0 +1,134 @@
+"""What every predictor of poses from uplink SNR shares."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from lifilab.arrays import FloatArray
+from lifilab.errors import InputError
+from lifilab.mobility.forecast import Forecast
+from lifilab.mobility.sequences import PAST_SLOTS, Scenario, Sequences, checked_snr
+from lifilab.outputs import StrPath
+from lifilab.progress import Progress, silent
+from lifilab.rig.files import dump_rig
+from lifilab.storage.model_file import write_model_file
+from lifilab.training import Loss, run_network, seeded, train_network, weights_of
+
+EPOCHS = 8
+FILE_PREFIX = "pose-"
+_FEWEST_STEPS = 3000
+
+Examples = tuple[FloatArray, FloatArray]
+
+
+class PosePredictor(ABC):
+    """From eight slots of a user's uplink SNR to the poses of the next four.
+
+    `losses` holds each epoch's mean loss on the "train" walks, and on any "validation" walks.
+    """
+
+    method: ClassVar[str]
+
+    def __init__(self, scenario: Scenario, seed: int = 0) -> None:
+        self.scenario, self.seed = scenario, seed
+        self.losses: dict[str, list[float]] = {}
+        self.network = self._new_network()
+
+    def fit(
+        self,
+        train: Sequences,
+        validation: Sequences | None = None,
+        *,
+        epochs: int = EPOCHS,
+        progress: Progress = silent,
+    ) -> Self:
+        if epochs < 1 or len(train.snr) < 2:
+            raise InputError("training needs at least one epoch and two sequences")
+        checked_snr(train.snr, PAST_SLOTS, len(self.scenario.rig.leds))
+        self.losses, self.network = {}, self._new_network()
+        self.losses = self._fit(train, validation, epochs, progress)
+        return self
+
+    def predict(self, snr: ArrayLike, users: int = 1) -> Forecast:
+        """`snr` is linear and (rows, 8, APs), oldest slot first, with `users` sharing the band."""
+        if not self.losses:
+            raise InputError(f"the {self.method} predictor is not trained yet: call fit first")
+        return self._predict(checked_snr(snr, PAST_SLOTS, len(self.scenario.rig.leds)) / users)
+
+    def save(self, path: StrPath, *, overwrite: bool = False) -> None:
+        settings = {"scenario": self.scenario.settings, "seed": self.seed, "losses": self.losses}
+        arrays = weights_of(self.network) | {"rig": np.array(dump_rig(self.scenario.rig))}
+        write_model_file(path, FILE_PREFIX + self.method, settings, arrays, overwrite)
+
+    @abstractmethod
+    def _build(self, aps: int) -> nn.ModuleDict: ...
+
+    @abstractmethod
+    def _fit(
+        self, train: Sequences, validation: Sequences | None, epochs: int, progress: Progress
+    ) -> dict[str, list[float]]: ...
+
+    @abstractmethod
+    def _predict(self, snr: FloatArray) -> Forecast: ...
+
+    def _new_network(self) -> nn.ModuleDict:
+        with seeded(self.seed):
+            return self._build(len(self.scenario.rig.leds))
+
+    def _train(
+        self,
+        part: str,
+        train: Examples,
+        validation: Examples | None,
+        loss: Loss,
+        epochs: int,
+        learning_rate: float,
+        progress: Progress,
+    ) -> dict[str, list[float]]:
+        """Train one part of the network, whose first layer is a `Standardise`."""
+        network = self.network[part]
+        network.get_submodule("0").adapt(train[0])  # type: ignore[operator]
+        held_out: list[float] = []
+
+        def validate() -> None:
+            if validation:
+                output = torch.from_numpy(run_network(network, validation[0]))
+                held_out.append(loss(output, torch.from_numpy(validation[1])).item())
+
+        losses = train_network(
+            network,
+            *train,
+            loss,
+            epochs=epochs,
+            batch_size=int(np.clip(len(train[0]) * epochs // _FEWEST_STEPS, 128, 512)),
+            learning_rate=learning_rate,
+            seed=self.seed,
+            progress=progress,
+            task=f"training {self.method}: {part}",
+            after_epoch=validate,
+        )
+        return {"train": losses, "validation": held_out}
+
+
+class Standardise(nn.Module):
+    """Gives each input the mean 0 and the deviation 1 that it had in training."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("std", torch.ones(width))
+
+    def adapt(self, inputs: FloatArray) -> None:
+        sample = inputs.reshape(-1, len(self.mean))[:200_000].astype(float)
+        self.mean.copy_(torch.from_numpy(sample.mean(axis=0)))
+        self.std.copy_(torch.from_numpy(np.where(sample.std(axis=0) > 1e-6, sample.std(axis=0), 1)))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return (inputs - self.mean) / self.std

@@ -1,0 +1,124 @@
+"""Sequences of uplink SNR and poses, which the pose predictors learn from."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lifilab.arrays import FloatArray
+from lifilab.errors import InputError
+from lifilab.mobility.orwp import Orwp, Walkers
+from lifilab.optics.phone import PhoneLink
+from lifilab.parallel import run_jobs
+from lifilab.progress import Progress, silent
+from lifilab.rig.files import parse_rig
+from lifilab.rig.rig import Rig
+from lifilab.rig.section import Fraction, NonNegative, Positive, Section
+from lifilab.rig.toml import validate
+
+PAST_SLOTS = 8
+FUTURE_SLOTS = 4
+SPLITS = ("train", "validation", "test")
+_WALKS_PER_JOB = 5000
+
+
+class Scenario(Section):
+    """A room, how its users walk, and what spoils their uplink."""
+
+    rig: Rig
+    speed_m_per_s: Positive = 1.0
+    slot_s: Positive = 0.5
+    mean_pause_s: NonNegative = 0.0
+    gain_noise: Fraction = 0.0
+    blockage: bool = False
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All but the rig."""
+        return self.model_dump(exclude={"rig"})
+
+    @property
+    def link(self) -> PhoneLink:
+        return PhoneLink(self.rig, blockage=self.blockage)
+
+    @property
+    def mobility(self) -> Orwp:
+        return self.link.mobility(self.speed_m_per_s, self.slot_s, self.mean_pause_s)
+
+
+class Sequences(NamedTuple):
+    """Each row is a walk of its own.
+
+    `snr` is (walks, 8, APs), for a user who has the whole band. `poses` is (walks, 12, 6): the
+    same eight slots, then the four to predict. `leg_start_m` (walks, 2) is the waypoint that the
+    user last left by the eighth slot, NaN while paused; only the floor may use it.
+    """
+
+    snr: FloatArray
+    poses: FloatArray
+    leg_start_m: FloatArray
+
+    @property
+    def present(self) -> FloatArray:
+        return self.poses[:, PAST_SLOTS - 1]
+
+    @property
+    def future(self) -> FloatArray:
+        return self.poses[:, PAST_SLOTS:]
+
+    def take(self, rows: slice) -> "Sequences":
+        return Sequences(*(column[rows] for column in self))
+
+
+def parse_scenario(rig_text: str, settings: dict[str, Any], source: str) -> Scenario:
+    return validate(Scenario, settings | {"rig": parse_rig(rig_text, source)}, source)
+
+
+def checked_snr(snr: ArrayLike, *row_shape: int) -> FloatArray:
+    """As float32, refusing what is not rows of linear SNR of that shape."""
+    values = np.asarray(snr, np.float32)
+    if values.shape[1:] != row_shape:
+        raise InputError(f"each user's SNR must have the shape {row_shape}, not {values.shape[1:]}")
+    if values.size and not (values.min() >= 0 and values.max() < np.inf):
+        raise InputError("SNR must be linear, not in dB: finite, and zero or more")
+    return values
+
+
+def make_sequences(
+    scenario: Scenario,
+    count: int,
+    split: str = "train",
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Sequences:
+    """In memory, the very rows that a sequence file of this seed has in `split`."""
+    blocks = sequence_blocks(scenario, count, split, seed, progress=progress)
+    return Sequences(*map(np.concatenate, zip(*blocks, strict=True)))
+
+
+def sequence_blocks(
+    scenario: Scenario,
+    count: int,
+    split: str,
+    seed: int,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+) -> Iterator[Sequences]:
+    """A few thousand walks at a time. No two splits or seeds share a random stream."""
+    jobs = [
+        (scenario, min(_WALKS_PER_JOB, count - start), (seed, SPLITS.index(split), start))
+        for start in range(0, count, _WALKS_PER_JOB)
+    ]
+    task = f"{split} sequences"
+    return run_jobs(_walk_block, jobs, scheduler=scheduler, progress=progress, task=task)
+
+
+def _walk_block(scenario: Scenario, count: int, stream: tuple[int, int, int]) -> Sequences:
+    rng = np.random.default_rng(np.random.SeedSequence(stream[0], spawn_key=stream[1:]))
+    walkers = Walkers(scenario.mobility, count, rng)
+    past = walkers.walk(PAST_SLOTS)
+    leg_start_m = np.where(walkers.pause_left_s[:, None] > 0, np.nan, walkers.leg_start_m)
+    poses = np.concatenate([past, walkers.walk(FUTURE_SLOTS)], axis=1)
+    snr = scenario.link.uplink_snr(past, gain_noise=scenario.gain_noise, seed=rng)
+    return Sequences(*(column.astype(np.float32) for column in (snr, poses, leg_start_m)))

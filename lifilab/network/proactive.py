@@ -1,0 +1,96 @@
+"""The collect, predict, optimise loop: precode for a slot before it comes."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lifilab.arrays import FloatArray
+from lifilab.errors import InputError
+from lifilab.mobility.forecast import Forecast, slot_of
+from lifilab.mobility.sequences import PAST_SLOTS, checked_snr
+from lifilab.network.robust import robust_precoder
+from lifilab.network.zero_forcing import zero_forcing
+from lifilab.optics.phone import PhoneLink
+
+if TYPE_CHECKING:
+    from lifilab.mobility.pose_predictor import PosePredictor
+
+ROBUST_DRAWS = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Outlook:
+    """What is known, `horizon` slots early, of the slot to precode for."""
+
+    link: PhoneLink
+    forecast: Forecast
+    horizon: int
+    rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+
+    def channel(self) -> FloatArray:
+        """(users, APs), at the predicted poses."""
+        return self.link.downlink(self.forecast.at(self.horizon))
+
+    def draws(self, count: int = ROBUST_DRAWS) -> FloatArray:
+        """(count, users, APs): channels that may come true."""
+        return self.link.downlink(self.forecast.draw(self.horizon, count, self.rng))
+
+
+Problem = Callable[[Outlook], FloatArray]
+"""Any optimisation: from an outlook to a precoder (APs, users)."""
+
+
+def zero_forcing_problem(qos_nats: float = 1.0, solver: str = "direct") -> Problem:
+    """The paper's: zero-force the predicted channel as if it were certain."""
+    return lambda outlook: zero_forcing(outlook.channel(), qos_nats, solver)
+
+
+def robust_problem(qos_nats: float = 1.0, draws: int = ROBUST_DRAWS) -> Problem:
+    """Ours: the greatest mean sum rate over what the predictor thinks may happen."""
+    return lambda outlook: robust_precoder(outlook.draws(draws), qos_nats)
+
+
+class ProactiveLoop:
+    """Takes slot t's uplink SNRs, and returns the precoder for slot t + `horizon`.
+
+    By default `problem` is the robust one if the predictor gives its uncertainty, and otherwise
+    zero-forcing. `outlook` is what the latest precoder was based on.
+    """
+
+    def __init__(
+        self,
+        predictor: "PosePredictor",
+        horizon: int = 2,
+        problem: Problem | None = None,
+        seed: int = 0,
+    ) -> None:
+        slot_of(horizon)
+        self.predictor, self.horizon, self.problem = predictor, horizon, problem
+        self.outlook: Outlook | None = None
+        self._link = predictor.scenario.link
+        self._slots: deque[FloatArray] = deque(maxlen=PAST_SLOTS)
+        self._rng = np.random.default_rng(seed)
+
+    def step(self, snr: ArrayLike) -> FloatArray | None:
+        """`snr` is linear and (users, APs). None until eight slots have been collected."""
+        slot = checked_snr(snr, len(self._link.rig.leds)).copy()
+        if not len(slot):
+            raise InputError("a slot needs at least one user")
+        if self._slots and len(slot) != len(self._slots[0]):
+            raise InputError(f"{len(self._slots[0])} users became {len(slot)}: call reset first")
+        self._slots.append(slot)
+        if len(self._slots) < PAST_SLOTS:
+            return None
+        forecast = self.predictor.predict(np.stack(self._slots, axis=1), users=len(slot))
+        self.outlook = Outlook(self._link, forecast, self.horizon, self._rng)
+        default = robust_problem() if forecast.spread else zero_forcing_problem()
+        return (self.problem or default)(self.outlook)
+
+    def reset(self) -> None:
+        """Forget the collected slots, as when users join or leave."""
+        self._slots.clear()
+        self.outlook = None

@@ -1,0 +1,138 @@
+"""The HDF5 file of sequences that the pose predictors learn from."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import h5py
+import numpy as np
+
+from lifilab.errors import InputError, StorageError
+from lifilab.hdf5 import create_hdf5, open_hdf5
+from lifilab.limits import require_within
+from lifilab.mobility.sequences import (
+    FUTURE_SLOTS,
+    PAST_SLOTS,
+    SPLITS,
+    Scenario,
+    Sequences,
+    checked_snr,
+    parse_scenario,
+    sequence_blocks,
+)
+from lifilab.outputs import StrPath, new_file
+from lifilab.progress import Progress, silent
+from lifilab.rig.files import dump_rig
+
+SEQUENCE_SET = "sequence-set"
+SEQUENCES_VERSION = 1
+MAX_SEQUENCES = 100_000_000
+MAX_READ_BYTES = 4_000_000_000
+_FEWEST_SEQUENCES = 100
+
+
+class SequenceHeader(NamedTuple):
+    scenario: Scenario
+    seed: int
+    counts: dict[str, int]
+
+
+def split_counts(count: int) -> dict[str, int]:
+    """A tenth is for testing, as in the paper. A fiftieth is for validation."""
+    test, validation = count // 10, count // 50
+    return dict(zip(SPLITS, (count - test - validation, validation, test), strict=True))
+
+
+def write_sequences(
+    path: StrPath,
+    scenario: Scenario,
+    count: int,
+    seed: int = 0,
+    *,
+    overwrite: bool = False,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+) -> None:
+    """Simulate `count` walks into a file, whole or not at all, in bounded memory."""
+    if count < _FEWEST_SEQUENCES:
+        raise InputError(f"a sequence set needs at least {_FEWEST_SEQUENCES} sequences")
+    require_within(count, MAX_SEQUENCES, "sequences")
+    shapes = _row_shapes(scenario)
+    with new_file(path, overwrite=overwrite) as scratch:
+        needed = 4 * count * sum(int(np.prod(shape)) for shape in shapes)
+        if needed > shutil.disk_usage(scratch.parent).free:
+            raise StorageError(f"cannot write {path}: the disk lacks {needed / 1e9:.2g} GB")
+        with create_hdf5(scratch, SEQUENCE_SET, SEQUENCES_VERSION) as file:
+            file["rig"] = dump_rig(scenario.rig)
+            file.attrs["scenario"] = json.dumps(scenario.settings | {"seed": seed})
+            for split, rows in split_counts(count).items():
+                columns = [
+                    file.create_dataset(f"{split}/{name}", (rows, *shape), np.float32)
+                    for name, shape in zip(Sequences._fields, shapes, strict=True)
+                ]
+                blocks = sequence_blocks(scenario, rows, split, seed, scheduler, progress)
+                _fill(columns, blocks)
+
+
+def read_header(path: StrPath) -> SequenceHeader:
+    with _opened(path) as file:
+        settings = json.loads(file.attrs["scenario"])
+        seed = settings.pop("seed")
+        scenario = parse_scenario(file["rig"].asstr()[()], settings, str(path))
+        return SequenceHeader(scenario, seed, {split: len(file[split]["snr"]) for split in SPLITS})
+
+
+def read_sequences(path: StrPath, split: str = "train", rows: slice = slice(None)) -> Sequences:
+    """`split` is "train", "validation" or "test"."""
+    header = read_header(path)
+    if split not in SPLITS:
+        raise InputError(f"no split is named {split!r}; try {', '.join(SPLITS)}")
+    shapes, count = _row_shapes(header.scenario), header.counts[split]
+    with _opened(path) as file:
+        columns = [file[split][name] for name in Sequences._fields]
+        if [column.shape for column in columns] != [(count, *shape) for shape in shapes]:
+            raise ValueError(f"the arrays of {split} do not have the shapes that its rig implies")
+        share = len(range(count)[rows]) / max(count, 1)
+        size = share * sum(column.nbytes for column in columns)
+        require_within(size, MAX_READ_BYTES, "bytes of sequences to read at once")
+        sequences = Sequences(*(np.asarray(column[rows], np.float32) for column in columns))
+    try:
+        checked_snr(sequences.snr, *shapes[0])
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    if not np.isfinite(sequences.poses).all():
+        raise InputError(f"{path}: a pose in {split} is NaN or infinite")
+    return sequences
+
+
+def sequence_summary(path: StrPath) -> dict[str, Any]:
+    """What `lifilab info` shows."""
+    scenario, seed, counts = read_header(path)
+    described = {"kind": SEQUENCE_SET, "rig": scenario.rig.name, "seed": seed}
+    return described | {"sequences": sum(counts.values())} | counts | scenario.settings
+
+
+def _row_shapes(scenario: Scenario) -> list[tuple[int, ...]]:
+    return [(PAST_SLOTS, len(scenario.rig.leds)), (PAST_SLOTS + FUTURE_SLOTS, 6), (2,)]
+
+
+def _fill(columns: list[h5py.Dataset], blocks: Iterator[Sequences]) -> None:
+    start = 0
+    for block in blocks:
+        for column, values in zip(columns, block, strict=True):
+            column[start : start + len(values)] = values
+        start += len(block.snr)
+
+
+@contextmanager
+def _opened(path: StrPath) -> Iterator[h5py.File]:
+    try:
+        with open_hdf5(Path(path), SEQUENCE_SET, SEQUENCES_VERSION) as file:
+            yield file
+    except InputError:
+        raise
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{path} is damaged: {error}") from error
