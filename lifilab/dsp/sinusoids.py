@@ -80,7 +80,7 @@ class Sinusoids:
         return samples.reshape(len(samples), -1)
 
     def gram(self) -> FloatArray:
-        """(records, 2, lines, lines): how the sines overlap under Hann's taper, then the cosines."""
+        """(records, 2, lines, lines): the Hann-weighted overlaps of sines, then cosines."""
         bins = self._bins[:, None]
         overlap = hann_response(fold(bins[..., None] + _SIGNS * bins[..., None, :], self._count))
         return overlap[:, :1] + _SIGNS * overlap[:, 1:]

@@ -118,7 +118,8 @@ def write_table(path: StrPath, columns: Mapping[str, ArrayLike], overwrite: bool
     table = pa.Table.from_arrays([array for array, _ in arrays], names=list(columns))
     with new_file(path, overwrite=overwrite) as scratch, scratch.open("wb") as file:
         file.write(header.getvalue().encode())
-        arrow.write_csv(table, file, arrow.WriteOptions(False, 8192, quoting_style=quoting))
+        options = arrow.WriteOptions(include_header=False, batch_size=8192, quoting_style=quoting)
+        arrow.write_csv(table, file, options)
 
 
 def _to_arrow(values: Any) -> tuple[Any, bool]:
