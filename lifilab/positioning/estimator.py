@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -51,14 +51,17 @@ class Estimator:
 
     def fit(
         self,
-        X: ArrayLike,
+        X: ArrayLike | None = None,
         y: ArrayLike | None = None,
         *,
         time_s: ArrayLike | None = None,
         normals: ArrayLike | None = None,
         progress: Progress = silent,
     ) -> Self:
-        """X is RSS, (rows, LEDs), NaN where missing. y is metres, (rows, 2) or (rows, 3)."""
+        """X is RSS, (rows, LEDs), NaN where missing. y is metres, (rows, 2) or (rows, 3).
+
+        A method that can work from a layout alone needs neither.
+        """
         names = self.layout.names if self.layout else None
         self.fit_readings(as_readings(X, names, y, time_s, normals), progress)
         self.coordinates_ = 3 if y is None else np.shape(y)[1]
@@ -90,9 +93,7 @@ class Estimator:
         """`locate` for a table or a recording, with LEDs matched by name."""
         self.require_fitted()
         parts = list(self._locate_in_parts(readings, progress))
-        if len(parts) == 1:
-            return parts[0]
-        return Fixes(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Fixes)))
+        return parts[0] if len(parts) == 1 else Fixes.joined(parts)
 
     def predict(self, X: ArrayLike) -> FloatArray:
         """Positions in the shape of the y that was fitted; NaN where a row was not located."""
@@ -169,5 +170,5 @@ class Estimator:
         for start in range(0, total, step):
             lead = min(start, self.history - 1)
             fixes = screen(readings.rows(slice(start - lead, start + step)), self._locate)
-            yield Fixes(*(getattr(fixes, field.name)[lead:] for field in fields(Fixes)))
+            yield fixes.rows(slice(lead, None))
             progress(Step("Locating", min(start + step, total), total))

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lifilab.arrays import BoolArray, FloatArray, IntArray
+from lifilab.arrays import BoolArray, FloatArray
 from lifilab.errors import InputError
 from lifilab.flags import Flag
 from lifilab.limits import MAX_LEDS, require_within
 from lifilab.positioning.fixes import STATUS_DTYPE, Fixes, Status
 from lifilab.readings import Readings, column_order
 
+MIN_LEDS = 3
 # Subtracting a background leaves a dark LED a little below zero: this share of the brightest.
 _NEGATIVE_NOISE = 0.01
 _ABSURD = 1e30
@@ -28,7 +29,7 @@ def as_readings(
     normals: ArrayLike | None = None,
 ) -> Readings:
     """Arrays as `Readings`. Columns are in the order of `names`, unless a data frame has those."""
-    values = _numbers(rss, "X")
+    values = np.empty((0, len(names or ()))) if rss is None else _numbers(rss, "X")
     values = values[None] if values.ndim == 1 else values
     if values.ndim != 2:
         raise InputError(f"X must be (rows, LEDs), not {values.shape}")
@@ -54,8 +55,8 @@ def as_readings(
 def training_rss(readings: Readings) -> FloatArray:
     """RSS that is NaN or at least 0. Refuses what no detector can have read."""
     require_within(len(readings.names), MAX_LEDS, "LEDs")
-    if not readings.rss.size:
-        raise InputError("there are no readings to train on")
+    if not readings.names:
+        raise InputError("the data has no columns of RSS")
     rss = np.asarray(readings.trusted_rss(), float)
     if (wrong := _impossible(rss)).any():
         row, led = np.argwhere(wrong)[0]
@@ -104,24 +105,6 @@ def make_fixes(position_m: FloatArray, status: NDArray[np.str_] | None = None) -
 
 def all_ok(rows: int) -> NDArray[np.str_]:
     return np.full(rows, Status.OK.value, STATUS_DTYPE)
-
-
-def point_numbers(positions_m: FloatArray) -> IntArray:
-    """One number for each row, from 0. Rows within the same millimetre share it."""
-    millimetres = np.round(np.nan_to_num(positions_m) * 1000)
-    order = np.lexsort(millimetres.T)
-    numbers = np.zeros(len(order), int)
-    numbers[order[1:]] = np.cumsum(np.diff(millimetres[order], axis=0).any(axis=1))
-    return numbers
-
-
-def group_means(values: FloatArray, groups: IntArray) -> FloatArray:
-    """Each column's mean within each group, without NaN; NaN where a group has nothing else."""
-    known = ~np.isnan(values)
-    sums = [np.bincount(groups, column) for column in np.where(known, values, 0).T]
-    counts = [np.bincount(groups, column) for column in known.T]
-    with np.errstate(invalid="ignore"):
-        return np.stack(sums, axis=1) / np.stack(counts, axis=1)
 
 
 def _impossible(rss: FloatArray) -> BoolArray:

@@ -1,0 +1,106 @@
+"""What the methods that learn a position straight from RSS have in common."""
+
+import logging
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lifilab.arrays import FloatArray
+from lifilab.errors import InputError
+from lifilab.positioning.estimator import Estimator
+from lifilab.positioning.fixes import Fixes
+from lifilab.positioning.inputs import MIN_LEDS, make_fixes
+from lifilab.positioning.light_map import LightMap
+from lifilab.positioning.points import group_means, point_numbers
+from lifilab.progress import Progress
+from lifilab.readings import Readings
+
+MIN_POINTS = 4
+_DARK_SHARE = 0.002
+_LEAST_DEVIATION = 0.05
+_LEVEL_M = 0.005
+_log = logging.getLogger(__name__)
+
+
+class Learned(Estimator):
+    """Regression from standardised log RSS, on readings that the survey's light map accepts.
+
+    A method fills in `_learn` and `_regress`. Their targets are positions, centred and scaled
+    alike on every axis; z is one of them only where the survey's height varies.
+    """
+
+    light_map_: LightMap
+
+    def _learn(self, features: FloatArray, targets: FloatArray, progress: Progress) -> None:
+        """One row for each training point: the mean of its readings."""
+        raise NotImplementedError
+
+    def _regress(self, features: FloatArray) -> FloatArray:
+        raise NotImplementedError
+
+    def _fit(self, survey: Readings, progress: Progress) -> None:
+        self._learn(*self._prepare(survey), progress)
+
+    def _locate(self, readings: Readings) -> Fixes:
+        _, targets, status = self._each_frame(readings.rss)
+        return make_fixes(self._positions(targets), status)
+
+    def _each_frame(self, rss: FloatArray) -> tuple[FloatArray, FloatArray, NDArray[np.str_]]:
+        """Each row's features, regressed target and status."""
+        rss = rss if self.used_.all() else rss[:, self.used_]
+        whole, status = self.light_map_.complete(rss)
+        features = self._features(whole)
+        targets = self._regress(features)
+        self.light_map_.judge(rss, self._positions(targets), status)
+        return features, targets, status
+
+    def _prepare(self, survey: Readings) -> tuple[FloatArray, FloatArray]:
+        """Learn the light map and the scales, and return each point's features and targets."""
+        rss, positions = self._labelled(survey)
+        self.light_map_ = LightMap.of_survey(rss, positions)
+        points = point_numbers(positions)
+        rss, positions = group_means(rss, points), group_means(positions, points)
+        rss = np.where(np.isnan(rss), self.light_map_.expected_rss(positions), rss)
+        self.dark_rss_ = _DARK_SHARE * float(np.median(rss.max(axis=1)))
+        logs = np.log(rss + self.dark_rss_)
+        self.feature_mean_ = logs.mean(axis=0).astype(np.float32)
+        self.feature_scale_ = np.maximum(logs.std(axis=0), _LEAST_DEVIATION).astype(np.float32)
+        axes = 3 if np.ptp(positions[:, 2]) > _LEVEL_M else 2
+        self.centre_m_ = positions.mean(axis=0)
+        self.scale_m_ = float(np.sqrt(positions[:, :axes].var(axis=0).sum() / 2))
+        self.axes_ = axes
+        return self._features(rss), self._targets(positions)
+
+    def _labelled(self, survey: Readings) -> tuple[FloatArray, FloatArray]:
+        assert survey.positions_m is not None
+        known = ~np.isnan(survey.positions_m[:, 0])
+        if not known.any():
+            raise InputError(f"{self.method} needs training points, and no row has an x and a y")
+        present = ~np.isnan(survey.rss)
+        self.used_ = present[known].any(axis=0)
+        if unread := ", ".join(np.array(survey.names)[~self.used_]):
+            _log.warning("LED %s has no good reading at any training point: left out", unread)
+        known &= (present.sum(axis=1) >= min(MIN_LEDS, self.used_.sum())) & (survey.rss > 0).any(1)
+        points = len(np.unique(point_numbers(survey.positions_m[known])))
+        if points < MIN_POINTS:
+            raise InputError(
+                f"{self.method} needs good readings at {MIN_POINTS} points or more, "
+                f"and the data has {points}"
+            )
+        return survey.rss[np.ix_(known, self.used_)], survey.positions_m[known]
+
+    def _features(self, rss: FloatArray) -> FloatArray:
+        features = np.log((rss + self.dark_rss_).astype(np.float32))
+        features -= self.feature_mean_
+        features /= self.feature_scale_
+        return features
+
+    def _targets(self, positions_m: FloatArray) -> FloatArray:
+        return (positions_m - self.centre_m_)[..., : self.axes_] / self.scale_m_
+
+    def _positions(self, targets: FloatArray) -> FloatArray:
+        positions = np.empty((len(targets), 3))
+        positions[:, 2] = self.centre_m_[2]
+        for axis in range(self.axes_):
+            positions[:, axis] = targets[:, axis] * self.scale_m_ + self.centre_m_[axis]
+        return positions
