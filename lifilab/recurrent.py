@@ -11,26 +11,40 @@ def last_hidden(
     weights: Mapping[str, FloatArray], sequences: FloatArray, prefix: str = "lstm"
 ) -> FloatArray:
     """The final output (n, hidden) for (n, steps, features), of the `torch.nn.LSTM` `prefix`."""
-    outputs = np.asarray(sequences, np.float32).swapaxes(0, 1)
+    outputs = np.ascontiguousarray(np.transpose(sequences, (1, 2, 0)), np.float32)
     layer = 0
     while f"{prefix}.weight_ih_l{layer}" in weights:
         kinds = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
         w_in, w_hidden, b_in, b_hidden = (weights[f"{prefix}.{kind}_l{layer}"] for kind in kinds)
-        outputs = _run_layer(outputs @ w_in.T + (b_in + b_hidden), w_hidden.T)
+        outputs = _run_layer(w_in @ outputs + (b_in + b_hidden)[:, None], w_hidden)
         layer += 1
-    return outputs[-1]
+    return outputs[-1].T
 
 
 def _run_layer(driven: FloatArray, w_hidden: FloatArray) -> FloatArray:
-    steps, count, size = *driven.shape[:2], len(w_hidden)
+    """From the gates' inputs (steps, 4 * hidden, n) to the outputs (steps, hidden, n).
+
+    It works in place, because for one sequence the cost is all in numpy's calls.
+    """
+    steps, count, size = len(driven), driven.shape[2], w_hidden.shape[1]
     # sigmoid(x) = tanh(x / 2) / 2 + 1 / 2, so one tanh serves all four gates.
-    slope = np.array([0.5, 0.5, 1, 0.5], np.float32).repeat(size)
+    slope = np.array([0.5, 0.5, 1, 0.5], np.float32).repeat(size)[:, None]
     offset = 1 - slope
-    outputs = np.empty((steps, count, size), np.float32)
-    hidden = cell = np.zeros((count, size), np.float32)
-    for step in range(steps):
-        gates = np.tanh((driven[step] + hidden @ w_hidden) * slope) * slope + offset
-        admit, keep, fresh, show = gates.reshape(count, 4, size).swapaxes(0, 1)
-        cell = keep * cell + admit * fresh
-        outputs[step] = hidden = show * np.tanh(cell)
+    driven *= slope
+    w_hidden = w_hidden * slope
+    gates = np.empty((4 * size, count), np.float32)
+    admit, keep, fresh, show = gates.reshape(4, size, count)
+    outputs = np.empty((steps, size, count), np.float32)
+    hidden, cell = np.zeros((2, size, count), np.float32)
+    for drive, output in zip(driven, outputs, strict=True):
+        np.dot(w_hidden, hidden, gates)
+        gates += drive
+        np.tanh(gates, gates)
+        gates *= slope
+        gates += offset
+        cell *= keep
+        fresh *= admit
+        cell += fresh
+        hidden = np.tanh(cell, output)
+        hidden *= show
     return outputs

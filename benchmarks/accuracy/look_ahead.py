@@ -21,7 +21,7 @@ Track = tuple[FloatArray, FloatArray]
 
 
 def bench_walk(seed: int) -> Track:
-    """The simulated bench's receiver, whose kind of walk the model never trained on."""
+    """The simulated bench's receiver."""
     walk = Walk(np.array([[0, 0], [1.8, 1.8]]), 0.5, np.random.default_rng(seed))
     places = [np.array([0.9, 0.9, 0.0])]
     for _ in range(SECONDS * 50):

@@ -1,7 +1,6 @@
 """Where a receiver will be, from its recent fixes: the GM-LSTM hybrid on the bench."""
 
 import math
-from collections import deque
 from functools import cache
 from importlib import resources
 
@@ -19,6 +18,8 @@ NODES = 14
 SPAN_S = (NODES - 1) * STEP_S
 _VELOCITY_LAG = 2
 _LONGEST_GAP_S = 2.5
+_WARM_UP_S = 0.25  # Until then, noise cannot be told from motion, and the fix is held.
+_MOST_FIXES = 2000
 _SMALLEST_SIZE_M = 1e-6
 _MODEL = "look-ahead.h5"
 
@@ -37,28 +38,33 @@ class LookAhead:
             )
         self.ahead_s = ahead_s
         self._predictor = _built_in_predictor()
-        self._blend = np.maximum(1 - np.abs(np.arange(HORIZONS + 1) - ahead_s / STEP_S), 0)
-        self._fixes: deque[tuple[float, float, float]] = deque()
+        self._blend = np.maximum(1 - np.abs(np.arange(1, HORIZONS + 1) - ahead_s / STEP_S), 0)
+        self.reset()
 
     def reset(self) -> None:
-        self._fixes.clear()
+        self._fixes: FloatArray = np.empty((0, 3))
 
     def update(self, time_s: float, position_m: ArrayLike) -> FloatArray | None:
-        """The position (3,) `ahead_s` after this fix, at its height; None if it is NaN."""
+        """The position (3,) `ahead_s` after this fix, at its height; None if the fix is NaN."""
         x, y, z = np.asarray(position_m, float).tolist()
         if not math.isfinite(time_s + x + y):
             return None
-        fixes = self._fixes
-        if fixes and not 0 <= time_s - fixes[-1][0] <= _LONGEST_GAP_S:
-            fixes.clear()
-        fixes.append((time_s, x, y))
-        while len(fixes) > 2 and fixes[1][0] <= time_s - SPAN_S:
-            fixes.popleft()
-        recent = np.array(fixes)
-        path_m = fit_path(time_s - recent[:, 0], recent[:, 1:])
-        past, size_m = normalised_past(path_m[None])
-        future = self._predictor.predict(past)[0, :, POSITION]
-        return np.append(path_m[-1] + size_m[0] * (self._blend[1:] @ future), z)
+        self._remember(time_s, x, y)
+        age_s = time_s - self._fixes[:, 0]
+        if age_s[0] >= _WARM_UP_S:
+            path_m = fit_path(age_s, self._fixes[:, 1:])
+            past, size_m = normalised_past(path_m[None])
+            x, y = path_m[-1] + size_m * (
+                self._blend @ self._predictor.predict(past)[0, :, POSITION]
+            )
+        return np.array([x, y, z])
+
+    def _remember(self, time_s: float, x: float, y: float) -> None:
+        if len(self._fixes) and not 0 <= time_s - self._fixes[-1, 0] <= _LONGEST_GAP_S:
+            self.reset()
+        # One fix from before the span stays, so that there are two at the slowest rate.
+        oldest = max(int(self._fixes[:, 0].searchsorted(time_s - SPAN_S, "right")) - 1, 0)
+        self._fixes = np.concatenate([self._fixes[oldest:][-_MOST_FIXES:], [(time_s, x, y)]])
 
 
 def fit_path(age_s: FloatArray, positions_m: FloatArray) -> FloatArray:

@@ -19,6 +19,7 @@ from lifilab.mobility.states import (
 from lifilab.progress import Progress, silent
 
 _LEAD_STEPS = 25  # Of a track before "now": the span, and one more fix at the slowest rate.
+_RUN_UP_STEPS = 15
 _WINDOWS_PER_WALK = 10
 _STRIDE = 4
 _WAYPOINT_SPEEDS = (0.1, 0.2, 0.4, 0.8)  # In sides of the area a second.
@@ -26,7 +27,7 @@ _FARTHEST = 6.0  # In path sizes: setting off from rest is a leap that nothing f
 
 
 def train_look_ahead(
-    examples: int = 600_000, epochs: int = 6, seed: int = 0, progress: Progress = silent
+    examples: int = 400_000, epochs: int = 6, seed: int = 0, progress: Progress = silent
 ) -> GmLstm:
     rng = np.random.default_rng(seed)
     before_m, after_m = _tracks(examples, rng)
@@ -42,14 +43,23 @@ def train_look_ahead(
 def _tracks(count: int, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
     """Pasts and futures at about 1 m/s: a third curve, and the rest go by waypoints or rest."""
     walks = max(count // (3 * _WINDOWS_PER_WALK), len(_WAYPOINT_SPEEDS))
-    steps = _LEAD_STEPS + HORIZONS + _STRIDE * (_WINDOWS_PER_WALK - 1)
+    steps = _RUN_UP_STEPS + _LEAD_STEPS + HORIZONS + _STRIDE * (_WINDOWS_PER_WALK - 1)
     tracks_m = [GaussMarkovWalk(((0, 0), (5, 5))).walks(walks, steps, seed=rng)]
     for sides_per_s in _WAYPOINT_SPEEDS:
         for pause_s in (0.0, 2.0):
             side_m = 1 / sides_per_s
             model = Orwp(((0, 0), (side_m, side_m)), 1.0, STEP_S, pause_s)
             tracks_m.append(model.walks(walks // len(_WAYPOINT_SPEEDS), steps, rng))
-    return windows(np.concatenate(tracks_m)[..., POSITION], _LEAD_STEPS, HORIZONS, _STRIDE)
+    smoothed_m = _with_inertia(np.concatenate(tracks_m)[..., POSITION], rng)
+    return windows(smoothed_m[:, _RUN_UP_STEPS:], _LEAD_STEPS, HORIZONS, _STRIDE)
+
+
+def _with_inertia(tracks_m: FloatArray, rng: np.random.Generator) -> FloatArray:
+    """Half of the tracks get their corners rounded, as a trolley's or a robot's are."""
+    lag = rng.uniform(0.3, 0.85, (len(tracks_m), 1)) * rng.integers(2, size=(len(tracks_m), 1))
+    for step in range(1, tracks_m.shape[1]):
+        tracks_m[:, step] += lag * (tracks_m[:, step - 1] - tracks_m[:, step])
+    return tracks_m
 
 
 def _noisy_fixes(track_m: FloatArray, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:

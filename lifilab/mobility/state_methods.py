@@ -18,6 +18,7 @@ _PREFIX = "mobility-"  # The positioning and the pose networks are named lstm to
 
 
 def save_predictor(predictor: StatePredictor, path: StrPath, overwrite: bool = False) -> None:
+    predictor.require_fitted()
     settings = {name: value for name, value in vars(predictor).items() if name != "arrays_"}
     write_model_file(path, _PREFIX + predictor.method, settings, predictor.arrays_, overwrite)
 

@@ -46,13 +46,14 @@ class StatePredictor:
 
     @property
     def history(self) -> int:
-        return self._steps()[0]
+        return int(self.arrays_["steps"][0])
 
     @property
     def horizons(self) -> int:
-        return self._steps()[1]
+        return int(self.arrays_["steps"][1])
 
     def predict(self, past: ArrayLike) -> FloatArray:
+        self.require_fitted()
         past = _checked(past)
         if past.shape[1] < self.history:
             raise InputError(f"{self.method} needs {self.history} past states of each user")
@@ -63,10 +64,9 @@ class StatePredictor:
         future[..., ANGLES] = wrap(future[..., ANGLES])
         return future
 
-    def _steps(self) -> list[int]:
+    def require_fitted(self) -> None:
         if not hasattr(self, "arrays_"):
             raise InputError(f"the {self.method} predictor has not been fitted")
-        return list(self.arrays_["steps"].tolist())
 
     def _fit(
         self, past: FloatArray, future: FloatArray, progress: Progress

@@ -52,6 +52,11 @@ class VcselLink:
         intensity = 10 ** (vcsel.rin_db_per_hz / 10) * np.square(currents_a).sum(axis=-1)
         return vcsel.bandwidth_hz * (thermal + shot + intensity)
 
+    def snr(self, gain: FloatArray) -> FloatArray:
+        """(..., APs): the SNR if that AP alone were lit."""
+        currents_a = gain * self._amperes_per_gain
+        return np.square(currents_a) / self.noise_a2(currents_a[..., None])
+
     def sinr(self, gain: FloatArray, lit: ArrayLike = True) -> FloatArray:
         """(..., APs): the SINR if that AP served, while the other `lit` APs interfere."""
         currents_a = gain * self._amperes_per_gain * lit
