@@ -1,0 +1,172 @@
+"""Running a campaign: a plain loop over its stops."""
+
+import shutil
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from lifilab.arrays import FloatArray
+from lifilab.bench.bench import Bench
+from lifilab.bench.campaign_checks import Campaign, check_campaign
+from lifilab.bench.campaign_movers import Answer, Ask, Mover, Person, StageMover, ask_at_terminal
+from lifilab.bench.campaign_plan import Plan, Points, Sweep, load_plan
+from lifilab.bench.campaign_points import plan_points
+from lifilab.bench.campaign_resume import plan_text, recorded_points, require_unchanged
+from lifilab.bench.survey import take_point
+from lifilab.errors import StorageError
+from lifilab.flags import flag_names
+from lifilab.frame import Frame
+from lifilab.hardware.stage import GrblStage
+from lifilab.outputs import StrPath
+from lifilab.progress import Progress, Step, silent
+from lifilab.rig.rig import Rig
+from lifilab.storage.recorder import Recorder, require_new_recording
+from lifilab.storage.recording import Recording
+
+__all__ = ["Plan", "Points", "Sweep", "check_campaign", "load_plan", "plan_points", "run_campaign"]
+
+
+class Tally(NamedTuple):
+    """Point numbers, from 0. Those `flagged` are among those `recorded`."""
+
+    recorded: list[int]
+    flagged: list[int]
+    skipped: list[int]
+
+
+def run_campaign(
+    plan: StrPath | Plan | Campaign,
+    output: StrPath,
+    *,
+    rig: StrPath | Rig | None = None,
+    resume: bool = False,
+    ask: Ask = ask_at_terminal,
+    on_frame: Callable[[Frame], None] | None = None,
+    progress: Progress = silent,
+) -> Tally:
+    """Record a plan's points. `on_frame` is given each frame once it is safely stored."""
+    campaign = plan if isinstance(plan, Campaign) else check_campaign(plan, rig)
+    path = Path(output)
+    if check_output(campaign, path, resume):
+        with Bench(campaign.rig) as bench, ExitStack() as opened:
+            mover = _open_mover(campaign, bench, ask, opened)
+            recorder = bench.record_to(
+                path, campaign.plan.waveforms, plan_text(campaign), resume and path.exists()
+            )
+            _Run(campaign, bench, mover, recorder, on_frame, progress).visit_all()
+    with Recording(path) as recording:
+        points = recorded_points(recording)
+        flagged = [point for point, is_flagged in points.items() if is_flagged]
+        return Tally(list(points), flagged, sorted(recording.skipped - points.keys()))
+
+
+def check_output(campaign: Campaign, path: Path, resume: bool) -> bool:
+    """Refuse an output that will not do. False if it holds a finished run of this campaign."""
+    needed = 2 * campaign.disk_bytes()  # A recording is copied when it ends.
+    if resume and path.exists():
+        with Recording(path) as recording:
+            require_unchanged(recording, campaign)
+            if recording.outcome == "completed":
+                return False
+        needed -= path.stat().st_size
+    elif path.is_file():
+        raise StorageError(f"{path} exists already; choose a new name, or carry on with --resume")
+    else:
+        require_new_recording(path)
+    if needed > (free := shutil.disk_usage(path.parent).free):
+        raise StorageError(
+            f"writing {path} needs {needed / 1e6:,.0f} MB; {free / 1e6:,.0f} are free"
+        )
+    return True
+
+
+def _open_mover(campaign: Campaign, bench: Bench, ask: Ask, opened: ExitStack) -> Mover:
+    if campaign.mover == "stage" and (settings := bench.served_rig.stage):
+        return StageMover(opened.enter_context(closing(GrblStage(settings))))
+    return Person(ask, campaign.stops) if campaign.mover == "person" else Mover()
+
+
+class _Run:
+    def __init__(
+        self,
+        campaign: Campaign,
+        bench: Bench,
+        mover: Mover,
+        recorder: Recorder,
+        on_frame: Callable[[Frame], None] | None,
+        progress: Progress,
+    ) -> None:
+        self._campaign, self._bench, self._mover, self._recorder = campaign, bench, mover, recorder
+        self._on_frame, self._progress = on_frame, progress
+        with Recording(recorder.path) as recording:
+            self._finished = recording.skipped | recorded_points(recording).keys()
+
+    def visit_all(self) -> None:
+        self._report()
+        stop = 0
+        while stop <= self._campaign.stops:
+            answer = self._visit(stop) if stop < self._campaign.stops else self._mover.finish()
+            if answer != Answer.REDO:
+                stop += 1
+            elif stop > 0:
+                stop -= 1
+                self._discard(stop)
+
+    def _visit(self, stop: int) -> Answer:
+        points = [point for point in self._campaign.points_at(stop) if point not in self._finished]
+        if not points:
+            return Answer.CONFIRM
+        position_m = self._position(stop)
+        answer = self._mover.bring(stop, position_m)
+        for point in points if answer != Answer.REDO else ():
+            if answer == Answer.SKIP:
+                self._recorder.skip(point)
+            else:
+                self._measure(point, position_m)
+            self._finished.add(point)
+            self._report()
+        return answer
+
+    def _measure(self, point: int, position_m: FloatArray) -> None:
+        plan, settings = self._campaign.plan, self._campaign.settings
+        self._bench.lights.apply(settings[point % len(settings)])
+        self._bench.wait(plan.settle_s)
+        move = self._campaign.mover != "stage"
+        frames = take_point(self._bench, position_m, point, plan.readings, plan.retakes, move=move)
+        self._mover.accept(self._problems(frames))
+        for frame in self._recorder.append(*frames):
+            if self._on_frame:
+                self._on_frame(frame)
+
+    def _problems(self, frames: list[Frame]) -> list[str]:
+        flags = np.bitwise_or.reduce([frame.flags * (frame.duty > 0) for frame in frames])
+        flagged = zip(self._campaign.rig.names, flags, strict=True)
+        return [f"{name} {', '.join(flag_names(bits))}" for name, bits in flagged if bits]
+
+    def _discard(self, stop: int) -> None:
+        for point in self._campaign.points_at(stop):
+            self._recorder.amend(point, discarded=True)
+            self._finished.discard(point)
+
+    def _position(self, stop: int) -> FloatArray:
+        positions_m = self._campaign.positions_m
+        return positions_m[stop] if stop < len(positions_m) else self._suggestion()
+
+    def _suggestion(self) -> FloatArray:
+        """Where a calibration from all the points so far most wants another."""
+        from lifilab.positioning.calibrated import Calibrated
+
+        rig, planned = self._campaign.rig, len(self._campaign.positions_m)
+        with Recording(self._recorder.path) as recording:
+            model = Calibrated(rig.layout()).fit_readings(recording.readings())
+            declined = sum(point >= planned for point in recording.skipped)
+        position_m = model.suggest(declined + 1)[-1].round(3)
+        if self._campaign.mover == "stage" and rig.stage:
+            return np.clip(position_m, *rig.stage.reach_m)
+        return position_m
+
+    def _report(self) -> None:
+        self._progress(Step("points", len(self._finished), self._campaign.points))

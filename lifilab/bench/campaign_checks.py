@@ -1,0 +1,94 @@
+"""A plan checked against its rig, and what it will cost, before anything is lit or moved."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lifilab.arrays import FloatArray
+from lifilab.bench.campaign_plan import Plan, load_plan, plan_settings
+from lifilab.bench.campaign_points import plan_points, require_few_enough
+from lifilab.dsp.decimation import decimate
+from lifilab.errors import InputError
+from lifilab.hardware.modulator import Output
+from lifilab.hardware.stage import require_reachable
+from lifilab.outputs import StrPath
+from lifilab.rig.files import load_rig
+from lifilab.rig.instruments import SIMULATED
+from lifilab.rig.rig import Rig
+from lifilab.storage.frame_rows import row_type
+from lifilab.waveform import Waveform
+
+_BY_HAND_S = 20.0
+
+
+@dataclass(frozen=True, eq=False)
+class Campaign:
+    """The receiver makes `stops` stops. A point is one stop with one of the LED `settings`."""
+
+    plan: Plan
+    rig: Rig
+    mover: str
+    positions_m: FloatArray
+    settings: list[dict[str, Output]]
+
+    @property
+    def stops(self) -> int:
+        return len(self.positions_m) + self.plan.then_suggest
+
+    @property
+    def points(self) -> int:
+        return self.stops * len(self.settings)
+
+    @property
+    def frames(self) -> int:
+        return self.points * self.plan.readings
+
+    def points_at(self, stop: int) -> range:
+        return range(stop * len(self.settings), (stop + 1) * len(self.settings))
+
+    def duration_s(self) -> float:
+        """On a real bench, with no retakes and a scope that keeps to the rig's frame rate."""
+        scope = self.rig.scope
+        seconds = self.frames * max(1 / scope.frame_rate_hz, scope.record_s)
+        seconds += self.points * self.plan.settle_s
+        if self.mover == "person":
+            seconds += self.stops * _BY_HAND_S
+        elif self.mover == "stage" and (stage := self.rig.stage):
+            legs_m = np.diff(np.vstack([stage.origin_m, self.positions_m]), axis=0)
+            seconds += float(np.linalg.norm(legs_m, axis=1).sum()) / stage.speed_m_per_s
+        return seconds
+
+    def disk_bytes(self) -> int:
+        """From a scope that gives 8-bit records of just the length asked for."""
+        scope = self.rig.scope
+        codes = np.zeros(round(scope.sample_rate_hz * scope.record_s), np.uint8)
+        waveform = Waveform(codes, scope.sample_rate_hz)
+        if self.plan.waveforms == "decimated":
+            waveform = decimate(waveform, self.rig.tones_hz)
+        kept = 0 if self.plan.waveforms == "none" else waveform.samples.nbytes
+        return self.frames * (row_type(len(self.rig.leds)).itemsize + kept)
+
+
+def check_campaign(plan: StrPath | Plan, rig: StrPath | Rig | None = None) -> Campaign:
+    """Check every point and LED setting of a plan. `rig` replaces the one that it names."""
+    plan = load_plan(plan)
+    rig = load_rig(rig or plan.rig)
+    mover = _choose_mover(plan, rig)
+    campaign = Campaign(plan, rig, mover, plan_points(plan, rig), plan_settings(plan, rig))
+    require_few_enough(campaign.points)
+    if mover == "stage" and rig.stage:
+        require_reachable(rig.stage, campaign.positions_m)
+    return campaign
+
+
+def _choose_mover(plan: Plan, rig: Rig) -> str:
+    mover: str = plan.mover
+    if mover == "auto":
+        mover = "stage" if rig.stage else "simulator" if rig.simulated else "person"
+    if mover == "simulator" and not rig.simulated:
+        raise InputError(f"the simulator cannot move the receiver of {rig.name}, a real bench")
+    if mover == "stage" and not rig.stage:
+        raise InputError(f"the plan needs a stage, and {rig.name} has no [stage]")
+    if mover == "stage" and rig.stage and rig.stage.port == SIMULATED and not rig.simulated:
+        raise InputError(f"{rig.name} is a real bench: give its [stage] a port")
+    return mover

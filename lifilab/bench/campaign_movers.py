@@ -1,0 +1,92 @@
+"""Who takes the receiver from stop to stop: the simulator, a person or a stage."""
+
+import sys
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from enum import Enum
+
+from lifilab.arrays import FloatArray
+from lifilab.errors import Cancelled
+from lifilab.hardware.stage import GrblStage, spelled
+
+Ask = Callable[[str], str | None]
+"""Shows a prompt and returns the reply, or None when there is nobody to ask."""
+
+
+class Answer(Enum):
+    CONFIRM = ""
+    SKIP = "skip"
+    REDO = "redo"
+
+
+def ask_at_terminal(prompt: str) -> str | None:
+    print(prompt, end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline() or None
+
+
+class Mover:
+    """The simulator, which has nothing to do until the readings are taken."""
+
+    def bring(self, stop: int, position_m: FloatArray) -> Answer:
+        return Answer.CONFIRM
+
+    def accept(self, problems: list[str]) -> None:
+        """Called with what is wrong with the readings, before they are stored. It may raise."""
+
+    def finish(self) -> Answer:
+        return Answer.CONFIRM
+
+
+class StageMover(Mover):
+    def __init__(self, stage: GrblStage) -> None:
+        self._stage = stage
+        stage.home()
+
+    def bring(self, stop: int, position_m: FloatArray) -> Answer:
+        self._stage.move_to(position_m)
+        return Answer.CONFIRM
+
+    def accept(self, problems: list[str]) -> None:
+        self._stage.verify()
+
+
+class Person(Mover):
+    def __init__(self, ask: Ask, stops: int) -> None:
+        self._ask = ask
+        self._stops = stops
+        self._started_s = time.monotonic()
+        self._asked = 0
+        self._problems: dict[str, None] = {}
+
+    def bring(self, stop: int, position_m: FloatArray) -> Answer:
+        each_s = (time.monotonic() - self._started_s) / max(self._asked, 1)
+        left = f", {timedelta(seconds=round(each_s * (self._stops - stop)))} left"
+        answer = self._prompt(
+            f"Stop {stop + 1} of {self._stops}{left if self._asked else ''}. "
+            f"Put the receiver at {spelled(position_m)} m and stand clear.\n"
+            "Enter records, s skips, r redoes the stop before, q quits: "
+        )
+        self._asked += 1
+        if answer is None:
+            raise Cancelled("stopped: there is nobody at the terminal to move the receiver")
+        return answer
+
+    def accept(self, problems: list[str]) -> None:
+        self._problems |= dict.fromkeys(problems)
+
+    def finish(self) -> Answer:
+        return self._prompt("That was the last. Enter finishes, r redoes it: ") or Answer.CONFIRM
+
+    def _prompt(self, text: str) -> Answer | None:
+        if self._problems:
+            text = f"The last stop was flagged: {'; '.join(self._problems)}.\n{text}"
+            self._problems = {}
+        while (reply := self._ask(text)) is not None:
+            word = reply.strip().lower()
+            if word in ("q", "quit"):
+                raise Cancelled("stopped at the prompt")
+            for answer in Answer:
+                if answer.value.startswith(word):
+                    return answer
+        return None

@@ -1,0 +1,73 @@
+from contextlib import nullcontext
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lifilab.cli.console import print_frame, print_json, progress_bars, say
+from lifilab.cli.options import Json
+from lifilab.progress import silent
+
+if TYPE_CHECKING:
+    from lifilab.bench.campaign_checks import Campaign
+
+_POINTS_SHOWN = 10
+
+
+def campaign(
+    plan: Annotated[str, typer.Argument(help="A plan file, or the name of a built-in plan.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The recording to write.")
+    ] = None,
+    rig: Annotated[
+        str | None, typer.Option("--rig", metavar="RIG", help="In place of the plan's own rig.")
+    ] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Carry on where a run ended.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only check the plan, and estimate time and space.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Survey the points of a plan, by simulator, by hand or with a stage."""
+    from lifilab.bench.campaign import check_campaign, check_output, run_campaign
+    from lifilab.errors import InputError
+
+    checked = check_campaign(plan, rig)
+    if dry_run:
+        if output:
+            check_output(checked, output, resume)
+        _print_estimate(checked, json)
+        return
+    if output is None:
+        raise InputError("name the recording with -o, or pass --dry-run")
+    names = checked.rig.names
+    # A person's prompts give the time left themselves, and a bar would write over them.
+    with nullcontext(silent) if checked.mover == "person" else progress_bars() as progress:
+        tally = run_campaign(
+            checked,
+            output,
+            resume=resume,
+            on_frame=(lambda frame: print_frame(frame, names)) if json else None,
+            progress=progress,
+        )
+    say(f"{output} is complete, with {len(tally.recorded):,} of {checked.points:,} points")
+    for what, points in (("Flagged", tally.flagged), ("Skipped", tally.skipped)):
+        if points:
+            more = f" and {len(points) - _POINTS_SHOWN:,} more" * (len(points) > _POINTS_SHOWN)
+            say(f"{what}: point {', '.join(map(str, points[:_POINTS_SHOWN]))}{more}")
+
+
+def _print_estimate(checked: "Campaign", json: bool) -> None:
+    duration_s, disk_bytes = checked.duration_s(), checked.disk_bytes()
+    if json:
+        counts = {"stops": checked.stops, "points": checked.points, "frames": checked.frames}
+        print_json(
+            {"mover": checked.mover, **counts, "duration_s": duration_s, "disk_bytes": disk_bytes}
+        )
+        return
+    print(f"The plan suits {checked.rig.name}. The {checked.mover} moves the receiver.")
+    print(f"{checked.stops:,} stops, {checked.points:,} points, {checked.frames:,} frames")
+    unpaced = " on a real bench; the simulator does not wait" * checked.rig.simulated
+    print(f"Time: at least {timedelta(seconds=round(duration_s))}{unpaced}")
+    print(f"Disk: about {disk_bytes / 1e6:,.1f} MB")
