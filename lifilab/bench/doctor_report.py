@@ -1,0 +1,29 @@
+"""What the doctor finds."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+Level = Literal["ok", "warning", "error"]
+
+
+class Finding(NamedTuple):
+    """An error spoils readings. A warning is worth fixing."""
+
+    level: Level
+    subject: str
+    message: str
+
+
+@dataclass
+class Report:
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def healthy(self) -> bool:
+        return not self.count("error")
+
+    def count(self, level: Level) -> int:
+        return sum(finding.level == level for finding in self.findings)
+
+    def add(self, level: Level, subject: str, message: str) -> None:
+        self.findings.append(Finding(level, subject, message))
