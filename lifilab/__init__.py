@@ -10,6 +10,12 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from lifilab.bench.bench import Bench as Bench
+    from lifilab.bench.campaign import check_campaign as check_campaign
+    from lifilab.bench.campaign import run_campaign as run_campaign
+    from lifilab.bench.campaign_plan import Plan as Plan
+    from lifilab.bench.campaign_plan import Points as Points
+    from lifilab.bench.campaign_plan import Sweep as Sweep
+    from lifilab.bench.doctor import examine as examine
     from lifilab.bench.locator import Locator as Locator
     from lifilab.dsp.demodulation import demodulate as demodulate
     from lifilab.errors import LifilabError as LifilabError
@@ -25,13 +31,19 @@ _HOMES = {
     "Bench": "bench.bench",
     "LifilabError": "errors",
     "Locator": "bench.locator",
+    "Plan": "bench.campaign_plan",
+    "Points": "bench.campaign_plan",
     "Recording": "storage.recording",
+    "Sweep": "bench.campaign_plan",
+    "check_campaign": "bench.campaign",
     "demodulate": "dsp.demodulation",
+    "examine": "bench.doctor",
     "load_data": "storage.data",
     "load_model": "storage.models",
     "load_rig": "rig.files",
     "make_estimator": "positioning.methods",
     "read_waveform": "storage.waveforms",
+    "run_campaign": "bench.campaign",
     "save_model": "storage.models",
 }
 __all__ = list(_HOMES)

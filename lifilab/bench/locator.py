@@ -57,6 +57,9 @@ class Locator:
         self._names, self._duties = names, duties
         self._track, self._ahead_s = track, ahead_s
         self.reset()
+        # Kernels load on first use, which would otherwise hold up the first live frame.
+        self.update_many(Readings(tuple(names), np.ones((1, len(names))), time_s=np.zeros(1)))
+        self.reset()
 
     def reset(self) -> None:
         """Forget the frames so far, as after a jump in a replay."""

@@ -1,5 +1,7 @@
 """Taking readings at known points."""
 
+import itertools
+import statistics
 import time
 from dataclasses import replace
 
@@ -44,12 +46,15 @@ def take_point(
     if move and bench.scene:
         bench.scene.stand()
         bench.scene.move_to(position_m)
-    frames: list[Frame] = []
+    good: list[Frame] = []
     for _ in range(1 + retakes):
-        if frames:
-            frames = [f for f, bad in zip(frames, _bad(frames, steadiness), strict=True) if not bad]
-        frames += [_capture(bench, position_m, point) for _ in range(readings - len(frames))]
-    marks = (_unsteady(frames, steadiness) * Flag.UNSTEADY).astype(np.uint8)
+        frames = good + [_capture(bench, position_m, point) for _ in range(readings - len(good))]
+        unsteady = _unsteady(frames, steadiness)
+        bad = unsteady | np.array([(frame.flags != 0) & (frame.duty > 0) for frame in frames])
+        if not bad.any():
+            return frames
+        good = list(itertools.compress(frames, ~bad.any(axis=1)))
+    marks = (unsteady * Flag.UNSTEADY).astype(np.uint8)
     return [replace(f, flags=f.flags | mark) for f, mark in zip(frames, marks, strict=True)]
 
 
@@ -62,14 +67,8 @@ def _capture(bench: Bench, position_m: ArrayLike, point: int) -> Frame:
     return frame
 
 
-def _bad(frames: list[Frame], steadiness: float) -> BoolArray:
-    flagged = np.array([(frame.flags != 0) & (frame.duty > 0) for frame in frames])
-    return np.asarray((flagged | _unsteady(frames, steadiness)).any(axis=1))
-
-
 def _unsteady(frames: list[Frame], steadiness: float) -> BoolArray:
-    rss = np.ma.masked_array([f.rss for f in frames], [f.flags != 0 for f in frames])
+    rss = np.array([np.where(frame.flags == 0, frame.rss, np.nan) for frame in frames])
     noise = rss * 10 ** (-np.array([frame.snr_db for frame in frames]) / 20)
-    usual = np.ma.median(rss, axis=0)
-    allowed = np.ma.maximum(steadiness * usual, _NOISE_ALLOWED * noise)
-    return np.asarray(np.ma.filled(abs(rss - usual) > allowed, False))
+    usual = np.array([statistics.median(led[led >= 0].tolist() or [0.0]) for led in rss.T])
+    return np.asarray(abs(rss - usual) > np.maximum(steadiness * usual, _NOISE_ALLOWED * noise))

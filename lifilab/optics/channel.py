@@ -14,6 +14,8 @@ from lifilab.rig.room import Room
 if TYPE_CHECKING:
     from lifilab.optics.reflections import Reflections
 
+_GAINS_AT_ONCE = 16_000  # So that the working arrays stay in the processor's cache.
+
 
 class Channel:
     """Lambertian sources in a room, with `bounces` diffuse reflections, or all of them.
@@ -59,10 +61,16 @@ class Channel:
         cosine_exponent: float = 1.0,
     ) -> FloatArray:
         points, normals = _poses(receiver_m, normal)
-        detector = (points[:, None], normals[:, None], fov_deg, cosine_exponent)
-        return peak_intensity(self.orders) * falloff(
-            self.sources_m, self.axes, self.orders, *detector
-        )
+        gains = np.empty((len(points), len(self.sources_m)))
+        sources = (self.sources_m[:, None], self.axes[:, None], self.orders[:, None])
+        step = max(_GAINS_AT_ONCE // len(self.sources_m), 1)
+        for start in range(0, len(points), step):
+            rows = slice(start, start + step)
+            # Poses along the last axis, contiguous: numpy is slow along a short one.
+            poses = (np.asfortranarray(points[rows]), np.asfortranarray(normals[rows]))
+            gains[rows] = falloff(*sources, *poses, fov_deg, cosine_exponent).T
+        gains *= peak_intensity(self.orders)
+        return gains
 
     def diffuse(
         self,

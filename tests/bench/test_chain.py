@@ -1,0 +1,183 @@
+import json
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import lifilab
+from lifilab.bench.bench import Bench
+from lifilab.bench.locator import Locator
+from lifilab.bench.replay import replay
+from lifilab.bench.survey import grid_points, take_point
+from lifilab.errors import InputError, InstrumentError, StorageError
+from lifilab.flags import Flag
+from lifilab.positioning.estimator import Estimator
+from lifilab.positioning.inputs import all_ok, make_fixes
+from lifilab.readings import readings_of
+from lifilab.storage.recorder import Recorder
+from lifilab.storage.recording import Recording
+
+
+@pytest.fixture
+def bench(cell):
+    with Bench(cell) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def model(cell, tmp_path_factory):
+    with Bench(cell) as bench:
+        frames = [take_point(bench, point, 0, 1)[0] for point in grid_points(cell, 4)]
+    estimator = lifilab.make_estimator("calibrated", cell.layout())
+    path = tmp_path_factory.mktemp("model") / "model.h5"
+    lifilab.save_model(estimator.fit_readings(readings_of(frames, cell.names, None)), path)
+    return path
+
+
+def json_lines(result):
+    assert result.returncode == 0, result.stderr
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def is_dark(scene):
+    return np.abs(np.fft.rfft(scene.detector_volts(10_000, 1e6))[20:55]).max() / 5000 < 2e-3
+
+
+def test_the_chain_measures_the_light_in_the_room(bench):
+    bench.scene.move_to((0.4, 1.3))
+    frames = list(bench.frames(10, paced=False))
+    expected = bench.scene.mean_rss((0.4, 1.3, 0))[0]
+    np.testing.assert_allclose(np.mean([f.rss for f in frames], axis=0), expected, rtol=0.006)
+    assert [f.time_s for f in frames] == pytest.approx(np.arange(10) / 50)
+    assert not np.any([f.flags for f in frames])
+
+
+def test_a_simulated_tilt_is_hidden_from_estimators(bench):
+    bench.scene.move_to((1, 1), (0.3, 0, 1))
+    assert np.isnan(bench.capture().normal).all()
+
+
+def test_leds_go_safe_before_the_recording_closes(cell, tmp_path, monkeypatch):
+    dark = []
+
+    def fail(*_):
+        dark.append(is_dark(bench.scene))
+        raise StorageError("disk gone")
+
+    monkeypatch.setattr(Recorder, "close", fail)
+    with pytest.raises(StorageError), Bench(cell) as bench:
+        bench.record_to(tmp_path / "run.h5")
+        assert not is_dark(bench.scene)
+    assert dark == [True]
+
+
+def test_a_lost_scope_gives_gaps_and_at_last_an_error(bench, monkeypatch):
+    def unplugged():
+        raise InstrumentError("no scope")
+
+    monkeypatch.setattr(bench.scope, "acquire", unplugged)
+    frame = bench.capture()
+    assert np.isnan(frame.rss).all()
+    assert (frame.flags == Flag.GAP).all()
+    monkeypatch.setattr("lifilab.bench.survey._PATIENCE_S", 0)
+    with pytest.raises(InstrumentError, match="no reading"):
+        take_point(bench, (1, 1, 0), 0)
+    monkeypatch.setattr("lifilab.bench.bench.GIVE_UP_S", 0)
+    with pytest.raises(InstrumentError, match="no frame"):
+        bench.capture()
+
+
+def test_rigs_that_cannot_run_are_refused(cell):
+    with pytest.raises(InputError, match="lasers"):
+        Bench("vcsel-room")
+    with pytest.raises(InputError, match="needs a port"):
+        Bench(cell.with_changes(scope={"address": "TCPIP::127.0.0.1::1::SOCKET"}))
+
+
+@pytest.mark.parametrize(("wobbles", "flagged"), [({1}, 0), ({1, 5, 6}, 1)])
+def test_an_unsteady_reading_is_retaken_then_flagged(bench, monkeypatch, wobbles, flagged):
+    capture, calls = bench.capture, iter(range(99))
+
+    def wobbling(*arguments):
+        bench.scene.move_to((0.2, 0.2) if next(calls) in wobbles else (0.6, 0.6))
+        return capture(*arguments)
+
+    monkeypatch.setattr(bench, "capture", wobbling)
+    frames = take_point(bench, (0.6, 0.6, 0), 3)
+    assert [frame.point for frame in frames] == [3] * 5
+    assert sum(bool((frame.flags & Flag.UNSTEADY).any()) for frame in frames) == flagged
+
+
+def test_an_led_that_is_off_on_purpose_causes_no_retake(bench):
+    bench.lights.set("L2", on=False)
+    frames = take_point(bench, (1, 1, 0), 0)
+    assert [frame.index for frame in frames] == list(range(5))
+    assert frames[0].flags.tolist() == [0, Flag.TONE_MISSING, 0, 0]
+
+
+def test_a_model_with_memory_sees_the_same_frames_singly_and_in_blocks(bench, cell):
+    class Delayed(Estimator):
+        method, history = "delayed", 3
+
+        def _fit(self, survey, progress):
+            pass
+
+        def _locate(self, readings):
+            earlier = readings.rss[np.maximum(np.arange(len(readings)) - 2, 0), :3]
+            return make_fixes(earlier, all_ok(len(readings)))
+
+    frames = list(bench.frames(6, paced=False))
+    locator = Locator({"a": Delayed(cell.layout()).fit()}, cell.names, track=False)
+    singly = [locator.update(frame)["a"].fix.position_m for frame in frames]
+    assert np.array_equal(singly[5], frames[3].rss[:3])
+    locator.reset()
+    together = locator.update_many(readings_of(frames, cell.names, None))["a"].fixes.position_m
+    assert np.array_equal(singly, together)
+
+
+@pytest.mark.parametrize("waveforms", ["decimated", "raw", "none"])
+def test_replay_gives_the_live_runs_fixes(cli, model, tmp_path, waveforms):
+    run, shared = tmp_path / "run.h5", ("--model", model, "--ahead", 0.2, "--json")
+    options = ("-o", run, "--frames", 40, "--unpaced", "--waveforms", waveforms)
+    live = json_lines(cli("live", *shared, *options))
+    assert json_lines(cli("replay", run, *shared)) == live
+    assert json_lines(cli("replay", run, *shared, "--stored-rss", "--speed", 50)) == live
+    errors = [np.hypot(row["x"] - row["truth_m"][0], row["y"] - row["truth_m"][1]) for row in live]
+    assert np.mean(errors) < 0.02
+    assert live[-1]["truth_m"] != live[0]["truth_m"]
+
+
+def test_replay_prints_or_writes_a_table(cli, model, tmp_path):
+    run, table = tmp_path / "run.h5", tmp_path / "fixes.csv"
+    assert cli("record", "-o", run, "--frames", 3, "--at", "0.5,1.2").returncode == 0
+    assert "L4" in cli("replay", run).stdout
+    assert "tracked" in cli("replay", run, "--model", model).stdout
+    assert "Located 3 of 3" in cli("replay", run, "--model", model, "-o", table).stderr
+    rows = np.genfromtxt(table, delimiter=",", names=True)
+    np.testing.assert_allclose(rows["y"], 1.2, atol=0.03)
+    with Recording(run) as recording:
+        assert [len(block) for block in replay(recording, speed=100)] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("at", ["1", "a,b", "9,9"])
+def test_a_wrong_position_leaves_no_file(cli, tmp_path, at):
+    result = cli("record", "-o", tmp_path / "run.h5", "--at", at)
+    assert (result.returncode, "--at" in result.stderr) == (1, True)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize(("name", "outcome"), [("SIGKILL", "unfinished"), ("SIGTERM", "stopped")])
+def test_every_printed_frame_outlives_the_process(tmp_path, name, outcome):
+    run = tmp_path / "run.h5"
+    command = [sys.executable, "-m", "lifilab", "record", "-o", run, "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        lines = [process.stdout.readline() for _ in range(10)]
+        process.send_signal(getattr(signal, name))
+        printed = [json.loads(line) for line in (*lines, *process.stdout)]
+    with Recording(run) as recording:
+        assert recording.outcome == outcome
+        stored = recording.column("rss")[: len(printed)].tolist()
+    assert stored == [list(row["rss"].values()) for row in printed]
