@@ -42,6 +42,11 @@ class Forecast:
         """The poses (users, 6) `horizon` slots ahead."""
         return self.poses[:, slot_of(horizon)]
 
+    def take(self, rows: slice) -> "Forecast":
+        r95_m = None if self.r95_m is None else self.r95_m[rows]
+        spread = Spread(*(part[rows] for part in self.spread)) if self.spread else None
+        return Forecast(self.poses[rows], r95_m, spread)
+
     def draw(self, horizon: int, count: int, seed: int | np.random.Generator = 0) -> FloatArray:
         """Poses (count, users, 6) that may come true `horizon` slots ahead."""
         if self.spread is None:

@@ -12,10 +12,10 @@ from lifilab.network.rates import (
     user_rates,
 )
 
-_STARTS = 6
-_STEPS = 40
-_STRIDE = 0.5
-_MOMENTUM = 0.7
+_MOST_STARTS = 6
+_STEPS = 15
+_ADMM_STEPS = 3
+_STIFFNESS = 0.7
 
 
 def robust_precoder(draws: ArrayLike, qos_nats: float = 1.0) -> FloatArray:
@@ -50,32 +50,52 @@ def _starts(channels: FloatArray) -> tuple[FloatArray, BoolArray]:
         starts.append((weights / (np.abs(weights).max(axis=1, keepdims=True) + 1e-30), served))
         clarity = np.where(served, (weights * mean).sum(axis=1), np.inf)
         served = served & (np.arange(users) != clarity.argmin())
-    chosen = np.unique(np.geomspace(1, users, 2 * _STARTS).round().astype(int))
+    chosen = np.unique(np.linspace(1, users, _MOST_STARTS).round().astype(int))
     weights, masks = zip(*(starts[-count] for count in chosen), strict=True)
     return np.array(weights), np.array(masks)
 
 
 def _climb(channels: FloatArray, weights: FloatArray, served: BoolArray) -> FloatArray:
-    """Projected gradient ascent, from every start at once."""
+    """Newton-like steps from every start at once, each held to the peak limit by ADMM.
+
+    Diffuse light makes all channels alike, so plain gradient steps would take thousands.
+    """
+    gains = np.ascontiguousarray(channels.swapaxes(0, 1), np.float32)
+    stiffness = _STIFFNESS * np.eye(gains.shape[2], dtype=np.float32)
+    weights = allowed = _within_peaks(weights.astype(np.float32) * served[..., None])
+    excess = np.zeros_like(weights)
+    for _ in range(_STEPS):
+        slope, own, other = _slopes(gains, weights)
+        inverse = np.linalg.inv(_curvature(gains, own, other) + stiffness) * served[..., None, None]
+        for _ in range(_ADMM_STEPS):
+            pull = slope + _STIFFNESS * (allowed - excess - weights)
+            free = weights + (inverse @ pull[..., None])[..., 0]
+            allowed = _within_peaks(free + excess)
+            excess += free - allowed
+        weights = free
+    return allowed
+
+
+def _slopes(gains: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """The mean sum rate's gradient, and what a user's own and others' power weigh in each draw."""
     starts, users, aps = weights.shape
-    flat = np.ascontiguousarray(channels.swapaxes(0, 1), np.float32).reshape(-1, aps)
-    mask, own = served[..., None], np.arange(users)
-    weights = _within_peaks(weights.astype(np.float32) * mask)
-    velocity = np.zeros_like(weights)
-    for step in range(_STEPS):
-        # (starts, the user whom a symbol is for, the user who hears it, draws)
-        heard = (weights.reshape(-1, aps) @ flat.T).reshape(starts, users, users, -1)
-        wanted, received = heard[:, own, own], np.einsum("nkjs,nkjs->njs", heard, heard)
-        above = 1 + ENTROPY_POWER * received
-        below = 1 + SYMBOL_VARIANCE * np.maximum(received - wanted**2, 0)
-        gain = (above > below) * ENTROPY_POWER / above
-        heard *= (gain - (above > below) * SYMBOL_VARIANCE / below).astype(np.float32)[:, None]
-        heard[:, own, own] = gain * wanted
-        slope = (heard.reshape(starts * users, -1) @ flat).reshape(weights.shape) * mask
-        slope /= np.abs(slope).max(axis=(1, 2), keepdims=True) + 1e-30
-        velocity = _MOMENTUM * velocity + slope
-        weights = _within_peaks(weights + _STRIDE * (1 - step / _STEPS) * velocity)
-    return weights
+    flat, each = gains.reshape(-1, aps), np.arange(users)
+    # (starts, the user whom a symbol is for, the user who hears it, draws)
+    heard = (weights.reshape(-1, aps) @ flat.T).reshape(starts, users, users, -1)
+    wanted, received = heard[:, each, each], np.einsum("nkjs,nkjs->njs", heard, heard)
+    above = 1 + ENTROPY_POWER * received
+    below = 1 + SYMBOL_VARIANCE * np.maximum(received - wanted**2, 0)
+    share = (above > below) / np.float32(gains.shape[1])
+    own, other = share * ENTROPY_POWER / above, share * SYMBOL_VARIANCE / below
+    heard *= (own - other)[:, None]
+    heard[:, each, each] = own * wanted
+    return (heard.reshape(starts * users, -1) @ flat).reshape(weights.shape), own, other
+
+
+def _curvature(gains: FloatArray, own: FloatArray, other: FloatArray) -> FloatArray:
+    """(starts, users, APs, APs): a positive stand-in for each user's block of minus the Hessian."""
+    wanted, leaked = ((gains * w[..., None]).swapaxes(-1, -2) @ gains for w in (own, other))
+    return wanted + leaked.sum(axis=1, keepdims=True) - leaked
 
 
 def _within_peaks(weights: FloatArray) -> FloatArray:
