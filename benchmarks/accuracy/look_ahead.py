@@ -64,8 +64,7 @@ def mean_errors_m(
         return float(np.hypot(*(predicted_m - later_m)[time_s > time_s[0] + SETTLING_S].T).mean())
 
     lines = [error_m(line_ahead(fixes_m, rate_hz, span_s, ahead_s)) for span_s in SPANS_S]
-    look = LookAhead(ahead_s)
-    ours = np.array([look.update(t, (*fix, 0)) for t, fix in zip(time_s, fixes_m, strict=True)])
+    ours = LookAhead(ahead_s).update_many(time_s, np.pad(fixes_m, [(0, 0), (0, 1)]))
     return [error_m(fixes_m), lines[0], min(lines), error_m(ours[:, :2])]
 
 

@@ -98,8 +98,8 @@ def robot_errors_cm(runs_m: list[FloatArray], left_out: int) -> dict[str, FloatA
     }
     futures["hold"] = held(past, HORIZONS)
     looks = [LookAhead(STEP_S * step) for step in range(1, HORIZONS + 1)]
-    seen = [[look.update(STEP_S * k, fix) for look in looks] for k, fix in enumerate(run_m)]
-    futures["look-ahead"] = np.array(seen)[HISTORY:-HORIZONS]
+    seen = [look.update_many(STEP_S * np.arange(len(run_m)), run_m) for look in looks]
+    futures["look-ahead"] = np.stack(seen, axis=1)[HISTORY:-HORIZONS]
     return {
         name: 100 * np.sqrt(np.square(future[..., :2] - truth[..., POSITION]).sum(-1).mean(0))
         for name, future in futures.items()

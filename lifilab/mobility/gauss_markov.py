@@ -2,19 +2,33 @@
 
 import copy
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 from numpy.typing import ArrayLike
 
 from lifilab.arrays import FloatArray
 from lifilab.errors import InputError
 from lifilab.mobility.orientation import wrap
 from lifilab.mobility.orwp import Seed
-from lifilab.mobility.states import STEP_S, Area, unit_vector
+from lifilab.mobility.states import (
+    ANGLES,
+    AZIMUTH,
+    HEADING,
+    SPEED,
+    SPEED_RANGE_M_PER_S,
+    STEP_S,
+    TILT,
+    Area,
+    X,
+    Y,
+)
 
-SPEED_RANGE_M_PER_S = (0.2, 1.6)
+_SPEED, _HEADING, _TILT, _AZIMUTH = range(4)  # The habits.
 _SUBSTEPS = 5
+_SUBSTEP_S = STEP_S / _SUBSTEPS
 _WARM_UP_STEPS = 40
 _WALL_NOTICE_S = 0.75
 _WALL_NOTICE_M = 0.3
@@ -50,6 +64,10 @@ class GaussMarkovWalk:
     tilt: Habit = Habit(3.0, 12.0, 30.0)
     azimuth: Habit = Habit(4.0, 16.0, 30.0)
 
+    def __post_init__(self) -> None:
+        if not (0 <= self.memory <= 1 and self.spell_s > 0):
+            raise InputError("memory must be from 0 to 1, and spell_s above zero")
+
     def walks(
         self, count: int, steps: int, pace_m_per_s: ArrayLike | None = None, seed: Seed = 0
     ) -> FloatArray:
@@ -67,23 +85,28 @@ class Crowd:
         pace_m_per_s: ArrayLike | None = None,
         seed: Seed = 0,
     ) -> None:
-        self.model = model
         self._rng = rng = np.random.default_rng(seed)
         slowest, fastest = SPEED_RANGE_M_PER_S
         pace = rng.uniform(slowest, fastest, count) if pace_m_per_s is None else pace_m_per_s
-        self._pace = np.broadcast_to(pace, count)
-        if not np.all((self._pace >= slowest) & (self._pace <= fastest)):
+        self._paces = np.full(count, pace, float)
+        if not np.all((self._paces >= slowest) & (self._paces <= fastest)):
             raise InputError(f"a walk's pace must be from {slowest} to {fastest} m/s")
-        habits = (model.speed, model.heading, model.tilt, model.azimuth)
-        table = np.array([[habit.jitter, habit.reach, habit.rate_per_s] for habit in habits])
-        table[1:] = np.radians(table[1:])
-        self._spread, self._reach, self._rate = table.T[..., None]
-        self._low, self._high = np.array(model.area_m)
-        self._position = rng.uniform(self._low, self._high, (count, 2))
-        self._mean = self._reach * rng.uniform(-1, 1, (4, count))
-        self._mean[1] = rng.uniform(-np.pi, np.pi, count)
-        self._goal = self._mean.copy()
-        self._jitter = self._spread * rng.standard_normal((4, count))
+        habits = np.array(
+            [*map(astuple, (model.speed, model.heading, model.tilt, model.azimuth))], float
+        )
+        habits[1:] = np.radians(habits[1:])
+        self._rules = _Rules(
+            *habits.T.copy(),
+            *np.array(model.area_m, float),
+            memory=model.memory ** (1 / _SUBSTEPS),
+            new_goal_odds=_SUBSTEP_S / model.spell_s,
+            mean_tilt=math.radians(model.mean_tilt_deg),
+        )
+        self._places = rng.uniform(*model.area_m, (count, 2))
+        means = self._rules.reach * rng.uniform(-1, 1, (count, 4))
+        means[:, _HEADING] = rng.uniform(-np.pi, np.pi, count)
+        jitters = self._rules.jitter * rng.standard_normal((count, 4))
+        self._minds = np.stack([means, means, jitters], axis=1)
         self.walk(_WARM_UP_STEPS)
 
     def twin(self, seed: Seed) -> "Crowd":
@@ -94,39 +117,74 @@ class Crowd:
 
     def walk(self, steps: int) -> FloatArray:
         """The states (users, steps, 6) of the next steps."""
-        return np.stack([self.step() for _ in range(steps)], axis=1)
+        states = np.empty((len(self._paces), steps, 6))
+        _walk(self._rules, self._paces, self._places, self._minds, self._rng, states)
+        states[..., ANGLES] = wrap(states[..., ANGLES])
+        return states
 
-    def step(self) -> FloatArray:
-        for _ in range(_SUBSTEPS):
-            self._choose_goals(STEP_S / _SUBSTEPS)
-            self._move(STEP_S / _SUBSTEPS)
-        _, heading, tilt, azimuth = self._mean + self._jitter
-        tilt = np.clip(tilt + math.radians(self.model.mean_tilt_deg), 0, np.pi / 2)
-        facing = wrap(heading + np.pi + azimuth)
-        return np.column_stack([self._position, self._speed(), wrap(heading), tilt, facing])
 
-    def _speed(self) -> FloatArray:
-        return np.clip(self._pace * (1 + self._mean[0] + self._jitter[0]), *SPEED_RANGE_M_PER_S)
+class _Rules(NamedTuple):
+    """The model as the compiled code takes it: radians, and odds and memory for one substep."""
 
-    def _choose_goals(self, interval_s: float) -> None:
-        heading = self._mean[1]
-        drawn = self._reach * self._rng.uniform(-1, 1, self._goal.shape)
-        drawn[1] += heading
-        due = self._rng.random(self._goal.shape) < interval_s / self.model.spell_s
-        self._goal = np.where(due, drawn, self._goal)
+    jitter: FloatArray
+    reach: FloatArray
+    rate_per_s: FloatArray
+    low_m: FloatArray
+    high_m: FloatArray
+    memory: float
+    new_goal_odds: float
+    mean_tilt: float
 
-        notice_m = _WALL_NOTICE_M + _WALL_NOTICE_S * self._speed()
-        ahead = self._position + notice_m[:, None] * unit_vector(heading)
-        near_wall = np.any((ahead < self._low) | (ahead > self._high), axis=1)
-        inward_x, inward_y = ((self._low + self._high) / 2 - self._position).T
-        inward = heading + wrap(np.arctan2(inward_y, inward_x) - heading)
-        self._goal[1] = np.where(near_wall, inward, self._goal[1])
 
-    def _move(self, interval_s: float) -> None:
-        most = self._rate * interval_s
-        self._mean += np.clip(self._goal - self._mean, -most, most)
-        memory = self.model.memory ** (interval_s / STEP_S)
-        fresh = self._spread * self._rng.standard_normal(self._jitter.shape)
-        self._jitter = memory * self._jitter + math.sqrt(1 - memory**2) * fresh
-        velocity = self._speed()[:, None] * unit_vector(self._mean[1] + self._jitter[1])
-        self._position = np.clip(self._position + interval_s * velocity, self._low, self._high)
+@njit(cache=True, nogil=True)
+def _walk(
+    rules: _Rules,
+    paces: FloatArray,
+    places: FloatArray,
+    minds: FloatArray,
+    rng: np.random.Generator,
+    states: FloatArray,
+) -> None:
+    """Fill in `states`. A user's mind is the goal, the mean and the jitter of each habit."""
+    fresh = rules.jitter * math.sqrt(1 - rules.memory**2)
+    most = rules.rate_per_s * _SUBSTEP_S
+    for user, pace in enumerate(paces):
+        place, goal, mean, jitter = places[user], minds[user, 0], minds[user, 1], minds[user, 2]
+        for state in states[user]:
+            for _ in range(_SUBSTEPS):
+                for k in range(4):
+                    if rng.random() < rules.new_goal_odds:
+                        about = mean[k] if k == _HEADING else 0.0
+                        goal[k] = about + rules.reach[k] * (2 * rng.random() - 1)
+                _avoid_walls(rules, place, _speed(pace, mean, jitter), mean[_HEADING], goal)
+                for k in range(4):
+                    mean[k] += _clip(goal[k] - mean[k], -most[k], most[k])
+                    jitter[k] = rules.memory * jitter[k] + fresh[k] * rng.standard_normal()
+                speed, heading = _speed(pace, mean, jitter), mean[_HEADING] + jitter[_HEADING]
+                for axis, along in enumerate((math.cos(heading), math.sin(heading))):
+                    moved = place[axis] + _SUBSTEP_S * speed * along
+                    place[axis] = _clip(moved, rules.low_m[axis], rules.high_m[axis])
+            state[X], state[Y], state[SPEED], state[HEADING] = place[0], place[1], speed, heading
+            state[TILT] = _clip(rules.mean_tilt + mean[_TILT] + jitter[_TILT], 0.0, math.pi / 2)
+            state[AZIMUTH] = heading + math.pi + mean[_AZIMUTH] + jitter[_AZIMUTH]
+
+
+@njit(cache=True)
+def _avoid_walls(
+    rules: _Rules, place: FloatArray, speed: float, heading: float, goal: FloatArray
+) -> None:
+    low, high, notice_m = rules.low_m, rules.high_m, _WALL_NOTICE_M + _WALL_NOTICE_S * speed
+    x, y = place[0] + notice_m * math.cos(heading), place[1] + notice_m * math.sin(heading)
+    if not (low[0] <= x <= high[0] and low[1] <= y <= high[1]):
+        inward = math.atan2((low[1] + high[1]) / 2 - place[1], (low[0] + high[0]) / 2 - place[0])
+        goal[_HEADING] = inward + math.tau * round((heading - inward) / math.tau)
+
+
+@njit(cache=True)
+def _speed(pace: float, mean: FloatArray, jitter: FloatArray) -> float:
+    return _clip(pace * (1 + mean[_SPEED] + jitter[_SPEED]), *SPEED_RANGE_M_PER_S)
+
+
+@njit(cache=True)
+def _clip(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)

@@ -25,7 +25,7 @@ from lifilab.mobility.states import (
 from lifilab.progress import Progress
 from lifilab.recurrent import last_hidden
 
-_BATCH = 512
+_BATCH = 256
 _FAR_WALL_M = 3.0
 _SMALLEST_SCALE = 1e-6
 

@@ -59,6 +59,14 @@ class LookAhead:
             )
         return np.array([x, y, z])
 
+    def update_many(self, time_s: FloatArray, positions_m: FloatArray) -> FloatArray:
+        """`update` for each row, with NaN for None. Not batched: replay must equal the live run."""
+        ahead_m = np.full((len(time_s), 3), np.nan)
+        for row, fix in enumerate(zip(time_s.tolist(), positions_m, strict=True)):
+            if (position_m := self.update(*fix)) is not None:
+                ahead_m[row] = position_m
+        return ahead_m
+
     def _remember(self, time_s: float, x: float, y: float) -> None:
         if len(self._fixes) and not 0 <= time_s - self._fixes[-1, 0] <= _LONGEST_GAP_S:
             self.reset()

@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from lifilab.arrays import FloatArray
 from lifilab.errors import InputError
-from lifilab.mobility.gauss_markov import SPEED_RANGE_M_PER_S
 from lifilab.mobility.orientation import wrap
 from lifilab.mobility.states import (
     ANGLES,
@@ -15,6 +14,7 @@ from lifilab.mobility.states import (
     HEADING,
     POSITION,
     SPEED,
+    SPEED_RANGE_M_PER_S,
     STEP_S,
     TILT,
     Area,

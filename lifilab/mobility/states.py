@@ -15,6 +15,7 @@ from lifilab.mobility.orientation import screen_normal, wrap
 X, Y, SPEED, HEADING, TILT, AZIMUTH = range(6)
 POSITION = slice(X, Y + 1)
 ANGLES = slice(HEADING, AZIMUTH + 1, 2)  # The two that wrap.
+SPEED_RANGE_M_PER_S = (0.2, 1.6)
 STEP_S = 0.1
 HISTORY = 8
 HORIZONS = 5

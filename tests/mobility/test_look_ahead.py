@@ -14,10 +14,6 @@ def circle(time_s):
     return np.column_stack([np.cos(time_s / 2), np.sin(time_s / 2), np.full(len(time_s), 0.8)])
 
 
-def follow(look, time_s, fixes_m):
-    return np.array([look.update(t, fix) for t, fix in zip(time_s, fixes_m, strict=True)])
-
-
 def mean_error(predicted_m, true_m):
     return np.hypot(*(predicted_m - true_m)[len(true_m) // 3 :, :2].T).mean()
 
@@ -28,7 +24,7 @@ def test_it_beats_holding_at_any_frame_rate(rate_hz, seconds, ahead_s):
     rng = np.random.default_rng(0)
     time_s = 1e6 + np.cumsum(rng.uniform(0.7, 1.3, rate_hz * seconds)) / rate_hz
     fixes_m = rng.normal(circle(time_s), (0.01, 0.01, 0))
-    predicted_m, later_m = follow(LookAhead(ahead_s), time_s, fixes_m), circle(time_s + ahead_s)
+    predicted_m, later_m = LookAhead(ahead_s).update_many(time_s, fixes_m), circle(time_s + ahead_s)
     assert mean_error(predicted_m, later_m) < 0.5 * mean_error(fixes_m, later_m)
     assert np.all(predicted_m[:, 2] == 0.8)
 
@@ -36,38 +32,39 @@ def test_it_beats_holding_at_any_frame_rate(rate_hz, seconds, ahead_s):
 def test_noise_at_rest_is_not_taken_for_motion():
     time_s, here_m = np.arange(300) / 50, np.tile([1.0, 2.0, 0.0], (300, 1))
     fixes_m = np.random.default_rng(0).normal(here_m, 0.02)
-    predicted_m = follow(LookAhead(0.5), time_s, fixes_m)
+    predicted_m = LookAhead(0.5).update_many(time_s, fixes_m)
     assert mean_error(predicted_m, here_m) < 0.5 * mean_error(fixes_m, here_m)
     assert np.abs(predicted_m - here_m).max() < 0.15
-    np.testing.assert_allclose(follow(LookAhead(0.5), time_s, here_m), here_m, atol=1e-4)
+    np.testing.assert_allclose(LookAhead(0.5).update_many(time_s, here_m), here_m, atol=1e-4)
 
 
 def test_a_desk_and_a_hall_are_alike():
     time_s = np.arange(40) / 20
     fixes_m = np.random.default_rng(0).normal(circle(time_s), 0.01)
-    hall_m = follow(LookAhead(0.3), time_s, 50 * fixes_m + 7)
+    hall_m = LookAhead(0.3).update_many(time_s, 50 * fixes_m + 7)
     np.testing.assert_allclose(
-        follow(LookAhead(0.3), time_s, fixes_m), (hall_m - 7) / 50, atol=1e-3
+        LookAhead(0.3).update_many(time_s, fixes_m), (hall_m - 7) / 50, atol=1e-3
     )
 
 
 def test_a_reset_a_long_gap_or_a_clock_set_back_starts_afresh():
     time_s = np.arange(40) / 16
     fixes_m, look = circle(time_s), LookAhead(0.3)
-    first = follow(look, time_s, fixes_m)
+    first = look.update_many(time_s, fixes_m)
     np.testing.assert_allclose(first[0], fixes_m[0], atol=1e-4)
     for start_s in (0, 64):
-        np.testing.assert_array_equal(follow(look, start_s + time_s, fixes_m), first)
+        np.testing.assert_array_equal(look.update_many(start_s + time_s, fixes_m), first)
     look.reset()
-    np.testing.assert_array_equal(follow(look, 66.5 + time_s, fixes_m), first)
+    np.testing.assert_array_equal(look.update_many(66.5 + time_s, fixes_m), first)
 
 
 def test_a_blockage_gives_no_position_and_is_ridden_out():
     time_s = np.arange(100) / 50
     fixes_m, look = circle(time_s), LookAhead(0.3)
-    follow(look, time_s[:75], fixes_m[:75])
-    assert [look.update(t, [np.nan] * 3) for t in time_s[75:95]] == [None] * 20
-    after_m = follow(look, time_s[95:], fixes_m[95:])
+    look.update_many(time_s[:75], fixes_m[:75])
+    assert look.update(time_s[75], [np.nan] * 3) is None
+    assert np.isnan(look.update_many(time_s[76:95], np.nan * fixes_m[76:95])).all()
+    after_m = look.update_many(time_s[95:], fixes_m[95:])
     assert mean_error(after_m, circle(time_s[95:] + 0.3)) < 0.06
 
 

@@ -41,7 +41,7 @@ def test_the_command_writes_the_paper_s_figures_and_the_hybrid_leads(cli, tmp_pa
 
 def test_the_floor_is_the_spread_of_many_futures_from_one_moment():
     crowd = Crowd(MODEL, 1500, 1.0, seed=5)
-    gains = np.array([LINK.gain(crowd.twin(seed).step()) for seed in range(12)])
+    gains = np.array([LINK.gain(crowd.twin(seed).walk(1)) for seed in range(12)])
     floor = prediction_trial(LINK, MODEL, {}, 1000, 1.0, [0])["floor"]["rmse"]
     assert floor[0] == pytest.approx(1e6 * np.sqrt(gains.var(axis=0, ddof=1).mean()), rel=0.08)
     assert np.all(np.diff(floor) > 0)
