@@ -10,18 +10,20 @@ _BOTTOM_CODES = frozenset(-(2**bits) for bits in range(7, 24))
 _LEAST_PILE = 3
 
 
-def at_rails(samples: NDArray[Any]) -> bool:
-    """True at the ends of an integer type, or where codes pile up on a rail such as 4095."""
+def rails_of(samples: NDArray[Any]) -> list[float]:
+    """The rails that were reached: an integer type's ends, or a code like 4095 that piles up."""
     low, high = samples.min().item(), samples.max().item()
     whole = samples.dtype.kind in "iu"
+    at_bottom = at_top = False
     if whole:
         limits = np.iinfo(samples.dtype)
         slack = (limits.max - limits.min) >> 8  # A narrower converter's codes, shifted left.
-        if low == limits.min or high >= limits.max - slack:
-            return True
-    if high in _TOP_CODES and _piles_up(samples, high, high - 1):
-        return True
-    return (low in _BOTTOM_CODES or (whole and low == 0)) and _piles_up(samples, low, low + 1)
+        at_bottom, at_top = low == limits.min, high >= limits.max - slack
+    if not at_top and high in _TOP_CODES:
+        at_top = _piles_up(samples, high, high - 1)
+    if not at_bottom and (low in _BOTTOM_CODES or (whole and low == 0)):
+        at_bottom = _piles_up(samples, low, low + 1)
+    return [low] * at_bottom + [high] * at_top
 
 
 def _piles_up(samples: NDArray[Any], rail: float, beside: float) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lifilab.arrays import FloatArray
-from lifilab.dsp.clipping import at_rails
+from lifilab.dsp.clipping import rails_of
 from lifilab.waveform import Waveform
 
 _SAMPLES_PER_CYCLE = 20
@@ -20,7 +20,7 @@ def decimate(waveform: Waveform, tones_hz: ArrayLike) -> Waveform:
     if waveform.block > 1:
         return waveform
     samples, rate_hz = waveform.samples, waveform.sample_rate_hz
-    clipped = waveform.clipped or at_rails(samples)
+    clipped = waveform.clipped or bool(rails_of(samples))
     block = block_size(len(samples), rate_hz, tones_hz)
     return replace(
         waveform,

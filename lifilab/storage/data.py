@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -45,16 +46,24 @@ def load_data(
         bench = load_rig(rig)
         layout = bench.layout()
     wanted = names or (layout.names if layout else None)
-    if container_of(path) != "hdf5":
+    if container_of(path) not in ("hdf5", "mat"):
         readings = read_table(path, wanted)
         return Data(_inside(readings, layout, bench, path), layout, bench)
+    readings, own_rig = _read_with_rig(path)
+    if layout is None:
+        bench, layout = own_rig, own_rig.layout()
+    return Data(readings.select(wanted) if wanted else readings, layout, bench)
+
+
+def _read_with_rig(path: StrPath) -> tuple[Readings, "Rig"]:
+    if container_of(path) == "mat":
+        from lifilab.storage.matlab import read_mat
+
+        return read_mat(Path(path))
     from lifilab.storage.recording import Recording
 
     with Recording(path) as recording:
-        readings = recording.readings()
-        if layout is None:
-            bench, layout = recording.rig, recording.rig.layout()
-    return Data(readings.select(wanted) if wanted else readings, layout, bench)
+        return recording.readings(), recording.rig
 
 
 def _inside(

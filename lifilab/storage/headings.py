@@ -95,6 +95,15 @@ class Headings:
         return places[0] if places else None
 
 
+def column_keys(sheet: Sheet) -> set[str]:
+    """The keys of the columns' names, without their units; none if there is no header."""
+    try:
+        headings = Headings(sheet, COORDINATES)
+    except InputError:
+        return set()
+    return {key_of(label.name) for label in headings.labels if label.name}
+
+
 def _led_name(label: Label) -> str:
     """Without a unit such as "(mV)"; but "wall_m" and "2200 Hz" are names."""
     return (

@@ -7,12 +7,13 @@ from lifilab.outputs import StrPath
 
 _SIGNATURES = {
     b"\x89HDF": "hdf5",
+    b"MATL": "mat",
     b"RIFF": "wav",
     b"RIFX": "wav",
     b"RF64": "wav",
     b"\x93NUM": "npy",
 }
-_SUFFIXES = {".h5": "hdf5", ".hdf5": "hdf5", ".wav": "wav", ".npy": "npy"}
+_SUFFIXES = {".h5": "hdf5", ".hdf5": "hdf5", ".mat": "mat", ".wav": "wav", ".npy": "npy"}
 
 
 def existing_file(path: StrPath) -> Path:
@@ -25,7 +26,7 @@ def existing_file(path: StrPath) -> Path:
 
 
 def container_of(path: StrPath) -> str:
-    """One of "hdf5", "wav", "npy" and "text". A damaged file is taken at its suffix."""
+    """One of "hdf5", "mat", "wav", "npy" and "text". A damaged file is taken at its suffix."""
     found = existing_file(path)
     with found.open("rb") as file:
         return _SIGNATURES.get(file.read(4)) or _SUFFIXES.get(found.suffix.lower(), "text")

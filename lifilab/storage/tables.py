@@ -53,8 +53,11 @@ def read_table(path: StrPath, names: Sequence[str] | None = None) -> Readings:
     return Readings(names, rss, flags, positions, columns.get("time_s"), normals)
 
 
-def read_points(path: StrPath) -> FloatArray:
-    """(points, 3) in metres, from columns x, y and perhaps z. An absent z is NaN."""
+def read_points(path: StrPath, *, complete: bool = True) -> FloatArray:
+    """(points, 3) in metres, from columns x, y and perhaps z. An absent z is NaN.
+
+    A row that lacks x or y is refused, unless `complete` is false.
+    """
     sheet = Sheet(path)
     headings = Headings(sheet, COORDINATES)
     fields = _fields(headings, COORDINATES)
@@ -62,7 +65,7 @@ def read_points(path: StrPath) -> FloatArray:
         raise InputError(f"{sheet.path} needs columns x and y, but has {headings.listing()}")
     values = _numbers(sheet, headings, list(fields.values()))
     points = _vectors(_in_si_units(sheet, headings, fields, values), "xyz")
-    if points is None or np.isnan(points[:, :2]).any():
+    if points is None or (complete and np.isnan(points[:, :2]).any()):
         row = np.isnan(values[:, :2]).any(axis=1).argmax()
         raise InputError(f"{sheet.path}: point {row + 1} lacks its x or y")
     return points
@@ -104,6 +107,21 @@ def read_leds(path: StrPath) -> Layout:
         tones_hz=columns["tone_hz"].copy(),
         calibrated=not np.isnan(columns["gain"]).any(),
     )
+
+
+def reading_columns(readings: Readings) -> dict[str, ArrayLike]:
+    """The columns from which `read_table` gets these readings back."""
+    columns: dict[str, ArrayLike] = {} if readings.time_s is None else {"time_s": readings.time_s}
+    groups = (
+        ("xyz", readings.positions_m),
+        (NORMALS, readings.normals),
+        (readings.names, readings.rss),
+        ([f"{name}_flags" for name in readings.names], readings.flags),
+    )
+    for names, values in groups:
+        if values is not None:
+            columns.update(zip(names, values.T, strict=True))
+    return columns
 
 
 def write_table(path: StrPath, columns: Mapping[str, ArrayLike], overwrite: bool = False) -> None:

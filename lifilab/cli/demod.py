@@ -1,0 +1,158 @@
+"""`lifilab demod`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from lifilab.cli.console import print_json, print_table, progress_bars, say
+from lifilab.cli.options import Force, Json
+from lifilab.cli.waveform_options import Channel, Rate
+from lifilab.errors import InputError
+
+if TYPE_CHECKING:
+    from lifilab.arrays import FloatArray
+    from lifilab.dsp.demodulation import Demodulation
+
+
+class Method(StrEnum):
+    fit = "fit"
+    fft = "fft"
+
+
+def demod(
+    file: Annotated[
+        Path, typer.Argument(help="A scope's CSV, a WAV or .npy file, or bare samples.")
+    ],
+    tones: Annotated[
+        str | None, typer.Option(metavar="F1,F2,...", help="The tones in Hz, named L1, L2, ...")
+    ] = None,
+    leds: Annotated[Path | None, typer.Option(help="Take names and tones from this table.")] = None,
+    rig: Annotated[
+        str | None, typer.Option("--rig", metavar="RIG", help="Take names and tones from this rig.")
+    ] = None,
+    rate: Rate = None,
+    channel: Channel = None,
+    window: Annotated[
+        float | None, typer.Option(metavar="S", help="Seconds a reading; by default, all of them.")
+    ] = None,
+    hop: Annotated[
+        float | None,
+        typer.Option(metavar="S", help="Seconds between readings; by default, a window."),
+    ] = None,
+    method: Annotated[
+        Method, typer.Option(help="A least-squares fit, or the plain FFT's peak.")
+    ] = Method.fit,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write a table that `locate` reads.")
+    ] = None,
+    force: Force = False,
+    json: Json = False,
+) -> None:
+    """Measure each LED's RSS in a saved waveform."""
+    from lifilab.dsp.windows import demodulate_windows
+    from lifilab.outputs import require_writable
+    from lifilab.storage.waveforms import read_waveform
+
+    names, tones_hz, settings = _tones(tones, leds, rig)
+    if output:
+        require_writable(output, overwrite=force)
+    waveform = read_waveform(file, channel, rate)
+    with progress_bars() as progress:
+        times, result = demodulate_windows(
+            waveform, tones_hz, window, hop, method=method.value, progress=progress, **settings
+        )
+    if output:
+        _write(output, force, names, times, result)
+    if json:
+        _print_lines(names, times, result)
+    elif output or len(times) == 1:
+        _print_summary(names, tones_hz, result)
+    else:
+        _print_windows(names, times, result)
+
+
+def _tones(
+    tones: str | None, leds: Path | None, rig: str | None
+) -> tuple[tuple[str, ...], list[float], dict[str, Any]]:
+    """The LEDs' names, their tones, and what else the demodulator can be told."""
+    names: tuple[str, ...] = ()
+    tones_hz, settings = [], {}
+    if leds and rig:
+        raise InputError("give --rig or --leds, not both")
+    if rig:
+        from lifilab.rig.files import load_rig
+
+        bench = load_rig(rig)
+        names, settings = bench.names, {"clock_tolerance": bench.clock_tolerance}
+        tones_hz = [] if tones else list(bench.tones_hz)
+    if leds:
+        from lifilab.storage.tables import read_leds
+
+        layout = read_leds(leds)
+        names, tones_hz = layout.names, layout.tones_hz.tolist()
+        if not tones and not all(tone > 0 for tone in tones_hz):
+            raise InputError(f"{leds} lacks an LED's tone_hz; add it, or pass --tones")
+    if tones:
+        try:
+            tones_hz = [float(tone) for tone in tones.replace(",", " ").split()]
+        except ValueError:
+            raise InputError(f"--tones takes hertz, as in 2200,3000; not {tones!r}") from None
+    if not tones_hz:
+        raise InputError("give the tones with --tones, --leds or --rig")
+    if names and len(names) != len(tones_hz):
+        raise InputError(f"there are {len(names)} LEDs, but {len(tones_hz)} tones")
+    return names or tuple(f"L{n + 1}" for n in range(len(tones_hz))), tones_hz, settings
+
+
+def _write(
+    path: Path, force: bool, names: tuple[str, ...], times: "FloatArray", result: "Demodulation"
+) -> None:
+    from lifilab.readings import Readings
+    from lifilab.storage.tables import reading_columns, write_table
+
+    columns = reading_columns(Readings(names, result.amplitude, result.flags, time_s=times))
+    for end, values in (("snr_db", result.snr_db.round(1)), ("hz", result.frequency_hz.round(3))):
+        columns.update(zip((f"{name}_{end}" for name in names), values.T, strict=True))
+    write_table(path, columns, force)
+    say(f"Wrote {len(times):,} rows to {path}")
+
+
+def _print_lines(names: tuple[str, ...], times: "FloatArray", result: "Demodulation") -> None:
+    from lifilab.flags import flag_names
+
+    for time_s, *row, flags in zip(times, *result, strict=True):
+        values = [*(column.tolist() for column in row), map(flag_names, flags)]
+        named = zip(("rss", "frequency_hz", "snr_db", "flags"), values, strict=True)
+        print_json({"time_s": time_s} | {k: dict(zip(names, v, strict=True)) for k, v in named})
+
+
+def _print_summary(names: tuple[str, ...], tones_hz: list[float], result: "Demodulation") -> None:
+    """One row per LED. Over several windows, medians."""
+    import numpy as np
+
+    from lifilab.flags import Flag, flag_names
+
+    windows, rows = len(result.flags), []
+    for name, tone_hz, *columns, flags in zip(names, tones_hz, *(c.T for c in result), strict=True):
+        measured = ~np.isnan(columns[0])
+        rss, hz, snr_db = (np.median(c[measured]) if measured.any() else np.nan for c in columns)
+        counts = {flag_names(flag)[0]: np.count_nonzero(flags & flag.value) for flag in Flag}
+        notes = [n if windows == 1 else f"{n} in {count}" for n, count in counts.items() if count]
+        rows.append(
+            (name, f"{tone_hz:g}", f"{rss:.6g}", f"{hz:.6g}", f"{snr_db:.1f}", ", ".join(notes))
+        )
+    rss_heading = "rss" if windows == 1 else "median_rss"
+    print_table(("led", "tone_hz", rss_heading, "frequency_hz", "snr_db", "flags"), rows)
+
+
+def _print_windows(names: tuple[str, ...], times: "FloatArray", result: "Demodulation") -> None:
+    """Streamed, as a laid-out table of a million rows would take minutes."""
+    from lifilab.flags import flag_names
+
+    print(*(f"{heading:<12}" for heading in ("time_s", *names)), "flags")
+    for time_s, rss, flags in zip(times, result.amplitude, result.flags, strict=True):
+        marked = zip(names, flags.tolist(), strict=True)
+        notes = [f"{name}:{'+'.join(flag_names(bits))}" for name, bits in marked if bits]
+        print(f"{time_s:<12.9g}", *(f"{value:<12.6g}" for value in rss.tolist()), *notes)

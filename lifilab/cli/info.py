@@ -1,0 +1,44 @@
+"""`lifilab info`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from lifilab.cli.console import print_json
+from lifilab.cli.options import Json
+from lifilab.cli.waveform_options import Channel, Rate
+
+
+def info(
+    file: Annotated[Path, typer.Argument(help="A recording, a model, a waveform or a table.")],
+    rate: Rate = None,
+    channel: Channel = None,
+    json: Json = False,
+) -> None:
+    """Say what a file holds."""
+    from lifilab.storage.summary import describe
+
+    summary = describe(file, channel, rate)
+    if json:
+        print_json(summary)
+        return
+    width = max(map(len, summary))
+    for key, value in summary.items():
+        if text := _text(value):
+            print(f"{key:<{width}}  {text}")
+
+
+def _text(value: Any, nested: bool = False) -> str:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict | list | tuple):
+        if isinstance(value, dict):
+            items = [f"{key}: {_text(item, True)}" for key, item in value.items()]
+        else:
+            items = [_text(item, True) for item in value]
+        return f"({', '.join(items)})" if nested else ", ".join(items)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.10g}" if value == value else "unknown"
+    return str(value)

@@ -1,0 +1,13 @@
+"""Options of the commands that read a saved waveform."""
+
+from typing import Annotated
+
+import typer
+
+Rate = Annotated[
+    float | None, typer.Option(metavar="HZ", help="The sample rate, where the file gives none.")
+]
+Channel = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="A channel's name or number; by default, the first."),
+]
