@@ -1,11 +1,13 @@
 """From a fit to the table that locating searches."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from lifilab.arrays import FloatArray
 from lifilab.positioning.calibrated import spreads as terms
 from lifilab.positioning.calibrated.fit import FOV_MARGIN_DEG, Fit
-from lifilab.positioning.calibrated.lamps import EXPONENT, Lamps
+from lifilab.positioning.calibrated.lamps import EXPONENT
 from lifilab.positioning.calibrated.points import Points
 from lifilab.positioning.calibrated.spreads import noise_terms
 from lifilab.positioning.calibrated.table import Grid, LightTable
@@ -14,25 +16,41 @@ _NODES_PER_REACH = 9
 _CELLS_AT_ONCE = 400_000
 
 
-def room_grid(lamps: Lamps, area_m: FloatArray, heights_m: FloatArray, fineness: float = 1.0) -> Grid:
-    """Nodes over the area, the LEDs above it and well beyond, between two heights."""
-    reach = lamps.reach_m(float(heights_m.mean()))
-    corners = np.vstack([area_m[:, :2], lamps.positions_m[:, :2]])
-    low = np.minimum(corners.min(axis=0) - 0.6 * reach, area_m[0, :2] - 0.7 * reach)
-    high = np.maximum(corners.max(axis=0) + 0.6 * reach, area_m[1, :2] + 0.7 * reach)
-    step = reach / _NODES_PER_REACH / fineness
-    return Grid.over(np.append(low, heights_m[0]), np.append(high, heights_m[1]), step, len(lamps.axes))
+@dataclass(frozen=True, eq=False)
+class Extent:
+    """The low and high corner of where the receiver is expected, and how far past is no surprise."""
+
+    area_m: FloatArray
+    margin_m: float
+
+    @property
+    def solid(self) -> bool:
+        return bool(self.area_m[1, 2] > self.area_m[0, 2])
 
 
-def tabulate(
-    fit: Fit, grid: Grid, units: FloatArray, fov_deg: float, area_m: FloatArray, margin_m: float
-) -> LightTable:
-    posterior, nodes = fit.posterior, grid.nodes_m()
-    parts = []
-    for some in np.array_split(nodes, len(nodes) * fit.points.rss.size // _CELLS_AT_ONCE + 1):
+def room_grid(fit: Fit, extent: Extent, step_m: float = np.inf) -> Grid:
+    """Nodes over the area, under every LED and well beyond both."""
+    reach, leds, (low, high) = fit.spreads.reach_m, fit.lamps.positions_m, extent.area_m
+    first = np.minimum(leds.min(axis=0) - 0.6 * reach, low - 0.7 * reach)
+    last = np.maximum(leds.max(axis=0) + 0.6 * reach, high + 0.7 * reach)
+    room = extent.solid * fit.spreads.drop_m
+    first[2], last[2] = (
+        low[2] - 0.3 * room,
+        high[2] + extent.solid * (leds[:, 2].min() - high[2]) / 3,
+    )
+    last[2] = max(last[2], high[2])
+    return Grid.over(first, last, min(reach / _NODES_PER_REACH, step_m), len(leds))
+
+
+def tabulate(fit: Fit, grid: Grid, extent: Extent, units: FloatArray, fov_deg: float) -> LightTable:
+    posterior, nodes, step = fit.posterior, grid.nodes_m(), fit.remaining_step()
+    parts, cells = [], len(nodes) * len(units) * max(len(fit.points), 40)
+    for some in np.array_split(nodes, cells // _CELLS_AT_ONCE + 1):
         roots, slopes = fit.lamps.linearise(some)
-        mean = np.maximum(roots + posterior.fields(some, roots, slopes), 0.3 * roots)
-        parts.append((mean, *posterior.doubts(some, roots, slopes)))
+        change = posterior.fields(some, roots, slopes) + np.einsum("lnk,lk->ln", slopes, step)
+        parts.append(
+            (np.maximum(roots + change, 0.3 * roots), *posterior.doubts(some, roots, slopes))
+        )
     roots, doubts, shared = (np.hstack(part).T for part in zip(*parts, strict=True))
     flicker, placing, wobble = posterior.variances[terms.POINT]
     return LightTable(
@@ -40,16 +58,16 @@ def tabulate(
         roots=roots,
         doubts=doubts,
         shared=shared + np.array([flicker, placing]),
-        noise=posterior.spreads.reading_noise() + _averaged_away(fit.points)[:, None],
+        noise=fit.spreads.reading_noise() + _averaged_away(fit.points)[:, None],
         wobble=float(wobble),
         units=units,
         floors=fit.points.floors,
         leds_m=fit.lamps.positions_m,
         exponent=float(fit.lamps.values[0, EXPONENT]),
         fov_deg=fov_deg - FOV_MARGIN_DEG,
-        area_m=area_m,
-        margin_m=margin_m,
-        reach_m=posterior.spreads.reach_m,
+        area_m=extent.area_m,
+        margin_m=extent.margin_m,
+        reach_m=fit.spreads.reach_m,
     )
 
 
@@ -63,5 +81,7 @@ def _averaged_away(points: Points) -> FloatArray:
     sizes = np.median(variances) / np.median(shapes, axis=1) / 3
     for _ in range(50):  # Maximum likelihood for sample variances, with wild ones capped.
         expected = sizes @ shapes
-        sizes *= (shapes @ (np.minimum(variances / expected, 8) / expected)) / (shapes @ (1 / expected))
+        sizes *= (shapes @ (np.minimum(variances / expected, 8) / expected)) / (
+            shapes @ (1 / expected)
+        )
     return sizes

@@ -1,48 +1,130 @@
 """The `calibrated` method."""
 
-import numpy as np
+from typing import TYPE_CHECKING
 
-from lifilab.positioning.calibrated.build import room_grid, tabulate
-from lifilab.positioning.calibrated.fit import fit_lamps
-from lifilab.positioning.calibrated.points import gather, spread_evenly, unit_normals
-from lifilab.positioning.calibrated.spreads import Spreads
-from lifilab.positioning.calibrated.start import first_fit
-from lifilab.positioning.calibrated.table import LightTable
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lifilab.arrays import FloatArray
+from lifilab.errors import InputError
+from lifilab.limits import require_within
+from lifilab.positioning.calibrated.calibration import Calibration, from_stated
+from lifilab.positioning.calibrated.points import gather, representatives, unit_normals
+from lifilab.positioning.calibrated.report import CalibrationReport, make_report
+from lifilab.positioning.calibrated.start import DOWN
+from lifilab.positioning.calibrated.suggest import most_useful
+from lifilab.positioning.calibrated.survey import Survey
+from lifilab.positioning.calibrated.walk import from_walk
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.fixes import Fixes
-from lifilab.positioning.uncertainty import r95
+from lifilab.progress import Progress
+from lifilab.readings import Readings
 from lifilab.rig.layout import Layout
 
-class Calibrated(Estimator):
-    method = "calibrated"
-    table_: LightTable
+if TYPE_CHECKING:
+    from lifilab.rig.rig import Rig
 
-    def __init__(self, layout=None, height_m=None, seed=0, solve_height=False):
+MAX_SUGGESTIONS = 200
+_CANDIDATES = 400
+
+
+class Calibrated(Estimator):
+    """Fits a physical model of the light, and inverts it.
+
+    It learns from surveyed points, with or without a layout; from an unlabelled walk and the LEDs'
+    positions; or from nothing, if the layout has measured gains. It solves for height if
+    `solve_height` is set or the points differ in height.
+    """
+
+    method = "calibrated"
+
+    calibration_: Calibration
+
+    def __init__(
+        self,
+        layout: Layout | None = None,
+        height_m: float | None = None,
+        seed: int = 0,
+        solve_height: bool = False,
+    ) -> None:
         super().__init__(layout, height_m, seed)
         self.solve_height = solve_height
 
-    def _fit(self, survey, progress):
-        n = len(self.names_); nan=np.full(n,np.nan)
-        layout = self.layout or Layout(self.names_, np.full((n,3),np.nan), np.full((n,3),np.nan), nan, nan, nan)
-        h = self.height_m_
-        every = gather(survey)
-        points = every.take(spread_evenly(every.positions_m, 100))
-        start = first_fit(points, layout, h)
-        prior, units = start.lamps(h)
-        self.live_ = ~start.dead
-        points = points.of_leds(self.live_, units)
-        spreads = Spreads.usual(start.free[self.live_], prior.drop_m(h), prior.reach_m(h))
-        fit = fit_lamps(points, prior, spreads, start.fov_deg, progress)
-        self.fit, self.start = fit, start
-        low, high = every.positions_m.min(0), every.positions_m.max(0)
-        pad = (high-low)/len(every)
-        area = np.array([low-pad, high+pad]); area[:,2]=h
-        grid = room_grid(fit.lamps, area, np.array([h,h]))
-        self.table_ = tabulate(fit, grid, units, start.fov_deg, area, 0.1*(high-low).max())
+    def _fit(self, survey: Readings, progress: Progress) -> None:
+        layout, height, solve = self._layout(), self.height_m_, self.solve_height
+        if survey.positions_m is not None and not np.isnan(survey.positions_m).all():
+            plan = Survey(gather(survey), layout, height, solve, self.seed, progress)
+            self.calibration_ = plan.calibrate()
+        elif layout.calibrated:
+            unknown = self.height_m is None and layout.height_m is None and height == 0
+            self.calibration_ = from_stated(layout, height, solve or unknown)
+        else:
+            self.calibration_ = from_walk(survey, layout, height, solve, self.seed, progress)
 
-    def _locate(self, readings):
-        from lifilab.positioning.calibrated.search import VERDICTS, locate_rows
-        n = len(readings)
-        p, c, v = np.full((n,3),np.nan), np.full((n,3,3),np.nan), np.empty(n, np.int8)
-        locate_rows(np.ascontiguousarray(readings.rss[:, self.live_]), np.array(unit_normals(readings)), *self.table_.packed, p, c, v)
-        return Fixes(p, c, r95(c), VERDICTS[v])
+    def _locate(self, readings: Readings) -> Fixes:
+        calibration = self.calibration_
+        return calibration.table.locate(readings.rss[:, calibration.live], unit_normals(readings))
+
+    def expected_rss(self, positions_m: ArrayLike, normals: ArrayLike | None = None) -> FloatArray:
+        """(positions, LEDs): noiseless RSS at (x, y) or (x, y, z), NaN for a dead LED."""
+        self.require_fitted()
+        table, lamps = self.calibration_.table, self.calibration_.fit.lamps
+        places = self._places(positions_m)
+        facing = None if normals is None else np.asarray(normals, float)
+        # The table's ratio to the lamps is smooth, and carries over to any height and tilt.
+        ratios = table.roots / lamps.roots(table.grid.nodes_m()).T
+        rss = np.full((len(places), len(self.names_)), np.nan)
+        step = 200_000 // len(self.names_)
+        for rows in (slice(start, start + step) for start in range(0, len(places), step)):
+            turned = facing[rows] if facing is not None and facing.ndim == 2 else facing
+            roots = lamps.roots(places[rows], turned).T * (
+                table.grid.weights(places[rows]) @ ratios
+            )
+            rss[rows, self.calibration_.live] = np.maximum(roots**2, table.floors) * table.units
+        return rss
+
+    def report(self) -> CalibrationReport:
+        """Each LED's fitted values with their uncertainties, the residuals and any warnings."""
+        self.require_fitted()
+        return make_report(self.calibration_, self.names_)
+
+    def to_rig(self, rig: "Rig | None" = None) -> "Rig":
+        """`rig` with the fitted LEDs in it; with none, a simulated bench that has them."""
+        from lifilab.positioning.calibrated.fitted_rig import fitted_rig
+
+        return fitted_rig(self.calibration_, self.report(), self._layout(), rig)
+
+    def suggest(self, count: int = 1, among: ArrayLike | None = None) -> FloatArray:
+        """(count, 3): the points to measure next, best first.
+
+        They are chosen `among` the places that the receiver can reach, or over the whole area.
+        """
+        self.require_fitted()
+        require_within(count, MAX_SUGGESTIONS, "suggested points")
+        places = self._open_floor() if among is None else self._places(among)
+        if not 1 <= count <= len(places):
+            raise InputError(f"cannot suggest {count} points out of {len(places)} places")
+        places = places[representatives(places, _CANDIDATES, self.seed)]
+        return places[most_useful(self.calibration_.fit, places, count)]
+
+    def _open_floor(self) -> FloatArray:
+        """A grid over the work area, or else over the points and the LEDs."""
+        fit, layout = self.calibration_.fit, self._layout()
+        corners = np.vstack([fit.points.positions_m, layout.positions_m])[:, :2]
+        corners = corners if layout.area_m is None else layout.area_m
+        xs, ys = np.linspace(np.nanmin(corners, axis=0), np.nanmax(corners, axis=0), 20).T
+        zs = np.unique(np.quantile(fit.points.positions_m[:, 2], [0, 0.5, 1]))
+        zs = zs if len(self.calibration_.table.grid.z_m) > 1 else np.array([self.height_m_])
+        return np.stack(np.meshgrid(xs, ys, zs), axis=3).reshape(-1, 3).round(3)
+
+    def _places(self, positions_m: ArrayLike) -> FloatArray:
+        places = np.atleast_2d(np.asarray(positions_m, float))
+        if places.ndim != 2 or places.shape[1] not in (2, 3) or not np.isfinite(places).all():
+            raise InputError("positions must be finite, and (rows, 2) or (rows, 3)")
+        return np.pad(places, ((0, 0), (0, 3 - places.shape[1])), constant_values=self.height_m_)
+
+    def _layout(self) -> Layout:
+        count = len(self.names_)
+        unknown = np.full(count, np.nan)
+        positions, axes = np.full((count, 3), np.nan), np.tile(DOWN, (count, 1))
+        return self.layout or Layout(self.names_, positions, axes, unknown, unknown, unknown)

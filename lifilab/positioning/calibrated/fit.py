@@ -1,11 +1,12 @@
 """Fitting the lamps and the spreads together: Gauss-Newton steps on one, evidence on the other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from lifilab.arrays import BoolArray, FloatArray
-from lifilab.optics.lambertian import link_geometry
+from lifilab.optics.lambertian import UP, link_geometry
 from lifilab.positioning.calibrated import lamps as col
 from lifilab.positioning.calibrated.lamps import Lamps
 from lifilab.positioning.calibrated.points import Points
@@ -18,47 +19,105 @@ _ROUNDS = 30
 _SETTLED = 0.03
 _OUTLIER = 3.0
 _IGNORED = 1e4
+_ASTRAY = 4.0  # Times the median point's error.
+_WALK_SLACK = 5.0  # In LED heights: as good as no knowledge of where a point is.
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
+    """The model linearised about `lamps`, which is all that its posterior needs."""
+
     lamps: Lamps
-    posterior: Posterior
+    prior: Lamps
+    spreads: Spreads
     points: Points
+    targets: FloatArray
+    doubt: FloatArray
+    slack: FloatArray
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        positions = self.points.positions_m
+        roots, slopes = self.lamps.linearise(positions, self.points.normals)
+        targets = self.targets - roots
+        targets += np.einsum("lnk,lk->ln", slopes, self.lamps.values - self.prior.values)
+        return Posterior(positions, roots, slopes, targets, self.doubt, self.slack, self.spreads)
+
+    def remaining_step(self) -> FloatArray:
+        return self.prior.values + self.posterior.parameters() - self.lamps.values
+
+    def left_out_sigmas(self) -> FloatArray:
+        """How many standard deviations each point is from where the others place it."""
+        errors, covariances = self.posterior.left_out_points()
+        sizes2 = np.sum(errors * np.linalg.solve(covariances, errors[..., None])[..., 0], axis=1)
+        return np.sqrt(np.abs(sizes2))
+
+
+def unfitted(prior: Lamps, spreads: Spreads, height_m: float) -> Fit:
+    """The prior by itself: a fit to one point at which nothing was read."""
+    nothing = np.full((len(prior.axes), 1), np.nan)
+    place = np.append(prior.positions_m[:, :2].mean(axis=0), height_m)[None]
+    one, floors = np.ones(1, int), np.zeros(len(nothing))
+    points = Points(place, np.array([UP]), nothing, nothing, one, one, floors)
+    doubt = np.full(nothing.shape, _IGNORED)
+    return Fit(prior, prior, spreads, points, prior.roots(place), doubt, np.zeros(1))
 
 
 def fit_lamps(
-    points: Points, prior: Lamps, spreads: Spreads, fov_deg: float, progress: Progress
+    points: Points,
+    prior: Lamps,
+    spreads: Spreads,
+    fov_deg: float,
+    progress: Progress,
+    *,
+    walk: bool = False,
 ) -> Fit:
-    lamps, observed = prior, np.sqrt(points.rss)
-    poses = points.positions_m, points.normals
-    ignored = np.isnan(observed) | _out_of_view(points, prior, fov_deg)
-    observed, dark = np.nan_to_num(observed), points.dark
-    expected = prior.roots(*poses)
+    """On a `walk`, the points' (x, y) are only first guesses, and are fitted too."""
+    ignored = np.isnan(points.rss) | _out_of_view(points, prior, fov_deg)
+    observed, dark, lamps = np.sqrt(np.nan_to_num(points.rss)), points.dark, prior
+    fitted = expected = prior.roots(points.positions_m, points.normals)
     variance, noise = (0.02 + 0.08 * expected) ** 2, (0.01 + 0.03 * expected) ** 2
-    fitted = expected
+    slack = np.full(len(points), walk * (_WALK_SLACK * spreads.drop_m) ** 2)
     for done in range(_ROUNDS):
-        roots, slopes = lamps.linearise(*poses)
         errors = np.where(dark, np.minimum(observed - expected, 0), observed - expected)
         doubt = _outlier_doubt(errors, variance) + _IGNORED * ignored
-        values, floor_doubt = _below_floor(observed, fitted, noise + doubt)
-        targets = np.where(dark, values, observed) - roots
-        targets += np.einsum("lnk,lk->ln", slopes, lamps.values - prior.values)
-        doubt += dark * floor_doubt
-        posterior = Posterior(points.positions_m, roots, slopes, targets, doubt, spreads)
+        bounds, floor_doubt = _below_floor(observed, fitted, noise + doubt)
+        targets, doubt = np.where(dark, bounds, observed), doubt + dark * floor_doubt
+        fit = Fit(lamps, prior, spreads, points, targets, doubt, slack)
+        posterior, step = fit.posterior, fit.remaining_step()
 
-        change = prior.values + posterior.parameters() - lamps.values
-        lamps = lamps.moved(change * _safe_share(change, spreads))
+        share = _safe_share(step, spreads)
+        lamps, spreads, noise = (
+            lamps.moved(share * step),
+            posterior.better_spreads(),
+            posterior.noise,
+        )
         left_out, variance = posterior.left_out_readings()
-        values, noise = np.where(dark, values, observed), posterior.noise
-        expected, variance = values - left_out, np.maximum(variance - doubt, noise)
-        fitted = values - posterior.pull * (noise + doubt)
-        before, spreads = spreads, posterior.better_spreads()
-        progress(Step("Calibrating", done + 1, _ROUNDS))
-        if np.abs(spreads.logs - before.logs).max() < _SETTLED:
+        expected, variance = targets - left_out, np.maximum(variance - doubt, noise)
+        fitted = targets - posterior.pull * (noise + doubt)
+        if walk:
+            points = _walked(points, share * posterior.displacements()[0], spreads)
+        else:
+            slack = _slack_for_strays(fit)
+        progress(Step("Calibrating", done, _ROUNDS))
+        if share == 1 and np.abs(spreads.logs - fit.spreads.logs).max() < _SETTLED:
             break
     progress(Step("Calibrating", _ROUNDS, _ROUNDS))
-    return Fit(lamps, posterior, points)
+    return fit
+
+
+def _walked(points: Points, moves_m: FloatArray, spreads: Spreads) -> Points:
+    limit = 0.1 * spreads.reach_m
+    moves = np.pad(np.clip(moves_m, -limit, limit), ((0, 0), (0, 1)))
+    return replace(points, positions_m=points.positions_m + moves)
+
+
+def _slack_for_strays(fit: Fit) -> FloatArray:
+    """Set loose a point that the others place far from its coordinates."""
+    sigmas = fit.left_out_sigmas()
+    errors = fit.posterior.left_out_points()[0]
+    astray = sigmas > max(_ASTRAY * float(np.median(sigmas)), _OUTLIER)
+    return astray * np.sum(errors**2, axis=1)
 
 
 def _out_of_view(points: Points, lamps: Lamps, fov_deg: float) -> BoolArray:

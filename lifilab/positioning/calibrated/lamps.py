@@ -13,8 +13,9 @@ from lifilab.arrays import FloatArray
 from lifilab.optics.lambertian import UP, falloff
 
 # Columns of `Lamps.values`. Gain and order are logarithms. Diffuse light is a share of the gain.
-GAIN, ORDER, DIFFUSE, EXPONENT = 0, 1, 7, 8
-TILT, PLACE, LEAN, RIPPLE, OVAL = slice(2, 4), slice(4, 7), slice(9, 11), slice(11, 18), slice(18, 20)
+GAIN, ORDER, Z, DIFFUSE, EXPONENT = 0, 1, 6, 7, 8
+TILT, ACROSS, PLACE = slice(2, 4), slice(4, 6), slice(4, 7)
+LEAN, RIPPLE, OVAL = slice(9, 11), slice(11, 18), slice(18, 20)
 COLUMNS = OVAL.stop
 _SHAPE = slice(RIPPLE.start, COLUMNS)
 _RIPPLE_STEP_RAD = np.radians(12.0)
@@ -56,7 +57,9 @@ class Lamps:
 
     def reach_m(self, height_m: float) -> float:
         """The width of an LED's footprint, which is its height where the order is 1."""
-        return 2 * self.drop_m(height_m) / float(np.sqrt(np.median(np.exp(self.values[:, ORDER])) + 3))
+        return (
+            2 * self.drop_m(height_m) / float(np.sqrt(np.median(np.exp(self.values[:, ORDER])) + 3))
+        )
 
     def pointing(self) -> FloatArray:
         """(LEDs, 3): the direction in which each LED shines."""
@@ -101,8 +104,13 @@ class Lamps:
         """(2, LEDs, 3): the directions of the two tilts, which are x and y for a downlight."""
         guide = np.where(np.abs(self.axes[:, :1]) < 0.9, [1.0, 0.0, 0.0], UP)
         first = _unit(guide - self.axes * np.sum(guide * self.axes, axis=1, keepdims=True))
-        return np.stack([first, first[:, [1, 2, 0]] * self.axes[:, [2, 0, 1]]
-                         - first[:, [2, 0, 1]] * self.axes[:, [1, 2, 0]]])
+        return np.stack(
+            [
+                first,
+                first[:, [1, 2, 0]] * self.axes[:, [2, 0, 1]]
+                - first[:, [2, 0, 1]] * self.axes[:, [1, 2, 0]],
+            ]
+        )
 
     def _shapes(self, positions_m: FloatArray) -> FloatArray:
         """(LEDs, points, terms): the terms whose weighted sum is the logarithm of the shape."""
@@ -110,7 +118,9 @@ class Lamps:
         angles = np.arccos(np.clip(rays @ self.pointing()[..., None], -1, 1))
         rings = angles / _RIPPLE_STEP_RAD - np.arange(RIPPLE.stop - RIPPLE.start)
         # Mirrored about the axis, so that the pattern has no cusp there.
-        ripple = np.exp(-(rings**2) / 2) + np.exp(-((2 * angles / _RIPPLE_STEP_RAD - rings) ** 2) / 2)
+        ripple = np.exp(-(rings**2) / 2) + np.exp(
+            -((2 * angles / _RIPPLE_STEP_RAD - rings) ** 2) / 2
+        )
         ripple[..., 0] /= 2
         u, v = rays @ self._across()[..., None]
         return np.concatenate([ripple, u * u - v * v, 2 * u * v], axis=2)

@@ -11,6 +11,7 @@ from lifilab.positioning.points import group_means, point_numbers
 from lifilab.readings import Readings
 
 _DIFFERENT_PLACE = 0.08
+_UPRIGHT = np.array([UP])
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,7 @@ def gather(survey: Readings) -> Points:
     assert survey.positions_m is not None
     rows = np.flatnonzero(~np.isnan(survey.positions_m[:, 0]) & (survey.rss > 0).any(axis=1))
     rss, positions = survey.rss[rows], survey.positions_m[rows]
-    normals = unit_normals(survey)[rows]
+    normals = np.broadcast_to(unit_normals(survey), survey.positions_m.shape)[rows]
     groups = _combine(point_numbers(positions), point_numbers(normals / 10))
     groups = _combine(groups, _unlike_the_first(rss, groups))
     _, first, counts = np.unique(groups, return_index=True, return_counts=True)
@@ -81,9 +82,9 @@ def gather(survey: Readings) -> Points:
 
 
 def unit_normals(readings: Readings) -> FloatArray:
-    """The receiver's facing in each row: straight up where it is not given."""
+    """The receiver's facing in each row, straight up where not given; one row if none is."""
     if readings.normals is None:
-        return np.broadcast_to(UP, (len(readings), 3))
+        return _UPRIGHT
     lengths = np.linalg.norm(readings.normals, axis=1, keepdims=True)
     known = np.isfinite(lengths) & (lengths > 0)
     return np.where(known, readings.normals / np.where(known, lengths, 1), UP)
@@ -96,8 +97,14 @@ def floors(rss: FloatArray) -> FloatArray:
     return np.where(np.sum(rss == lowest, axis=0) >= 3, lowest, common)
 
 
+def representatives(places: FloatArray, count: int, seed: int) -> IntArray:
+    """Up to `count` rows that cover the ground evenly, without seeking out every oddity."""
+    drawn = np.sort(np.random.default_rng(seed).permutation(len(places))[: 3 * count])
+    return drawn[spread_evenly(places[drawn], count)]
+
+
 def spread_evenly(positions_m: FloatArray, count: int) -> IntArray:
-    """Up to `count` rows that cover the same ground as all of them, each far from the others."""
+    """Up to `count` rows, each as far as can be from those before it."""
     if len(positions_m) <= count:
         return np.arange(len(positions_m))
     columns = np.ascontiguousarray(positions_m.T)

@@ -26,7 +26,10 @@ def field_kernels(first_m: FloatArray, second_m: FloatArray, reach_m: float) -> 
 
 
 class Posterior:
-    """`targets` (LEDs, points) are the readings less the prior mean; `doubt` is extra variance."""
+    """`targets` (LEDs, points) are the readings less the prior mean.
+
+    `doubt` is extra variance in each reading, and `slack` extra variance in each point's place.
+    """
 
     def __init__(
         self,
@@ -35,10 +38,11 @@ class Posterior:
         slopes: FloatArray,
         targets: FloatArray,
         doubt: FloatArray,
+        slack: FloatArray,
         spreads: Spreads,
     ) -> None:
         self.positions_m, self.roots, self.slopes = positions_m, roots, slopes
-        self.spreads, self.variances = spreads, spreads.variances
+        self.spreads, self.variances, self.slack = spreads, spreads.variances, slack
         self.kernels = field_kernels(positions_m, positions_m, spreads.reach_m)
         self.noise_parts = spreads.reading_noise()[..., None] * noise_terms(roots)
         self.noise = self.noise_parts.sum(axis=0)
@@ -58,7 +62,9 @@ class Posterior:
         self.shared_covariance, self.shared_precision = shrink @ prior, gram @ shrink
         self.shared_mean = self.shared_covariance @ np.tensordot(targets, self.weighted, 2)
         self.shared_pull = shrink.T @ np.tensordot(targets, self.weighted, 2)
-        self.pull = (self.own_inverse @ targets[..., None])[..., 0] - self.weighted @ self.shared_mean
+        self.pull = (self.own_inverse @ targets[..., None])[
+            ..., 0
+        ] - self.weighted @ self.shared_mean
         flat = self.weighted.reshape(leds * count, -1)
         self.explained = (flat @ self.shared_covariance).reshape(self.weighted.shape)
         self.precision = self.own_inverse - self.explained @ self.weighted.mT
@@ -83,16 +89,23 @@ class Posterior:
         return self.pull * variance, variance
 
     def left_out_points(self) -> tuple[FloatArray, FloatArray]:
-        """Each point's (x, y) error when the others locate it, and that error's precision."""
+        """Each point's (x, y) error when the others locate it, and that error's covariance."""
         moves = -self.slopes[..., PLACE][..., :2]
         alone = np.einsum("lni,ln,lnj->nij", moves, np.einsum("lnn->ln", self.own_inverse), moves)
         weighted, explained = (
             moves.transpose(1, 2, 0) @ part.transpose(1, 0, 2)
             for part in (self.weighted, self.explained)
         )
-        precision = alone - explained @ weighted.mT + np.eye(2) / self.spreads.reach_m**2
+        precision = alone - explained @ weighted.mT + np.eye(2) / (30 * self.spreads.reach_m) ** 2
+        covariance = np.linalg.inv(precision)
         pull = np.einsum("lni,ln->ni", moves, self.pull)
-        return np.linalg.solve(precision, pull[..., None])[..., 0], precision
+        errors = (covariance @ pull[..., None])[..., 0]
+        return errors, covariance - self.slack[:, None, None] * np.eye(2)
+
+    def displacements(self) -> tuple[FloatArray, FloatArray]:
+        """How far each point seems from its given (x, y), and the covariance of all x, then y."""
+        both = slice(len(self.slack), 3 * len(self.slack))
+        return -self.shared_mean[both].reshape(2, -1).T, self.shared_covariance[both, both]
 
     def better_spreads(self) -> Spreads:
         outer = self.pull[..., None] * self.pull[:, None]
@@ -120,7 +133,9 @@ class Posterior:
         kernels = field_kernels(self.positions_m, positions_m, self.spreads.reach_m)
         cross = self._own_covariance(kernels, roots, slopes)
         prior = np.einsum("lnk,lk->ln", slopes**2, self.spreads.own())
-        prior += self.variances[terms.RELATIVE].sum() * roots**2 + self.variances[terms.ABSOLUTE].sum()
+        prior += (
+            self.variances[terms.RELATIVE].sum() * roots**2 + self.variances[terms.ABSOLUTE].sum()
+        )
         own = prior - np.sum(cross * (self.own_inverse @ cross), axis=1)
         through = slopes - cross.mT @ self.weighted[..., -COLUMNS:]
         own += np.sum(through @ self.shared_covariance[-COLUMNS:, -COLUMNS:] * through, axis=2)
@@ -131,15 +146,38 @@ class Posterior:
             shared.append(self.variances[part].sum() - known)
         return np.maximum(own, 0), np.maximum(shared, 0)
 
-    def _own_covariance(self, kernels: FloatArray, roots: FloatArray, slopes: FloatArray) -> FloatArray:
-        covariance = (self.slopes * self.spreads.own()[:, None]) @ slopes.mT
+    def covariances(
+        self, positions_m: FloatArray, roots: FloatArray, slopes: FloatArray
+    ) -> FloatArray:
+        """(LEDs, places, places): how the errors that are left in the roots go together."""
+        reach = self.spreads.reach_m
+        cross = self._own_covariance(
+            field_kernels(self.positions_m, positions_m, reach), roots, slopes
+        )
+        kernels = field_kernels(positions_m, positions_m, reach)
+        prior = self._own_covariance(kernels, roots, slopes, (roots, slopes))
+        through = slopes - cross.mT @ self.weighted[..., -COLUMNS:]
+        shared = through @ self.shared_covariance[-COLUMNS:, -COLUMNS:] @ through.mT
+        return prior - cross.mT @ self.own_inverse @ cross + shared
+
+    def _own_covariance(
+        self,
+        kernels: FloatArray,
+        roots: FloatArray,
+        slopes: FloatArray,
+        first: tuple[FloatArray, FloatArray] | None = None,
+    ) -> FloatArray:
+        """Each LED's prior between the `first` places (by default the survey's) and these."""
+        first_roots, first_slopes = first or (self.roots, self.slopes)
+        covariance = (first_slopes * self.spreads.own()[:, None]) @ slopes.mT
         relative = np.tensordot(self.variances[terms.RELATIVE], kernels, 1)
-        covariance += self.roots[..., None] * relative * roots[:, None]
+        covariance += first_roots[..., None] * relative * roots[:, None]
         return covariance + np.tensordot(self.variances[terms.ABSOLUTE], kernels, 1)
 
     def _shared_prior(self) -> FloatArray:
         count = len(self.positions_m)
         white = np.repeat(self.variances[terms.POINT][[0, 1, 1, 2, 2]], count)
+        white[count : 3 * count] += np.tile(self.slack, 2)
         prior = np.diag(np.concatenate([white, self.spreads.shared()]))
         for kind, part in enumerate((terms.COMMON, terms.WARP, terms.WARP)):
             prior[self._block(kind)] += np.tensordot(self.variances[part], self.kernels, 1)

@@ -6,19 +6,21 @@ LED may instead be shadowed, when it reads anything below what is expected.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import njit
 
 from lifilab.arrays import FloatArray, IntArray
 from lifilab.positioning.calibrated.spreads import ADDITIVE_KNEE
-from lifilab.positioning.fixes import STATUS_DTYPE, Status
+from lifilab.positioning.fixes import STATUS_DTYPE, Fixes, Status
+from lifilab.positioning.uncertainty import r95
 
 VERDICTS = np.array(
     [Status.OK, Status.TOO_FEW_LEDS, Status.NO_FIT, Status.AMBIGUOUS, Status.BLOCKED], STATUS_DTYPE
 )
 _OK, _TOO_FEW, _NO_FIT, _AMBIGUOUS, _BLOCKED = range(5)
-# Rows of `frame`, rows of `leds`, and entries of `numbers`: see `LightTable.packed`.
+# Rows of `frame`, rows of `leds`, and entries of `numbers`: see `LightTable._packed`.
 _LOW, _HIGH, _STEP, _AREA_LOW, _AREA_HIGH = range(5)
 _ADDITIVE, _SHOT, _PROPORTIONAL, _PER_UNIT, _FLOOR = range(3, 8)
 _WOBBLE, _EXPONENT, _COS_VIEW, _MARGIN, _SPACING, _INFLATION = range(6)
@@ -32,7 +34,32 @@ _OUTLIER2 = 25.0
 _TRIES = 4
 _FEW_LEDS = 8
 
-_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "arcp", "nsz"})
+# Nothing here allocates, and doing without numba's runtime and wrappers halves the compile time.
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"contract", "arcp", "nsz"},
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
+_compiled = njit(no_cpython_wrapper=True, **_OPTIONS)
+
+
+def search(rss: FloatArray, normals: FloatArray, packed: tuple[Any, ...]) -> Fixes:
+    rows, count = rss.shape
+    positions, covariances = np.full((rows, 3), np.nan), np.full((rows, 3, 3), np.nan)
+    verdicts = np.empty(rows, np.int8)
+    scratch = (
+        np.empty(count),
+        np.empty(packed[-1].shape[2], np.float32),
+        np.empty((4, 2 * count + 2)),
+        np.empty((3, 9)),
+        np.empty((8, 6)),
+        np.empty((_TRIES + _FEW_LEDS, _COVARIANCE + 9)),
+    )
+    # Copies, because numba would compile again for arrays that are read-only or strided.
+    rss, normals = np.array(rss, float, order="C"), np.array(normals, float, order="C")
+    _locate_rows(rss, normals, *packed, scratch, positions, covariances, verdicts)
+    return Fixes(positions, covariances, r95(covariances), VERDICTS[verdicts])
 
 
 @_compiled
@@ -247,7 +274,7 @@ def _judge(
     low, high = fix[_LOW_OUTLIERS], fix[_HIGH_OUTLIERS]
     if fix[_AGREEING] < needed or fix[_LIT] < unknowns:
         return _NO_FIT if high else (_BLOCKED if low else _TOO_FEW)
-    if not fix[_MISFIT] < 20 + 4 * spare or 2 * high > spare or low + high > 2 * spare + 0.5 * (fix[_AGREEING] > needed) * 2:
+    if not fix[_MISFIT] < 20 + 4 * spare or 2 * high > spare or low + high > fix[_LIT]:
         return _NO_FIT
     for i in range(unknowns):
         if fix[i] <= frame[_LOW, i] or fix[i] >= frame[_HIGH, i]:
@@ -276,8 +303,8 @@ def _judge(
     return verdict
 
 
-@_compiled
-def locate_rows(
+@njit(cache=True, nogil=True, **_OPTIONS)
+def _locate_rows(
     rss: FloatArray,
     normals: FloatArray,
     spline: FloatArray,
@@ -286,15 +313,14 @@ def locate_rows(
     numbers: FloatArray,
     sites: FloatArray,
     starts: FloatArray,
+    scratch: tuple[Any, ...],
     positions: FloatArray,
     covariances: FloatArray,
     verdicts: IntArray,
 ) -> None:
     """Fill the last three for each row of `rss`. `normals` has a row for each, or just one."""
     count, spacing = rss.shape[1], numbers[_SPACING]
-    roots, scores = np.empty(count), np.empty(sites.shape[1], np.float32)
-    light, basis, system = np.empty((4, spline.shape[3])), np.empty((3, 9)), np.empty((8, 6))
-    found = np.empty((_TRIES + _FEW_LEDS, _COVARIANCE + 9))
+    roots, scores, light, basis, system, found = scratch
     needed = min(count, 3)
     for row in range(len(rss)):
         normal, read = normals[min(row, len(normals) - 1)], 0

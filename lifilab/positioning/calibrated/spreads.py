@@ -1,5 +1,6 @@
 """The widths of every prior and noise term, and the step that learns them from a survey."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from lifilab.arrays import BoolArray, FloatArray
 from lifilab.positioning.calibrated import lamps as col
+from lifilab.positioning.calibrated.lamps import Lamps
 
 FIELD_SCALES = np.array([0.2, 0.5, 1.2])
 """The lengths over which the residual fields vary, in units of an LED's reach."""
@@ -41,7 +43,7 @@ _LENGTHS = np.array([any(w in n for w in ("across", "height", "warp", "placing")
 _LED_NOISE_WIDTH = 0.2
 _LEAST = 2e-3  # Of the usual value: less would only cost precision.
 _GROUPS = {
-    "gain": col.GAIN, "order": col.ORDER, "tilt": col.TILT, "across": slice(4, 6), "height": 6,
+    "gain": col.GAIN, "order": col.ORDER, "tilt": col.TILT, "across": col.ACROSS, "height": col.Z,
     "diffuse": col.DIFFUSE, "exponent": col.EXPONENT, "lean": col.LEAN, "ripple": col.RIPPLE,
     "oval": col.OVAL,
 }  # fmt: skip
@@ -67,17 +69,31 @@ READING, POINT = span("additive"), span("flicker")
 
 @dataclass(frozen=True, eq=False)
 class Spreads:
-    """Logarithms of each standard deviation over its usual value, and of each LED's own noise."""
+    """Logarithms of each standard deviation over its usual value, and of each LED's own noise.
+
+    `extra` is (LEDs, COLUMNS) of prior variance that is not learned, for what is not known at all.
+    """
 
     logs: FloatArray
     led_logs: FloatArray
-    free: BoolArray
+    extra: FloatArray
     drop_m: float
     reach_m: float
 
     @classmethod
-    def usual(cls, free: BoolArray, drop_m: float, reach_m: float) -> Self:
-        return cls(np.zeros(len(NAMES)), np.zeros(len(free)), free, drop_m, reach_m)
+    def usual(cls, lamps: Lamps, height_m: float, free: BoolArray) -> Self:
+        """`free` LEDs are those whose positions are only a guess."""
+        drop, reach = lamps.drop_m(height_m), lamps.reach_m(height_m)
+        extra = np.zeros_like(lamps.values)
+        extra[free, col.PLACE] = np.square([0.3 * reach, 0.3 * reach, 0.02 * drop])
+        return cls(np.zeros(len(NAMES)), np.zeros(len(free)), extra, drop, reach)
+
+    def scaled(self, factors: Mapping[str, float]) -> Self:
+        """With the terms whose names start with each key made this many times as large."""
+        logs = self.logs.copy()
+        for start, factor in factors.items():
+            logs[[name.startswith(start) for name in NAMES]] += np.log(factor)
+        return replace(self, logs=logs)
 
     @property
     def variances(self) -> FloatArray:
@@ -85,14 +101,11 @@ class Spreads:
 
     def own(self) -> FloatArray:
         """(LEDs, COLUMNS): the prior variance of each LED's own part of each parameter."""
-        variances = np.tile(self.variances @ OWN, (len(self.free), 1))
-        variances[self.free, 4:6] += (0.3 * self.reach_m) ** 2
-        variances[self.free, 6] += (0.02 * self.drop_m) ** 2
-        return variances
+        return self.variances @ OWN + self.extra
 
     def shared(self) -> FloatArray:
         variances = self.variances @ ALL
-        variances[6] += self.free.all() * (0.3 * self.drop_m) ** 2
+        variances[col.Z] += self.extra[:, col.Z].all() * (0.3 * self.drop_m) ** 2
         return variances
 
     def reading_noise(self) -> FloatArray:
@@ -119,7 +132,11 @@ def noise_terms(roots: FloatArray) -> FloatArray:
 
 
 def _step(
-    logs: FloatArray, seen: FloatArray, expected: FloatArray, centre: float, width: FloatArray | float
+    logs: FloatArray,
+    seen: FloatArray,
+    expected: FloatArray,
+    centre: float,
+    width: FloatArray | float,
 ) -> FloatArray:
     slope = seen - expected - (logs - centre) / width**2
     return logs + np.clip(slope / (seen + expected + 1 / width**2), -0.7, 0.7)

@@ -120,7 +120,9 @@ def first_fit(points: Points, layout: Layout, height_m: float) -> Start:
     return Start(gains, orders, sites, pointing, sources, free, dead, misfits, fov_deg)
 
 
-def _search(match: _Match, drops_m: FloatArray, height_m: float) -> tuple[float, FloatArray, FloatArray]:
+def _search(
+    match: _Match, drops_m: FloatArray, height_m: float
+) -> tuple[float, FloatArray, FloatArray]:
     """The order, and each LED's best place and its cost, among downlights over the survey."""
     low, high = np.quantile(match.points.positions_m[:, :2], [0.1, 0.9], axis=0)
     width = max(float(np.max(high - low)), 0.05)

@@ -8,6 +8,7 @@ import numpy as np
 
 from lifilab.arrays import FloatArray
 from lifilab.positioning.calibrated.spreads import noise_terms
+from lifilab.positioning.fixes import Fixes
 
 _MOST_CELLS = 3_000_000
 _STARTS_PER_REACH = 4.5
@@ -62,17 +63,27 @@ class Grid:
                 coefficients = np.moveaxis(np.tensordot(solver, coefficients, (1, axis)), 0, axis)
         return np.ascontiguousarray(coefficients)
 
-    def sample(self, values: FloatArray, positions_m: FloatArray, order: int = 1) -> FloatArray:
-        """(positions, channels), interpolated in (nodes, channels); the edge's value outside."""
-        from scipy.ndimage import map_coordinates
+    def weights(self, positions_m: FloatArray) -> Any:
+        """The sparse (positions, nodes) matrix of linear interpolation; the edge's value outside."""
+        from scipy.sparse import csr_array
 
-        places = ((positions_m - self.box_m[0]) / self.steps_m).T
-        places = np.clip(places, 0, np.array(self.shape)[:, None] - 1)
-        solid = np.array(self.shape) > 1
-        channels = values.T.reshape(-1, *np.array(self.shape)[solid])
-        return np.stack(
-            [map_coordinates(one, places[solid], order=order, mode="nearest") for one in channels], 1
-        )
+        count = len(positions_m)
+        nodes, weights = np.zeros((count, 1), int), np.ones((count, 1))
+        for axis, values in zip(self.axes, positions_m.T, strict=True):
+            if len(axis) > 1:
+                place = np.interp(values, axis, np.arange(len(axis)))[:, None]
+                cell = np.minimum(place.astype(int), len(axis) - 2)
+                nodes = np.hstack([nodes * len(axis) + cell + side for side in (0, 1)])
+                weights = np.hstack([weights * (cell + 1 - place), weights * (place - cell)])
+        rows = np.arange(count + 1) * nodes.shape[1]
+        return csr_array((weights.ravel(), nodes.ravel(), rows), (count, np.prod(self.shape)))
+
+    def slopes2(self, values: FloatArray) -> FloatArray:
+        """The squared gradient of (nodes, channels), per m²."""
+        cube = values.reshape(*self.shape, -1)
+        solid = [axis for axis, count in enumerate(self.shape) if count > 1]
+        squares = [np.gradient(cube, self.steps_m[axis], axis=axis) ** 2 for axis in solid]
+        return np.sum(squares, axis=0).reshape(values.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,8 +112,14 @@ class LightTable:
     reach_m: float
     inflation: float = 1.0
 
+    def locate(self, rss: FloatArray, normals: FloatArray) -> Fixes:
+        """`normals` has a unit vector for each row of RSS, or one for all."""
+        from lifilab.positioning.calibrated.search import search  # Fitting need not load numba.
+
+        return search(rss, normals, self._packed)
+
     @cached_property
-    def packed(self) -> tuple[Any, ...]:
+    def _packed(self) -> tuple[Any, ...]:
         """The arguments of the compiled search."""
         grid = self.grid
         pads = [(1, 1) if count > 1 else (0, 0) for count in grid.shape]
@@ -124,16 +141,13 @@ class LightTable:
         chosen = np.arange(len(self.roots)).reshape(grid.shape)
         chosen = chosen[tuple(slice(None, None, stride) for stride in strides)].ravel()
         sites, roots = grid.nodes_m()[chosen], self.roots[chosen]
-        cube = self.roots.reshape(*grid.shape, -1)
-        solid = [axis for axis, count in enumerate(grid.shape) if count > 1]
-        blur = sum((np.gradient(cube, axis=axis) * strides[axis]) ** 2 for axis in solid) / 8
-        variance = np.reshape(blur, self.roots.shape)[chosen] + self.doubts[chosen]
+        spacing = float(np.max((strides * steps)[:2]))
+        variance = (grid.slopes2(self.roots) * spacing**2 / 8 + self.doubts)[chosen]
         variance += np.einsum("knl,kl->nl", noise_terms(roots), self.noise)
         variance += roots**2 * (self.shared[chosen, :1] / 4 + 0.02**2) + 1e-5
         rays = self.leds_m - sites[:, None]
         slopes = rays[..., :2] / np.maximum(rays[..., 2:], 1e-3)
         starts = np.dstack([roots, 1 / variance, slopes]).transpose(1, 2, 0).astype(np.float32)
         outside2 = np.sum((sites - np.clip(sites, *self.area_m)) ** 2, axis=1)
-        spacing = float(np.max((strides * steps)[solid]))
         prior = 3 * np.log1p(outside2 / (self.margin_m**2 + spacing**2))
         return np.vstack([sites.T, prior]), starts, spacing

@@ -1,0 +1,85 @@
+"""What calibrating yields, by any route, and the route that needs no readings."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lifilab.arrays import BoolArray, FloatArray, IntArray
+from lifilab.errors import InputError
+from lifilab.positioning.calibrated.build import Extent, room_grid, tabulate
+from lifilab.positioning.calibrated.fit import Fit, unfitted
+from lifilab.positioning.calibrated.lamps import Lamps
+from lifilab.positioning.calibrated.spreads import Spreads
+from lifilab.positioning.calibrated.table import LightTable
+from lifilab.rig.layout import Layout
+
+SURVEY, WALK, STATED = "survey", "walk", "stated"
+MOST_POINTS = 100
+"""The exact fit's cost grows with the cube of this. Larger surveys go on to `detail`."""
+# A calibration made elsewhere: its gains and orders are good to a few percent, and readings have
+# several percent of noise that nothing here has measured.
+_STATED_SPREADS = {
+    "own gain": 0.2, "all gain": 0.05, "own order": 0.4, "all order": 0.05, "all exponent": 0.2,
+    "all height": 0.2, "all across": 0.3, "own across": 0.5, "wobble": 4.0,
+}  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """The fit and the table hold only the `live` LEDs. `sources` is as in `Start`."""
+
+    route: str
+    fit: Fit
+    table: LightTable
+    live: BoolArray
+    sources: IntArray
+    point_count: int
+    warnings: tuple[str, ...]
+
+
+def from_stated(layout: Layout, height_m: float, solve_height: bool) -> Calibration:
+    """Take the layout's gains and orders as they stand."""
+    require_placed(layout, height_m)
+    drop2 = np.median(layout.positions_m[:, 2] - height_m) ** 2
+    orders = np.where(layout.orders > 0, layout.orders, 1.0)
+    lamps = Lamps.ideal(np.full(len(layout), drop2), orders, layout.positions_m, layout.axes)
+    live = np.ones(len(layout), bool)
+    fit = unfitted(lamps, Spreads.usual(lamps, height_m, ~live).scaled(_STATED_SPREADS), height_m)
+    extent = extent_of(fit, layout, layout.positions_m, np.array([height_m]), solve_height)
+    table = tabulate(fit, room_grid(fit, extent), extent, layout.gains / drop2, layout.fov_deg)
+    return Calibration(STATED, fit, table, live, np.arange(len(layout)), 0, ())
+
+
+def require_placed(layout: Layout, height_m: float) -> None:
+    if not np.isfinite(layout.positions_m).all():
+        raise InputError(
+            "with no surveyed points (x and y columns), calibrating needs every LED's position: "
+            "give a rig or an LED table"
+        )
+    require_below(layout, height_m)
+
+
+def require_below(layout: Layout, height_m: float) -> None:
+    if (low := layout.positions_m[:, 2] < height_m + 0.01).any():
+        led = int(low.argmax())
+        raise InputError(
+            f"LED {layout.names[led]}, at z = {layout.positions_m[led, 2]:g} m, is not above the "
+            f"receiver, at z = {height_m:g} m"
+        )
+
+
+def extent_of(
+    fit: Fit, layout: Layout, places_m: FloatArray, heights_m: FloatArray, solve_height: bool
+) -> Extent:
+    """Where the receiver is expected: around these places, and in the layout's work area."""
+    low, high = places_m[:, :2].min(axis=0), places_m[:, :2].max(axis=0)
+    pad = (high - low) / len(places_m)
+    low, high = low - pad, high + pad
+    if layout.area_m is not None:
+        low, high = np.minimum(low, layout.area_m[0]), np.maximum(high, layout.area_m[1])
+    bottom, top = heights_m.min(), heights_m.max()
+    if solve_height:
+        top = max(top, bottom + 0.6 * (fit.lamps.positions_m[:, 2].min() - bottom))
+        bottom -= 0.1 * fit.spreads.drop_m
+    area = np.array([[*low, bottom], [*high, top]])
+    return Extent(area, 0.1 * max(float(np.max(high - low)), fit.spreads.reach_m))

@@ -1,0 +1,65 @@
+"""What a calibration has to tell its user about the LEDs and the points."""
+
+import numpy as np
+
+from lifilab.arrays import FloatArray
+from lifilab.errors import InputError
+from lifilab.positioning.calibrated.fit import Fit
+from lifilab.positioning.calibrated.points import Points
+from lifilab.positioning.calibrated.start import Start
+from lifilab.rig.layout import Layout
+
+_POINTS_NAMED = 10
+_MISPLACED = 0.15  # Of the LEDs' height.
+
+
+def require_light(start: Start, layout: Layout) -> None:
+    if np.sum(~start.dead) < min(len(layout), 3) or len(layout) < 2:
+        dead = ", ".join(np.array(layout.names)[start.dead])
+        cause = (
+            f"the readings of {dead} do not follow the receiver" if dead else "there is only one"
+        )
+        raise InputError(f"too few LEDs to calibrate: {cause}")
+
+
+def of_leds(start: Start, fit: Fit, layout: Layout) -> list[str]:
+    names, told = layout.names, []
+    for column, source in enumerate(start.sources):
+        if start.sources[source] == column and column < source:
+            told.append(
+                f"the columns of LEDs {names[column]} and {names[source]} are swapped against the "
+                "layout; each was fitted at the other's position"
+            )
+        elif start.sources[source] != column:
+            told.append(
+                f"column {names[column]} is swapped: it holds the light of LED {names[source]}, "
+                "and was fitted at that position"
+            )
+    for column in np.flatnonzero(start.dead):
+        told.append(
+            f"LED {names[column]} is dead or blocked: its readings do not follow the receiver, "
+            "so it was left out"
+        )
+    for column, place in zip(np.flatnonzero(~start.dead), fit.lamps.positions_m, strict=True):
+        given = layout.positions_m[start.sources[column]]
+        if np.linalg.norm(place[:2] - given[:2]) > _MISPLACED * fit.spreads.drop_m:
+            told.append(f"LED {names[column]} seems to be at {_place(place)}, not {_place(given)}")
+    return told
+
+
+def of_points(points: Points, found_m: FloatArray) -> list[str]:
+    """About points that were left out. `found_m` is where each was located, or NaN."""
+    told = []
+    for row, given, found in zip(
+        points.rows[:_POINTS_NAMED], points.positions_m, found_m, strict=False
+    ):
+        cause = f"looks mistyped: its readings belong near {_place(found)}"
+        cause = "has readings that fit no position" if np.isnan(found).any() else cause
+        told.append(f"the point at {_place(given)} (reading {row + 1}) {cause}; it was left out")
+    if len(points) > _POINTS_NAMED:
+        told.append(f"{len(points) - _POINTS_NAMED} more points disagree with their coordinates")
+    return told
+
+
+def _place(position_m: FloatArray) -> str:
+    return "({:g}, {:g}, {:g})".format(*(position_m.round(3) + 0.0))

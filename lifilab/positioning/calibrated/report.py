@@ -1,0 +1,128 @@
+"""A calibration as a result: each LED's fitted values, and a rig that has them."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from lifilab.arrays import FloatArray
+from lifilab.positioning.calibrated import lamps as col
+from lifilab.positioning.calibrated.calibration import STATED, WALK, Calibration
+
+
+@dataclass(frozen=True, eq=False)
+class CalibrationReport:
+    """Arrays have a row for each LED, NaN for a dead one. `*_sd` is one standard deviation.
+
+    RSS = gain * cos(emission)**order * cos(incidence)**cosine_exponent / distance**2, apart from
+    diffuse light and residual fields. `tilt_deg` is the angle from the nominal axis to `axis`.
+
+    For each of `points_m`, `residuals` (points, LEDs) is how far a reading is above what all the
+    other readings predict, as a share, and `errors_m` (points, 2) is how far the other points would
+    locate it from its coordinates.
+    """
+
+    header: ClassVar = ("LED", "gain", "order", "tilt (deg)", "x (m)", "y (m)", "z (m)", "residual")
+
+    names: tuple[str, ...]
+    gain: FloatArray
+    gain_sd: FloatArray
+    order: FloatArray
+    order_sd: FloatArray
+    tilt_deg: FloatArray
+    tilt_sd_deg: FloatArray
+    axis: FloatArray
+    position_m: FloatArray
+    position_sd_m: FloatArray
+    cosine_exponent: float
+    points_m: FloatArray
+    residuals: FloatArray
+    errors_m: FloatArray
+    summary: str
+    warnings: list[str]
+
+    @property
+    def typical_residual(self) -> FloatArray:
+        """Each LED's median absolute residual."""
+        return np.ma.median(np.ma.masked_invalid(np.abs(self.residuals)), axis=0).filled(np.nan)
+
+    def columns(self) -> dict[str, Any]:
+        """An LED table, with the uncertainties as further columns."""
+        return {
+            "name": list(self.names),
+            **dict(zip("xyz", self.position_m.T, strict=True)),
+            "gain": self.gain,
+            "order": self.order,
+            "tilt_deg": self.tilt_deg,
+            **dict(zip(("x_sd", "y_sd", "z_sd"), self.position_sd_m.T, strict=True)),
+            "gain_sd": self.gain_sd,
+            "order_sd": self.order_sd,
+            "tilt_sd_deg": self.tilt_sd_deg,
+            "residual": self.typical_residual,
+        }
+
+    def rows(self) -> list[list[str]]:
+        """Text to go under `header`."""
+        rows = []
+        for led, residual in enumerate(self.typical_residual):
+            places = zip(self.position_m[led], self.position_sd_m[led], strict=True)
+            cells = [
+                f"{self.gain[led]:.4g} ± {self.gain_sd[led]:.2g}",
+                f"{self.order[led]:.2f} ± {self.order_sd[led]:.2f}",
+                f"{self.tilt_deg[led]:.1f} ± {self.tilt_sd_deg[led]:.1f}",
+                *(f"{value:.3f} ± {sd:.3f}" for value, sd in places),
+                "" if np.isnan(residual) else f"{residual:.1%}",
+            ]
+            dead = np.isnan(self.gain[led])
+            rows.append([self.names[led], *(["left out", *[""] * 6] if dead else cells)])
+        return rows
+
+
+def make_report(calibration: Calibration, names: tuple[str, ...]) -> CalibrationReport:
+    fit, live = calibration.fit, calibration.live
+
+    def by_led(values: FloatArray) -> FloatArray:
+        every = np.full((len(live), *values.shape[1:]), np.nan)
+        every[live] = values
+        return every
+
+    lamps, posterior = fit.lamps, fit.posterior
+    sd = np.sqrt(np.maximum(np.einsum("lkk->lk", posterior.parameter_covariance()), 0))
+    gain = np.exp(lamps.values[:, col.GAIN]) * calibration.table.units
+    order = np.exp(lamps.values[:, col.ORDER])
+    expected = np.maximum(fit.targets - posterior.left_out_readings()[0], 1e-3)
+    residuals = np.where(fit.points.lit, fit.points.rss / expected**2 - 1, np.nan)
+    shown = slice(0 if calibration.route == STATED else None)
+    errors = posterior.left_out_points()[0][shown] * (np.nan if calibration.route == WALK else 1)
+    return CalibrationReport(
+        names=names,
+        gain=by_led(gain),
+        gain_sd=by_led(gain * sd[:, col.GAIN]),
+        order=by_led(order),
+        order_sd=by_led(order * sd[:, col.ORDER]),
+        tilt_deg=by_led(np.degrees(np.arctan(np.hypot(*lamps.values[:, col.TILT].T)))),
+        tilt_sd_deg=by_led(np.degrees(np.sqrt(np.mean(sd[:, col.TILT] ** 2, axis=1)))),
+        axis=by_led(lamps.pointing()),
+        position_m=by_led(lamps.positions_m),
+        position_sd_m=by_led(sd[:, col.PLACE]),
+        cosine_exponent=float(lamps.values[0, col.EXPONENT]),
+        points_m=fit.points.positions_m[shown],
+        residuals=by_led(residuals).T[shown],
+        errors_m=errors,
+        summary=_summary(calibration, errors),
+        warnings=list(calibration.warnings),
+    )
+
+
+def _summary(calibration: Calibration, errors_m: FloatArray) -> str:
+    heights = calibration.table.grid.z_m
+    space = "in 3-D" if len(heights) > 1 else f"at a height of {heights[0]:g} m"
+    if calibration.route == STATED:
+        return f"Uses the LEDs' stated gains and orders, and locates {space}."
+    if calibration.route == WALK:
+        return f"Calibrated from {calibration.point_count} readings of a walk, and locates {space}."
+    error_cm = 100 * np.median(np.linalg.norm(errors_m, axis=1))
+    return (
+        f"Calibrated from {calibration.point_count:,} points, and locates {space}. A point that is "
+        f"left out of the fit is located with a median error of {error_cm:.2f} cm."
+    )
