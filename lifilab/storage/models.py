@@ -31,7 +31,8 @@ def save_model(model: Estimator, path: StrPath, overwrite: bool = False) -> None
 def load_model(path: StrPath) -> Estimator:
     method, settings, arrays = read_model_file(path)
     if method not in METHODS:
-        raise InputError(f"{path} holds a {method!r} model, which is not a position estimator")
+        found = "a pose predictor" if method.startswith("pose-") else f"a {method!r} model"
+        raise InputError(f"{path} is {found}, not a positioning model that this release has")
     model = make_estimator(method, **settings)
     types = get_type_hints(type(model)) | {"layout": Layout}
     try:

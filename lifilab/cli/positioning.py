@@ -1,0 +1,48 @@
+"""What `train`, `locate` and `evaluate` share."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lifilab.cli.console import print_table
+
+if TYPE_CHECKING:
+    from lifilab.positioning.evaluation import ErrorStatistics
+
+DataFile = Annotated[Path, typer.Argument(metavar="DATA", help="A recording or a table.")]
+DataRig = Annotated[
+    str | None,
+    typer.Option(
+        "--rig", metavar="RIG", help="A rig file or a built-in rig. A recording carries its own."
+    ),
+]
+Leds = Annotated[
+    Path | None,
+    typer.Option(metavar="LEDS.csv", help="In place of a rig: a table of name, x, y and z."),
+]
+Height = Annotated[
+    float | None, typer.Option(metavar="Z", help="The receiver's z in metres, if DATA has none.")
+]
+ERROR_HEADER = ("mean cm", "median cm", "P80 cm", "P95 cm", "max cm", "under 5 cm", "not located")
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[object], force: bool) -> None:
+    """Even with --force, an output never replaces an input or another output."""
+    from lifilab.errors import StorageError
+    from lifilab.outputs import require_writable
+
+    taken = {Path(str(path)).resolve() for path in inputs if path is not None}
+    for output in filter(None, outputs):
+        if require_writable(output, overwrite=force).resolve() in taken:
+            raise StorageError(f"cannot write {output}: this command needs it for something else")
+        taken.add(output.resolve())
+
+
+def print_errors(statistics: Mapping[str, "ErrorStatistics"]) -> None:
+    rows = [
+        (name, *(f"{100 * metres:.2f}" for metres in row[:5]), *(f"{s:.1%}" for s in row[5:7]))
+        for name, row in statistics.items()
+    ]
+    print_table(("method", *ERROR_HEADER), rows)

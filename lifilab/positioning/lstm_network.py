@@ -1,0 +1,54 @@
+"""The positioning LSTM in torch. Only training needs it."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lifilab.arrays import FloatArray
+from lifilab.progress import Progress
+from lifilab.training import seeded, train_network, weights_of
+
+_HIDDEN = 32
+_BATCH = 256
+_LEARNING_RATE = 0.012
+
+
+class _Network(nn.Module):
+    def __init__(self, cues: int, choices: int) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(cues, _HIDDEN, batch_first=True)
+        self.head = nn.Linear(_HIDDEN, choices)
+
+    def forward(self, cues: Tensor) -> Tensor:
+        return self.head(self.lstm(cues)[0][:, -1]).softmax(dim=1)
+
+
+def train_blend(
+    cues: FloatArray,
+    corrections: FloatArray,
+    misses: FloatArray,
+    epochs: int,
+    seed: int,
+    progress: Progress,
+) -> tuple[dict[str, FloatArray], list[float]]:
+    """Weights that blend each window's `corrections` into its `misses`, and each epoch's loss."""
+    with seeded(seed):
+        network = _Network(cues.shape[2], corrections.shape[1])
+    losses = train_network(
+        network,
+        cues,
+        np.concatenate([corrections, misses[:, None]], axis=1),
+        _distance_left,
+        epochs=epochs,
+        batch_size=_BATCH,
+        learning_rate=_LEARNING_RATE,
+        seed=seed,
+        progress=progress,
+        task="Training lstm",
+    )
+    return weights_of(network), losses
+
+
+def _distance_left(shares: Tensor, targets: Tensor) -> Tensor:
+    blended = (shares[..., None] * targets[:, :-1]).sum(dim=1)
+    return torch.linalg.vector_norm(blended - targets[:, -1], dim=1).mean()
