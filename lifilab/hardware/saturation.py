@@ -10,8 +10,8 @@ from lifilab.hardware.records import Record
 _SATURATED = 0.97  # Of the detector's limit.
 _CLOSE = 0.75
 _MOST_RECORDS_UNCHECKED = 25
-_SWING_CHANGE = 0.1
-_CROWDING_GROWTH = 2.0
+_SWING_CHANGE = 0.05
+_CROWDING_GROWTH = 1.4
 _TOP_CODES = 1 / 128  # Of the converter's span.
 
 

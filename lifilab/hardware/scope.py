@@ -1,6 +1,7 @@
 """What the bench needs of a scope, and how the rig's one is opened."""
 
 import warnings
+from contextlib import suppress
 from typing import Any, Protocol
 
 from lifilab.errors import InputError, InstrumentError
@@ -61,9 +62,10 @@ def dialect_for(identity: str) -> type[Dialect]:
         if dialect.speaks_to(identity):
             return dialect
     for name in plugin_names(SCOPES):
-        plugin: type[Dialect] = find_driver(SCOPES, name, {})
-        if _is_dialect(plugin) and plugin.speaks_to(identity):
-            return plugin
+        with suppress(InstrumentError):  # One broken package must not hide the others.
+            plugin: type[Dialect] = find_driver(SCOPES, name, {})
+            if _is_dialect(plugin) and plugin.speaks_to(identity):
+                return plugin
     raise InstrumentError(
         f"no driver knows the scope {identity!r}; if it takes the commands of another, set "
         f"scope.driver to one of {', '.join(DIALECTS)}"

@@ -1,5 +1,6 @@
 """Commands, lines and binary blocks over one VISA connection."""
 
+import math
 import re
 import time
 from collections.abc import Iterator
@@ -19,16 +20,17 @@ _LONGEST_HEADER = 64
 _IDENTITY = re.compile(rb"[A-Za-z]{3}[ -~]*,[ -~]+,[ -~]*,[ -~]+\s*$")
 _BLOCK_HEADER = re.compile(rb"\s*(?:[A-Z0-9: ]+[, ])?#([1-9])(\d+)")
 _QUANTITY = re.compile(
-    r"(?:[A-Z:][\w:]* )?([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)([numkKMG]?)(?:V|Sa/s|pts)?"
+    r"(?:[A-Z:][\w:]* )?([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)([numkKMG]?)(?:V|Sa/s|pts)?"
 )
 _PREFIXES = {"n": 1e-9, "u": 1e-6, "m": 1e-3, "": 1, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9}
 
 
 def parse_number(reply: str) -> float:
     """Such as "2.5e-3", "10k" or "C1:VDIV 500mV"."""
-    if not (found := _QUANTITY.fullmatch(reply.strip())):
+    found = _QUANTITY.fullmatch(reply.strip())
+    if not (found and math.isfinite(value := float(found[1]) * _PREFIXES[found[2]])):
         raise InstrumentError(f"the scope answered {reply[:40]!r} where a number was due")
-    return float(found[1]) * _PREFIXES[found[2]]
+    return value
 
 
 def resource_manager(visa_library: str) -> pyvisa.ResourceManager:

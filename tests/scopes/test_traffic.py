@@ -1,0 +1,97 @@
+import json
+from contextlib import closing
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lifilab.bench.bench import Bench
+from lifilab.errors import InputError, InstrumentError, StorageError
+from lifilab.hardware.scope import open_scope
+from lifilab.hardware.traffic import SCOPE, Event, TrafficLog, read_traffic
+from lifilab.sim.faults import Faults
+from lifilab.sim.playback import Playback
+
+
+def run(bench, faults=None):
+    first = bench.capture()
+    if faults:
+        faults.rate = 1
+    second = bench.capture()
+    if faults:
+        faults.rate = 0
+    return np.array([first.rss, second.rss, bench.capture().rss])
+
+
+@pytest.fixture
+def saved(cell, tmp_path):
+    """A log of three frames, of which the second was lost, and their RSS."""
+    faults = Faults(kinds=["overwrite"])
+    rig = cell.with_changes(scope={"timeout_s": 1})
+    with TrafficLog(tmp_path / "log.jsonl", rig) as log, Bench(rig, log, faults) as bench:
+        return tmp_path / "log.jsonl", run(bench, faults)
+
+
+def test_a_replay_repeats_the_run_with_its_fault(saved):
+    path, rss = saved
+    assert np.isnan(rss[:, 0]).tolist() == [False, True, False]
+    with Playback(path) as playback:
+        with Bench(playback.rig) as bench:
+            np.testing.assert_array_equal(run(bench), rss)
+        playback.verify()
+
+
+def test_a_replay_fails_when_the_driver_says_something_else_or_too_little(saved):
+    with Playback(saved[0]) as playback:
+        with pytest.raises(InstrumentError):
+            open_scope(playback.rig.with_changes(scope={"channel": 2, "timeout_s": 0.5}))
+        with pytest.raises(InstrumentError, match=r"CHAN2:DISP.* where the log has .*CHAN1:DISP"):
+            playback.verify()
+    with Playback(saved[0]) as playback:
+        with closing(open_scope(playback.rig)):
+            pass
+        with pytest.raises(InstrumentError, match=r"scope: \d+ events of the log were not"):
+            playback.verify()
+
+
+def test_a_replay_keeps_none_of_the_logs_addresses(cell, tmp_path):
+    rig = cell.with_changes(
+        scope={"address": "USB0::1::2::3::INSTR", "visa_library": "lab.dll"},
+        modulators=[{"port": "COM3"}],
+        stage={"port": "COM4", "travel_m": (1, 1, 0)},
+    )
+    TrafficLog(tmp_path / "log", rig).close()
+    with Playback(tmp_path / "log") as playback:
+        rig = playback.rig
+    assert all(
+        "127.0.0.1" in a for a in (rig.scope.address, rig.modulators[0].port, rig.stage.port)
+    )
+    assert rig.scope.visa_library == "@py"
+
+
+@given(st.lists(st.binary(), min_size=1, max_size=5))
+def test_any_bytes_survive_the_log(cell, tmp_path_factory, messages):
+    path = tmp_path_factory.getbasetemp() / "bytes.jsonl"
+    with TrafficLog(path, cell, overwrite=True) as log:
+        for message in messages:
+            log.received(SCOPE, message)
+    assert read_traffic(path) == (cell, {SCOPE: [Event("received", data) for data in messages]})
+
+
+def test_a_bad_log_is_refused_by_its_cause(cell, tmp_path):
+    path = tmp_path / "log"
+    TrafficLog(path, cell).close()
+    with pytest.raises(StorageError, match="exists already"):
+        TrafficLog(path, cell)
+    header = path.read_text()
+    for text, cause in [
+        ("", "is not a traffic log"),
+        ("[1]\n", "is not a traffic log"),
+        ("x,y\n1,2\n", "is not a traffic log"),
+        (header + '{"device": "sco', "damaged at line 2"),
+        (json.dumps(json.loads(header) | {"version": 2}), "newer release"),
+    ]:
+        path.write_text(text)
+        with pytest.raises(InputError, match=cause):
+            read_traffic(path)
