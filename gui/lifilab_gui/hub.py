@@ -1,0 +1,64 @@
+"""Brings the session's states to the views."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from PyQt5.QtCore import QObject, Qt, QTimer
+from PyQt5.QtWidgets import QWidget
+
+from lifilab.bench.session_remote import RemoteSession
+
+State = TypeVar("State")
+_POLL_MS = 8
+_READABLE_S = 0.25
+
+
+@dataclass
+class _Watcher:
+    kind: type
+    draw: Callable[[Any], object]
+    view: QWidget | None
+    rest_s: float
+    drawn: object = None
+    due: float = 0.0
+
+
+class Hub(QObject):
+    """Views give commands through `session`, and `watch` for the states that they draw."""
+
+    def __init__(self, remote: RemoteSession, parent: QObject) -> None:
+        super().__init__(parent)
+        self.session = remote.session
+        self._remote = remote
+        self._states: dict[type, Any] = {}
+        self._watchers: list[_Watcher] = []
+        self.timer = QTimer(self)
+        self.timer.setTimerType(Qt.TimerType.PreciseTimer)
+        self.timer.timeout.connect(self._poll)
+        self.timer.start(_POLL_MS)
+
+    def watch(
+        self,
+        kind: type[State],
+        draw: Callable[[State], object],
+        view: QWidget | None = None,
+        slowly: bool = False,
+    ) -> None:
+        """Call `draw` with each new state: only while `view` shows, and `slowly` for text."""
+        self._watchers.append(_Watcher(kind, draw, view, _READABLE_S if slowly else 0.0))
+
+    def latest(self, kind: type[State]) -> State | None:
+        return self._states.get(kind)
+
+    def _poll(self) -> None:
+        self._states.update(self._remote.take_states())
+        now = time.monotonic()
+        for watcher in self._watchers:
+            state = self._states.get(watcher.kind)
+            if state is watcher.drawn or now < watcher.due:
+                continue
+            if watcher.view is None or watcher.view.isVisible():
+                watcher.drawn, watcher.due = state, now + watcher.rest_s
+                watcher.draw(state)

@@ -1,0 +1,114 @@
+"""Rows of plain text, with optional ticks and editable numbers."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from PyQt5.QtCore import QSignalBlocker, Qt, pyqtSignal
+from PyQt5.QtGui import QIcon
+from PyQt5.QtWidgets import (
+    QAbstractItemView,
+    QHeaderView,
+    QStyledItemDelegate,
+    QTableWidget,
+    QTableWidgetItem,
+    QWidget,
+)
+
+from lifilab_gui.widgets import Number
+
+
+class Table(QTableWidget):
+    """Ticks and edits are only reported: the rows change when the session has accepted them."""
+
+    ticked = pyqtSignal(int, bool)
+
+    def __init__(self, *header: str) -> None:
+        super().__init__()
+        self.setSelectionBehavior(QAbstractItemView.SelectRows)
+        self.setSelectionMode(QAbstractItemView.SingleSelection)
+        self.setEditTriggers(QAbstractItemView.DoubleClicked | QAbstractItemView.EditKeyPressed)
+        self.setShowGrid(False)
+        self.setTabKeyNavigation(False)
+        self.setWordWrap(False)
+        self.setHorizontalHeader(columns := QHeaderView(Qt.Orientation.Horizontal))
+        self.setVerticalHeader(rows := QHeaderView(Qt.Orientation.Vertical))
+        columns.setStretchLastSection(True)
+        columns.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
+        columns.setResizeContentsPrecision(50)
+        columns.setMinimumSectionSize(20)
+        rows.setDefaultSectionSize(self.fontMetrics().height() + 8)
+        rows.hide()
+        self._rows: Sequence[Sequence[str]] = []
+        self._editable: set[int] = set()
+        self.set_header(header)
+        self.itemChanged.connect(self._report_tick)
+
+    def set_header(self, header: Sequence[str]) -> None:
+        self.setColumnCount(len(header))
+        self.setHorizontalHeaderLabels(header)
+        self.fit()
+
+    def allow_edits(self, column: int, decimals: int, act: Callable[[int, float], object]) -> None:
+        """A double click edits the number in `column`, and `act` gets the row and the value."""
+        self._editable.add(column)
+        self.setItemDelegateForColumn(column, _NumberEditor(self, decimals, act))
+
+    def fill(self, rows: Sequence[Sequence[str]], ticks: Sequence[bool] = ()) -> None:
+        with QSignalBlocker(self):
+            self.setRowCount(len(rows))
+            for row, texts in enumerate(rows):
+                if row >= len(self._rows) or texts != self._rows[row]:
+                    for column, text in enumerate(texts):
+                        self.cell(row, column).setText(text)
+            for row, tick in enumerate(ticks):
+                state = Qt.CheckState.Checked if tick else Qt.CheckState.Unchecked
+                self.cell(row, 0).setCheckState(state)
+        resized, self._rows = len(rows) != len(self._rows), rows
+        if resized:
+            self.fit()
+
+    def mark(self, icons: Sequence[QIcon]) -> None:
+        with QSignalBlocker(self):
+            for row, icon in enumerate(icons):
+                self.cell(row, 0).setIcon(icon)
+        self.fit()
+
+    def limit_height(self, rows: int) -> None:
+        self.setFixedHeight((rows + 1) * (self.fontMetrics().height() + 8) + 6)
+
+    def fit(self) -> None:
+        for column in range(self.columnCount() - 1):
+            self.resizeColumnToContents(column)
+
+    def selected_row(self) -> int | None:
+        return next((index.row() for index in self.selectedIndexes()), None)
+
+    def cell(self, row: int, column: int) -> QTableWidgetItem:
+        item = self.item(row, column)
+        if item is None:
+            item = QTableWidgetItem()
+            if column not in self._editable:
+                item.setFlags(item.flags() & ~Qt.ItemFlags(Qt.ItemFlag.ItemIsEditable))
+            self.setItem(row, column, item)
+        return item
+
+    def _report_tick(self, item: QTableWidgetItem) -> None:
+        self.ticked.emit(item.row(), item.checkState() == Qt.CheckState.Checked)
+
+
+class _NumberEditor(QStyledItemDelegate):
+    def __init__(self, table: Table, decimals: int, act: Callable[[int, float], object]) -> None:
+        super().__init__(table)
+        self._decimals = decimals
+        self._act = act
+
+    def createEditor(self, parent: QWidget | None, option: Any, index: Any) -> QWidget:
+        editor = Number(-1e9, 1e9, 0, decimals=self._decimals)
+        editor.setButtonSymbols(Number.NoButtons)
+        editor.setParent(parent)
+        return editor
+
+    def setModelData(self, editor: Any, model: Any, index: Any) -> None:
+        editor.interpretText()
+        if editor.value() != float(index.data()):
+            self._act(index.row(), editor.value())

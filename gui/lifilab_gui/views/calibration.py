@@ -1,0 +1,86 @@
+"""A calibration's report: each LED's fit, what the fit leaves, and where to measure next."""
+
+import numpy as np
+from PyQt5.QtCore import pyqtSignal
+from PyQt5.QtWidgets import QGroupBox, QPlainTextEdit
+
+from lifilab.bench.session_state import Calibration, ModelCard
+from lifilab_gui import files, theme
+from lifilab_gui.hub import Hub
+from lifilab_gui.table import Table
+from lifilab_gui.views.room_map import RoomMap, place, strokes
+from lifilab_gui.widgets import button, column, row
+
+_TYPICAL_ARROW = 0.05  # Of the map's width.
+
+
+class CalibrationView(QGroupBox):
+    followed = pyqtSignal()
+
+    def __init__(self, hub: Hub, dialogs: files.Files) -> None:
+        super().__init__("Calibration")
+        self._session = hub.session
+        self._files = dialogs
+        self._label = ""
+        self.leds = Table()
+        self.notes = QPlainTextEdit()
+        self.notes.setReadOnly(True)
+        self.notes.setPlaceholderText("Train the method calibrated to see each LED's fit here.")
+        self.map = RoomMap()
+        self._errors = self.map.add_line(theme.ACCENT, 2)
+        self._points = self.map.add_markers("o", 6, "w", theme.ACCENT)
+        self._suggested = self.map.add_markers("o", 20, theme.WARNING, None)
+        self.follow = button(
+            "Measure suggested points", self._follow, "Make them the survey's plan"
+        )
+        self.export_rig = button("Export rig…", self._export_rig, "A rig file with the fitted LEDs")
+        self.export_report = button("Export table…", self._export_report)
+        text = column(self.notes, row(self.follow), row(self.export_rig, self.export_report))
+        self.setLayout(layout := column(self.leds, row(text, self.map)))
+        layout.setContentsMargins(8, 8, 8, 8)
+
+    def show_model(self, card: ModelCard | None) -> None:
+        report = card.calibration if card else None
+        self._label = card.label if card else ""
+        for widget in (self.follow, self.export_rig, self.export_report):
+            widget.setEnabled(report is not None)
+        self.map.setVisible(report is not None)
+        self.leds.setVisible(report is not None)
+        self.notes.clear()
+        if report:
+            self._describe(report)
+            self._draw(report)
+
+    def _describe(self, report: Calibration) -> None:
+        self.leds.set_header(report.header)
+        self.leds.fill(report.rows)
+        self.leds.fit()
+        self.leds.limit_height(4)
+        lines = [f"{self._label}: {report.summary}", *(f"Warning: {w}" for w in report.warnings)]
+        lines += [f"Measure next at ({x:.2f}, {y:.2f}) m." for x, y, _ in report.suggested_m[:1]]
+        self.notes.setPlainText("\n\n".join(lines))
+
+    def _draw(self, report: Calibration) -> None:
+        """Each line leads from a point towards where the other points would locate it."""
+        starts = report.points_m[:, :2]
+        self.map.show_leds(report.leds_m, [*report.points_m, *report.suggested_m])
+        place(self._points, starts)
+        place(self._suggested, report.suggested_m[:1])
+        lengths = np.linalg.norm(report.errors_m, axis=1)
+        lengths = lengths[lengths > 0]
+        scale = _TYPICAL_ARROW * np.ptp(starts) / np.median(lengths) if len(lengths) else 1
+        scale = max(1, float(f"{scale:.1g}"))
+        place(self._errors, strokes(starts, starts + scale * report.errors_m))
+        self.map.caption(f"Left-out errors × {scale:g}. Ring: measure next.")
+
+    def _follow(self) -> None:
+        self._session.follow_suggestions(self._label)
+        self.followed.emit()
+
+    def _export_rig(self) -> None:
+        if path := self._files.to_save("Export the fitted rig", files.RIGS, "calibrated.toml"):
+            self._session.models.export_rig(self._label, path)
+
+    def _export_report(self) -> None:
+        if path := self._files.to_save("Export the fitted LEDs", files.TABLES, "leds.csv"):
+            self._session.models.export_report(self._label, path)

@@ -1,0 +1,153 @@
+"""Choosing a rig, reaching its instruments, and setting its LEDs."""
+
+from pathlib import Path
+
+from PyQt5.QtWidgets import QComboBox, QFormLayout, QPlainTextEdit, QWidget
+
+from lifilab.bench.session_state import Addresses, BenchState, Diagnosis, LiveState
+from lifilab.flags import flag_names
+from lifilab.rig.files import built_in_rigs
+from lifilab.rig.instruments import SIMULATED
+from lifilab_gui import files
+from lifilab_gui.hub import Hub
+from lifilab_gui.table import Table
+from lifilab_gui.views.page import Page
+from lifilab_gui.views.rig_editor import RigEditor
+from lifilab_gui.views.room_map import ReceiverMap
+from lifilab_gui.widgets import Label, button, choice, group, panel, row
+
+_TONE = 1
+
+
+class ConnectPage(Page):
+    title = "Connect"
+
+    def __init__(self, hub: Hub, dialogs: files.Files) -> None:
+        super().__init__(hub, dialogs)
+        self._bench: BenchState | None = None
+        self.map = ReceiverMap(hub)
+        self.findings = QPlainTextEdit()
+        self.findings.setReadOnly(True)
+        self.findings.hide()
+        controls = panel(self._rig_group(), self._instruments_group(), self._leds_group())
+        self.lay_out(controls, panel(self.map, self.findings))
+        hub.watch(BenchState, self._show_bench)
+        hub.watch(Addresses, self._offer_addresses)
+        hub.watch(Diagnosis, self._show_findings)
+        hub.watch(LiveState, lambda _: self._show_leds(), self, slowly=True)
+
+    def open_rig(self) -> None:
+        if path := self.files.to_open("Open a rig", files.RIGS):
+            self.session.use_rig(str(path))
+
+    def _rig_group(self) -> QWidget:
+        self.rigs = choice([], self._choose_rig)
+        self.summary = Label(tone="muted", wrap=True)
+        self.edit = button("Edit…", self._edit_rig, "Room, LEDs, receiver and instruments")
+        self.save = button("Save as…", self._save_rig, "With the addresses and tones set here")
+        buttons = row(button("Open…", self.open_rig), self.edit, self.save)
+        return group("Rig", self.rigs, self.summary, buttons)
+
+    def _instruments_group(self) -> QWidget:
+        self.addresses: dict[str, QComboBox] = {}
+        self._form = QFormLayout()
+        self.find_button = button("Find", self.session.station.find, "List ports and VISA scopes")
+        self.connection = button("Connect", self._toggle_connection, "Connect or disconnect")
+        self.doctor = button("Run doctor", self._examine, "Check each instrument and LED in turn")
+        self.bind("Ctrl+K", self.connection)
+        self.bind("Ctrl+D", self.doctor)
+        return group("Instruments", self._form, row(self.find_button, self.connection, self.doctor))
+
+    def _leds_group(self) -> QWidget:
+        station = self.session.station
+        self.leds = Table("LED", "Tone (Hz)", "RSS (mV)", "SNR (dB)", "State")
+        self.leds.ticked.connect(lambda place, on: station.switch([self._names()[place]], on))
+        self.leds.allow_edits(_TONE, 1, lambda place, hz: station.tune(self._names()[place], hz))
+        self.all_on = button("All on", lambda: station.switch(None, True))
+        self.all_off = button("All off", lambda: station.switch(None, False))
+        hint = Label("Tick an LED to light it. Double-click its tone to change it.", "muted", True)
+        return group("LEDs", self.leds, hint, row(self.all_on, self.all_off))
+
+    def _choose_rig(self) -> None:
+        if source := self.rigs.currentData():
+            self.session.use_rig(source)
+
+    def _names(self) -> tuple[str, ...]:
+        return self._bench.rig.names if self._bench else ()
+
+    def _show_bench(self, bench: BenchState) -> None:
+        before, self._bench = self._bench, bench
+        self.rigs.clear()
+        for source in dict.fromkeys([*built_in_rigs(), bench.source]):
+            self.rigs.addItem(Path(source).name or "The survey's rig", source)
+        self.rigs.setCurrentIndex(self.rigs.findData(bench.source))
+        size = " × ".join(f"{side:g}" for side in bench.rig.room.size_m)
+        self.summary.setText(f"{bench.rig.name}: {len(bench.rig.leds)} LEDs in a {size} m room")
+        if before is None or before.addresses != bench.addresses:
+            self._list_instruments(bench.addresses)
+        for box in self.addresses.values():
+            box.setEnabled(not bench.connected)
+        self.connection.setText("Disconnect" if bench.connected else "Connect")
+        for switch in (self.all_on, self.all_off):
+            switch.setEnabled(bench.connected and bool(bench.rig.modulators))
+        self._show_leds()
+
+    def _list_instruments(self, addresses: dict[str, str]) -> None:
+        while self._form.rowCount():
+            self._form.removeRow(0)
+        self.addresses = {}
+        for instrument, address in addresses.items():
+            box = choice((text, None) for text in dict.fromkeys([address, SIMULATED]))
+            box.setEditable(True)
+            box.setToolTip("Disconnect to change it. Type an address, or press Find and pick one.")
+            self.addresses[instrument] = box
+            self._form.addRow(Label(instrument), box)
+
+    def _offer_addresses(self, found: Addresses) -> None:
+        for place, box in enumerate(self.addresses.values()):
+            offered = found.ports if place else found.scopes
+            box.addItems([address for address in offered if box.findText(address) < 0])
+
+    def _typed_addresses(self) -> dict[str, str]:
+        return {instrument: box.currentText() for instrument, box in self.addresses.items()}
+
+    def _toggle_connection(self) -> None:
+        if self._bench and self._bench.connected:
+            self.session.station.disconnect()
+        else:
+            self.session.station.connect(self._typed_addresses())
+
+    def _examine(self) -> None:
+        self.session.station.examine(self._typed_addresses())
+
+    def _show_findings(self, diagnosis: Diagnosis) -> None:
+        self.findings.setPlainText("\n".join(diagnosis.lines))
+        self.findings.setMaximumHeight(14 * self.fontMetrics().height())
+        self.findings.show()
+
+    def _show_leds(self) -> None:
+        if (bench := self._bench) is None:
+            return
+        live = self.hub.latest(LiveState) if bench.connected else None
+        frame = live.picture.frame if live and live.picture.names == bench.rig.names else None
+        rows = []
+        for place, led in enumerate(bench.rig.leds):
+            reading = ["–", "–", ""]
+            if led.name in bench.off:
+                reading[2] = "off"
+            elif frame:
+                state = ", ".join(flag_names(frame.flags[place])) or "ok"
+                reading = [f"{1e3 * frame.rss[place]:.1f}", f"{frame.snr_db[place]:.0f}", state]
+            rows.append([led.name, f"{led.tone_hz or 0:.10g}", *reading])
+        self.leds.fill(rows, [bench.connected and name not in bench.off for name in self._names()])
+
+    def _edit_rig(self) -> None:
+        if self._bench:
+            source, editor = self._bench.source, RigEditor(self, self._bench.text)
+            if editor.exec():
+                self.session.use_rig(source, editor.text.toPlainText())
+            editor.deleteLater()
+
+    def _save_rig(self) -> None:
+        if path := self.files.to_save("Save the rig", files.RIGS, "rig.toml"):
+            self.session.station.save_rig(path)

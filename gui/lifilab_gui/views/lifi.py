@@ -1,0 +1,109 @@
+"""Proactive LiFi: users walking, their predicted poses, and the sum rate that prediction buys."""
+
+import numpy as np
+import pyqtgraph as pg
+from PyQt5.QtCore import Qt
+from PyQt5.QtWidgets import QWidget
+
+from lifilab.bench.session_state import CIRCLE, JobState, LifiState
+from lifilab_gui import files, theme
+from lifilab_gui.hub import Hub
+from lifilab_gui.table import Table
+from lifilab_gui.views.page import Page
+from lifilab_gui.views.room_map import RoomMap, place, strokes
+from lifilab_gui.widgets import Label, Number, Plot, button, centimetres, group, panel, row
+
+# Each series' wording, and the number of its colour and marker.
+_SERIES = {
+    "perfect": ("Perfect knowledge", 6),
+    "predicted": ("With prediction", 0),
+    "stale": ("Without prediction", 4),
+}
+_HEADING_M = 0.3
+_LINES = (Qt.PenStyle.DotLine, Qt.PenStyle.SolidLine, Qt.PenStyle.DashLine)
+_KEY = "Filled: a user.  Hollow: as predicted earlier, with the 95% circle.  Stroke: facing."
+
+
+class LifiPage(Page):
+    title = "LiFi"
+    hint = (
+        "Simulated users walk a LiFi room, and the access points precode ahead of them. "
+        "The first Play trains a small predictor."
+    )
+    shows_signals = False
+
+    def __init__(self, hub: Hub, dialogs: files.Files) -> None:
+        super().__init__(hub, dialogs)
+        self._playing = False
+        self.map = RoomMap(named=False)
+        guess = theme.colour(_SERIES["predicted"][1])
+        self._trails = self.map.add_line(theme.FAINT, 2)
+        self._rings = self.map.add_line(theme.translucent(guess, 120), 1)
+        self._misses = self.map.add_line(guess, 1, dashed=True)
+        self._facing = self.map.add_line(theme.INK, 2), self.map.add_line(guess, 2)
+        self.users = self.map.add_markers("o", 12, "w", theme.INK)
+        self.guesses = self.map.add_markers("o", 12, guess, None)
+        self.plot = Plot("time (s)", "sum rate (nats/s/Hz)")
+        self.plot.setMinimumHeight(150)
+        self.curves = {
+            name: self.plot.plot(pen=pg.mkPen(theme.colour(style), width=2, style=line))
+            for (name, (_, style)), line in zip(_SERIES.items(), _LINES, strict=True)
+        }
+        self.rates = Table("Precoder", "Mean sum rate", "Of perfect")
+        self.rates.fill([[wording, "–", "–"] for wording, _ in _SERIES.values()])
+        self.rates.mark([theme.icon(style) for _, style in _SERIES.values()])
+        self.rates.limit_height(len(_SERIES))
+        self.error = Label(tone="muted", wrap=True)
+        results = group("Sum rate, over the last ten slots", self.plot, self.rates, self.error)
+        view = panel(self.map, Label(_KEY, "muted", wrap=True))
+        self.lay_out(panel(self._scene_group(), results), view, 0.45)
+        hub.watch(LifiState, self._draw, self)
+        hub.watch(JobState, lambda job: self.play.setEnabled("pose predictor" not in job.title))
+
+    def _scene_group(self) -> QWidget:
+        lifi = self.session.lifi
+        self.play = button("Play", lambda: lifi.play(not self._playing), "Play or pause", True)
+        self.count, self.horizon = Number(1, 16, 4), Number(1, 4, 2, " slots")
+        self.speed = Number(1, 20, 1, "×")
+        for box in (self.count, self.horizon, self.speed):
+            box.valueChanged.connect(lambda _: self._arrange())
+        self.bind("Space", self.play)
+        load = button("Load predictor…", self._load, "One from lifilab train, with its own rig")
+        settings = row("Users", self.count, "Ahead", self.horizon, "Speed", self.speed, None)
+        return group("Scene", row(self.play, load), settings)
+
+    def _arrange(self) -> None:
+        users, horizon = int(self.count.value()), int(self.horizon.value())
+        self.session.lifi.arrange(users, horizon, self.speed.value())
+
+    def _load(self) -> None:
+        if path := self.files.to_open("Load a pose predictor", files.MODELS):
+            self.session.lifi.load(path)
+
+    def _draw(self, scene: LifiState) -> None:
+        self._playing = scene.playing
+        self.play.setText("Pause" if scene.playing else "Play")
+        self._draw_room(scene)
+        for name, curve in self.curves.items():
+            curve.setData(scene.time_s, scene.rates[name])
+        self.plot.setYRange(0, max(rates.max() for rates in scene.rates.values()))
+        best = max(scene.mean_rates["perfect"], 1e-9)
+        means = [(wording, scene.mean_rates[name]) for name, (wording, _) in _SERIES.items()]
+        self.rates.fill([[text, f"{mean:.1f}", f"{mean / best:.0%}"] for text, mean in means])
+        self.error.setText(f"Predicted positions are {centimetres(scene.mean_error_m)} cm off.")
+
+    def _draw_room(self, scene: LifiState) -> None:
+        self.map.show_rig(scene.rig)
+        place(self._trails, strokes(*scene.trails_m))
+        place(self.users, scene.poses)
+        place(self.guesses, scene.predicted)
+        place(self._misses, strokes(scene.poses[:, :2], scene.predicted[:, :2]))
+        for line, poses in zip(self._facing, (scene.poses, scene.predicted), strict=True):
+            ahead = np.column_stack([np.cos(poses[:, 2]), np.sin(poses[:, 2])])
+            place(line, strokes(poses[:, :2], poses[:, :2] + _HEADING_M * ahead))
+        rims = (scene.predicted[:, :2] + np.outer(scene.r95_m, at) for at in CIRCLE)
+        place(self._rings, strokes(*rims))
+
+    def hideEvent(self, event: object) -> None:
+        if self._playing:
+            self.session.lifi.play(False)

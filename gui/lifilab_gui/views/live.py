@@ -1,0 +1,107 @@
+"""Live positioning."""
+
+from PyQt5.QtWidgets import QWidget
+
+from lifilab.bench.session_state import BenchState, LiveState, ReceiverState
+from lifilab_gui import files
+from lifilab_gui.hub import Hub
+from lifilab_gui.views.page import Page
+from lifilab_gui.views.room_map import ReceiverMap
+from lifilab_gui.views.tracks import Tracks
+from lifilab_gui.widgets import Label, Number, button, check_box, choice, group, panel, row
+
+_KEPT = (("Keep waveforms", "decimated"), ("Raw waveforms", "raw"), ("RSS only", "none"))
+
+
+class LivePage(Page):
+    title = "Live"
+
+    def __init__(self, hub: Hub, dialogs: files.Files) -> None:
+        super().__init__(hub, dialogs)
+        self._bench: BenchState | None = None
+        self.map = ReceiverMap(hub)
+        self.tracks = Tracks(hub, dialogs, self.map)
+        self.reset = button("Reset", self.session.clear_trails, "Clear trails and mean errors")
+        self.bind("C", self.reset)
+        self.simulator = self._receiver_group()
+        controls = panel(self.tracks.controls(self.reset), self.simulator, self._record_group())
+        self.lay_out(controls, self.tracks.view())
+        hub.watch(BenchState, self._show_bench)
+        hub.watch(ReceiverState, self._show_receiver)
+        hub.watch(LiveState, lambda live: self.tracks.draw(live.picture), self)
+        hub.watch(LiveState, lambda live: self.tracks.tabulate(live.picture.tracks), self, True)
+
+    def _receiver_group(self) -> QWidget:
+        receiver = self.session.receiver
+        self.walk = check_box("Walk at", lambda _: self._walk())
+        self.speed = Number(0.1, 3, 0.5, " m/s", decimals=1)
+        self.speed.setSingleStep(0.1)
+        self.speed.valueChanged.connect(lambda _: self._walk())
+        self.tilt = Number(0, 90, 0, "°")
+        self.bearing = Number(0, 359, 0, "°")
+        self.bearing.setWrapping(True)
+        self.bearing.setToolTip("Anticlockwise from the x axis")
+        for box, step in ((self.tilt, 2), (self.bearing, 15)):
+            box.setSingleStep(step)
+            box.valueChanged.connect(
+                lambda _: receiver.tilt(self.tilt.value(), self.bearing.value())
+            )
+        self.block = check_box("Block", lambda _: self._block())
+        self.shaded = choice([], self._block)
+        self.bind("W", self.walk)
+        self.bind("B", self.block)
+        return group(
+            "Simulated receiver",
+            Label("Click or drag on the map to move it.", "muted", wrap=True),
+            row(self.walk, self.speed, None),
+            row("Tilt", self.tilt, "towards", self.bearing, None),
+            row(self.block, self.shaded),
+        )
+
+    def _record_group(self) -> QWidget:
+        self.kept = choice(_KEPT)
+        self.record = button("Record", self._toggle_recording, "Start or stop recording")
+        self.stored = Label(tone="muted", wrap=True)
+        self.replay = button("Replay it", self._replay, "Open the recording that was made last")
+        self.bind("Space", self.record)
+        return group("Recording", row(self.record, self.kept, self.replay), self.stored)
+
+    def _walk(self) -> None:
+        self.session.receiver.walk(self.speed.value() if self.walk.isChecked() else 0)
+
+    def _block(self) -> None:
+        self.session.receiver.block(self.shaded.currentData() if self.block.isChecked() else [])
+
+    def _toggle_recording(self) -> None:
+        if self._bench and self._bench.recording:
+            self.session.station.stop_recording()
+        else:
+            self.session.station.start_recording(self.kept.currentData())
+
+    def _replay(self) -> None:
+        if self._bench and self._bench.recorded:
+            self.session.player.open(self._bench.recorded)
+            self.sends_to.emit("Replay")
+
+    def _show_receiver(self, receiver: ReceiverState) -> None:
+        self.walk.setChecked(receiver.speed_m_per_s > 0)
+        self.block.setChecked(bool(receiver.blocked))
+        if not receiver.tilt_deg:
+            self.tilt.setValue(0)
+
+    def _show_bench(self, bench: BenchState) -> None:
+        before, self._bench = self._bench, bench
+        names = bench.rig.names
+        if before is None or before.rig.names != names:
+            self.shaded.clear()
+            self.shaded.addItem("every LED", list(names))
+            for name in names:
+                self.shaded.addItem(name, [name])
+        self.simulator.setVisible(bench.rig.simulated)
+        self.simulator.setEnabled(bench.connected)
+        self.record.setEnabled(bench.connected)
+        self.record.setText("Stop recording" if bench.recording else "Record")
+        self.replay.setEnabled(bool(bench.recorded))
+        self.kept.setEnabled(not bench.recording)
+        self.stored.setText(f"Writing {bench.recording}" if bench.recording else "")
+        self.stored.setVisible(bool(bench.recording))

@@ -1,0 +1,101 @@
+"""A recording, played through the live chain."""
+
+from PyQt5.QtCore import QSignalBlocker, Qt
+from PyQt5.QtWidgets import QSlider, QWidget
+
+from lifilab.bench.session_state import ReplayState
+from lifilab_gui import files, theme
+from lifilab_gui.hub import Hub
+from lifilab_gui.views.page import Page
+from lifilab_gui.views.room_map import RoomMap, place
+from lifilab_gui.views.tracks import Tracks
+from lifilab_gui.widgets import Label, button, choice, group, panel, row
+
+_SPEEDS = (0.1, 0.25, 0.5, 1, 2, 4, 10)
+_EXPORTS = "Tables (*.csv);;MATLAB files (*.mat)"
+
+
+class ReplayPage(Page):
+    title = "Replay"
+    hint = "Open a recording, tick the models to run on it, and press Play or drag the timeline."
+
+    def __init__(self, hub: Hub, dialogs: files.Files) -> None:
+        super().__init__(hub, dialogs)
+        self._playing = False
+        self.map = RoomMap()
+        self.receiver = self.map.add_markers("+", 20, "w", theme.INK)
+        self.tracks = Tracks(hub, dialogs, self.map)
+        self.summary = Label("No recording is open.", "muted", wrap=True)
+        opener = button("Open recording…", self.open_recording)
+        self.transport, self.exports = self._transport(), self._export_group()
+        self.transport.setEnabled(False)
+        self.exports.setEnabled(False)
+        recording = group("Recording", self.summary, opener)
+        controls = panel(recording, self.tracks.controls(), self.exports)
+        self.lay_out(controls, panel(self.tracks.view(), self.transport))
+        hub.watch(ReplayState, self._draw, self)
+        hub.watch(ReplayState, self._describe, self, slowly=True)
+
+    def open_recording(self) -> None:
+        if path := self.files.to_open("Open a recording", files.RECORDINGS):
+            self.session.player.open(path)
+
+    def _transport(self) -> QWidget:
+        player = self.session.player
+        self.timeline = QSlider(Qt.Orientation.Horizontal)
+        self.timeline.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.timeline.valueChanged.connect(lambda frame: player.seek(frame))
+        self.play = button("Play", lambda: player.play(not self._playing), "Play or pause", True)
+        self.back = button("← Step", lambda: player.step(-1), "One frame back")
+        self.forward = button("Step →", lambda: player.step(1), "One frame on")
+        self.speed = choice(
+            [(f"{speed:g}×", speed) for speed in _SPEEDS],
+            lambda: player.set_speed(self.speed.currentData()),
+        )
+        self.speed.setCurrentIndex(_SPEEDS.index(1))
+        self.clock = Label(tone="muted", wrap=True)
+        self.bind("Space", self.play)
+        self.bind("Left", self.back, repeats=True)
+        self.bind("Right", self.forward, repeats=True)
+        buttons = row(self.back, self.play, self.forward, self.speed)
+        return panel(self.timeline, buttons, self.clock)
+
+    def _export_group(self) -> QWidget:
+        self.readings = button("Readings…", self._export_readings, "Every frame's RSS, as a table")
+        self.positions = button("Positions…", self._export_positions, "Each ticked model's fixes")
+        self.image = button("Picture…", lambda: self.save_image(self), "This page, as a PNG")
+        return group("Export", row(self.readings, self.positions, self.image))
+
+    def _draw(self, replay: ReplayState) -> None:
+        self.map.show_rig(replay.rig)
+        self.tracks.draw(replay.picture)
+        place(self.receiver, replay.picture.frame.truth_m)
+        self._playing = replay.playing
+        self.play.setText("Pause" if replay.playing else "Play")
+        self.transport.setEnabled(True)
+        self.exports.setEnabled(True)
+        with QSignalBlocker(self.timeline):
+            self.timeline.setRange(0, replay.frames - 1)
+            self.timeline.setPageStep(max(1, replay.frames // 20))
+            if not self.timeline.isSliderDown():
+                self.timeline.setValue(replay.picture.frame.index)
+
+    def _describe(self, replay: ReplayState) -> None:
+        self.summary.setText(replay.summary)
+        self.tracks.tabulate(replay.picture.tracks)
+        self.clock.setText(
+            f"Frame {replay.picture.frame.index + 1:,} of {replay.frames:,}, "
+            f"{replay.elapsed_s:,.2f} of {replay.duration_s:,.2f} s"
+        )
+
+    def _export_readings(self) -> None:
+        if path := self.files.to_save("Export the readings", _EXPORTS, "readings.csv"):
+            self.session.export_readings(path)
+
+    def _export_positions(self) -> None:
+        if path := self.files.to_save("Export the positions", files.TABLES, "positions.csv"):
+            self.session.export_positions(path)
+
+    def hideEvent(self, event: object) -> None:
+        if self._playing:
+            self.session.player.play(False)

@@ -1,0 +1,80 @@
+"""What is always in view: the connection, clipping, SNR, frame rate, latency and any job."""
+
+import time
+
+import numpy as np
+from PyQt5.QtCore import QTimer
+from PyQt5.QtWidgets import QProgressBar, QStatusBar
+
+from lifilab.bench.session_guide import health
+from lifilab.bench.session_state import BenchState, Busy, JobState, LiveState, News
+from lifilab_gui.hub import Hub
+from lifilab_gui.widgets import Label, button
+
+_REFRESH_MS = 250
+_NEWS_MS = 8000
+
+
+class Status(QStatusBar):
+    def __init__(self, hub: Hub) -> None:
+        super().__init__()
+        self._hub = hub
+        self._latency_s = np.nan
+        self.setSizeGripEnabled(False)
+        self.message = Label(tone="muted")
+        self.message.setMinimumWidth(1)
+        self.progress = QProgressBar()
+        self.progress.setFixedWidth(8 * self.fontMetrics().height())
+        self.cancel = button("Cancel", hub.session.jobs.cancel)
+        self.connection, self.clipping, self.snr, self.rate, self.recording = (
+            Label() for _ in range(5)
+        )
+        for label in (self.connection, self.clipping, self.snr, self.rate, self.recording):
+            self.addWidget(label)
+        self.addWidget(self.message, 1)
+        self.addPermanentWidget(self.progress)
+        self.addPermanentWidget(self.cancel)
+        self.setFixedHeight(self.cancel.sizeHint().height() + 6)
+        self._news = ""
+        self._news_timer = QTimer(self)
+        self._news_timer.setSingleShot(True)
+        hub.watch(News, self._note_news)
+        hub.watch(LiveState, self._note_latency)
+        timer = QTimer(self)
+        timer.timeout.connect(self._refresh)
+        timer.start(_REFRESH_MS)
+        self._refresh()
+
+    def _note_news(self, news: News) -> None:
+        self._news = news.text
+        self._news_timer.start(_NEWS_MS)
+
+    def _note_latency(self, live: LiveState) -> None:
+        latency_s = time.monotonic() - live.asked_at
+        self._latency_s = np.nanmean([self._latency_s] * 4 + [latency_s])
+
+    def _refresh(self) -> None:
+        bench, live = self._hub.latest(BenchState), self._hub.latest(LiveState)
+        connected = bool(bench and bench.connected)
+        labels = (self.connection, self.clipping, self.snr)
+        for label, (text, good) in zip(labels, health(bench, live), strict=True):
+            label.say(text, "" if good else "warning")
+        rate = live and f"{live.frame_rate_hz:.0f} frames/s, {1e3 * self._latency_s:.0f} ms latency"
+        self.rate.say(rate if rate and connected else "")
+        recorded = live.recorded if live and bench and bench.recording else None
+        self.recording.say("" if recorded is None else f"● {recorded:,} frames", "warning")
+        self.recording.setVisible(recorded is not None)
+        self._show_work(self._hub.latest(Busy), self._hub.latest(JobState) or JobState())
+
+    def _show_work(self, busy: Busy | None, job: JobState) -> None:
+        working = busy.text if busy else "Starting"
+        step = job.step
+        if job.title and not working:
+            working = job.title + (f", {job.waiting} to follow" if job.waiting else "")
+        news = self._news if self._news_timer.isActive() else ""
+        self.message.setText(f"{working}…" if working else news)
+        self.progress.setVisible(bool(working))
+        self.cancel.setVisible(bool(job.title))
+        self.progress.setRange(0, 100 if step and step.total else 0)
+        if step and step.total:
+            self.progress.setValue(100 * step.done // step.total)

@@ -1,0 +1,169 @@
+"""Small widgets that every page is built from. Text in them is always plain."""
+
+import html
+import math
+from collections.abc import Callable, Iterable, Sequence
+
+import pyqtgraph as pg
+from PyQt5.QtCore import QLocale, Qt
+from PyQt5.QtWidgets import (
+    QBoxLayout,
+    QCheckBox,
+    QComboBox,
+    QDoubleSpinBox,
+    QFormLayout,
+    QGroupBox,
+    QHBoxLayout,
+    QLabel,
+    QLayout,
+    QPushButton,
+    QSizePolicy,
+    QSplitter,
+    QVBoxLayout,
+    QWidget,
+)
+
+from lifilab_gui import theme
+
+Part = QWidget | QLayout | str | None
+"""In a row or a column, text becomes a label and None a stretch."""
+
+
+class Label(QLabel):
+    def __init__(self, text: str = "", tone: str = "", wrap: bool = False) -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setWordWrap(wrap)
+        self.say(text, tone)
+
+    def say(self, text: str, tone: str = "") -> None:
+        self.setText(text)
+        if tone != (self.property("tone") or ""):
+            self.setProperty("tone", tone)
+            if style := self.style():
+                style.polish(self)
+
+
+class Plot(pg.PlotWidget):
+    """A plot that holds still: no zooming, no menu."""
+
+    def __init__(self, x_label: str = "", y_label: str = "") -> None:
+        super().__init__(enableMenu=False)
+        self.setMouseEnabled(False, False)
+        self.hideButtons()
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.plotItem.setContentsMargins(2, 8, 12, 2)
+        for side, text in (("bottom", x_label), ("left", y_label)):
+            axis = self.getAxis(side)
+            axis.enableAutoSIPrefix(False)
+            axis.setPen(theme.MUTED)
+            axis.setStyle(maxTickLevel=1, tickLength=3)
+            if text:
+                axis.setLabel(text)
+
+    def caption(self, text: str) -> None:
+        self.setTitle(html.escape(text), color=theme.MUTED, size=f"{self.font().pointSize()}pt")
+
+
+def button(text: str, act: Callable[[], object], tip: str = "", main: bool = False) -> QPushButton:
+    widget = QPushButton(text)
+    widget.setToolTip(tip)
+    widget.setProperty("primary", main)
+    widget.clicked.connect(lambda: act())
+    return widget
+
+
+def check_box(text: str, act: Callable[[bool], object], tip: str = "") -> QCheckBox:
+    widget = QCheckBox(text)
+    widget.setToolTip(tip)
+    widget.clicked.connect(lambda checked: act(checked))
+    return widget
+
+
+def choice(
+    items: Iterable[tuple[str, object]], act: Callable[[], object] | None = None
+) -> QComboBox:
+    widget = QComboBox()
+    widget.setSizeAdjustPolicy(QComboBox.AdjustToMinimumContentsLengthWithIcon)
+    widget.setMinimumContentsLength(6)
+    widget.setSizePolicy(QSizePolicy.Expanding, QSizePolicy.Fixed)
+    for text, value in items:
+        widget.addItem(text, value)
+    if act:
+        widget.activated.connect(lambda _: act())
+    return widget
+
+
+class Number(QDoubleSpinBox):
+    """Takes a decimal point or a decimal comma, whatever the locale."""
+
+    def __init__(
+        self, low: float, high: float, value: float, suffix: str = "", decimals: int = 0
+    ) -> None:
+        super().__init__()
+        locale = QLocale.c()
+        locale.setNumberOptions(QLocale.OmitGroupSeparator | QLocale.RejectGroupSeparator)
+        self.setLocale(locale)
+        self.setDecimals(decimals)
+        self.setRange(low, high)
+        self.setValue(value)
+        self.setSuffix(suffix)
+        self.setKeyboardTracking(False)
+
+    def validate(self, text: str | None, position: int) -> tuple:
+        return super().validate((text or "").replace(",", "."), position)
+
+
+def row(*parts: Part) -> QLayout:
+    return _fill(QHBoxLayout(), parts)
+
+
+def column(*parts: Part) -> QLayout:
+    return _fill(QVBoxLayout(), parts)
+
+
+def form(*lines: tuple[str, QLayout]) -> QLayout:
+    layout = QFormLayout()
+    for text, line in lines:
+        layout.addRow(Label(text), line)
+    return layout
+
+
+def panel(*parts: Part) -> QWidget:
+    widget = QWidget()
+    widget.setLayout(column(*parts))
+    return widget
+
+
+def group(title: str, *parts: Part) -> QGroupBox:
+    box = QGroupBox(title)
+    box.setLayout(layout := column(*parts))
+    layout.setContentsMargins(8, 8, 8, 8)
+    return box
+
+
+def split(name: str, left: QWidget, right: QWidget, left_share: float) -> QSplitter:
+    """Two panes whose sizes the window remembers by `name`."""
+    splitter = QSplitter()
+    splitter.setObjectName(name)
+    splitter.setChildrenCollapsible(False)
+    splitter.addWidget(left)
+    splitter.addWidget(right)
+    splitter.setSizes([round(10_000 * left_share), round(10_000 * (1 - left_share))])
+    return splitter
+
+
+def centimetres(metres: float) -> str:
+    return f"{100 * metres:.1f}" if math.isfinite(metres) else "–"
+
+
+def _fill(layout: QBoxLayout, parts: Sequence[Part]) -> QBoxLayout:
+    layout.setContentsMargins(0, 0, 0, 0)
+    for part in parts:
+        if part is None:
+            layout.addStretch()
+        elif isinstance(part, QLayout):
+            layout.addLayout(part)
+        else:
+            layout.addWidget(Label(part) if isinstance(part, str) else part)
+    return layout

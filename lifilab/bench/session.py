@@ -1,0 +1,199 @@
+"""All that the desktop application does, with no window: commands in, states out."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from operator import attrgetter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+
+from lifilab.bench.session_desk import Desk
+from lifilab.bench.session_jobs import Job, Jobs
+from lifilab.bench.session_lifi import LifiShow
+from lifilab.bench.session_models import Shelf
+from lifilab.bench.session_replay import Player, export_positions, export_readings
+from lifilab.bench.session_state import Busy, Problem, Publish, Tracking, explain
+from lifilab.bench.session_station import Station
+from lifilab.bench.session_survey import USUAL_GRID, Surveyor, require_resumable
+from lifilab.bench.session_tracks import Follower
+from lifilab.errors import InputError, LifilabError
+from lifilab.hdf5 import RECORDING, file_kind
+from lifilab.outputs import new_file, require_writable
+from lifilab.positioning.methods import make_estimator
+from lifilab.rig.files import DEFAULT_RIG, dump_rig, load_rig, parse_rig, rig_text
+from lifilab.rig.instruments import SIMULATED
+from lifilab.rig.rig import Rig
+from lifilab.storage.data import load_data
+from lifilab.storage.recording import Recording
+
+_POLL_S = 0.02
+
+
+class Session:
+    """Single-threaded: call `tick` whenever `idle_s` has passed, and give commands in between."""
+
+    def __init__(self, publish: Publish) -> None:
+        self._closing = ExitStack()
+        scratch = self._closing.enter_context(TemporaryDirectory(prefix="lifilab-"))
+        self._desk = desk = Desk(publish, Path(scratch))
+        self._tracking = Tracking()
+        self._failed = ""
+        self.jobs = Jobs(publish)
+        self.models = Shelf(desk, self.jobs, self._refollow)
+        self.station = Station(desk, self._follow)
+        self.receiver = self.station.receiver
+        self.survey = Surveyor(desk, self.station, self.jobs.warm_up)
+        self.player = Player(desk, self._follow)
+        self.lifi = LifiShow(desk, self.jobs)
+        logging.getLogger("lifilab").addHandler(desk)
+        self._closing.callback(logging.getLogger("lifilab").removeHandler, desk)
+        # These run last first, so the LEDs are safe before any file is touched.
+        for part in (self.jobs, self.player, self.survey):
+            self._closing.callback(part.close)
+        self._closing.callback(self.station.disconnect)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.close()
+
+    def obey(self, command: str, *arguments: object, **keywords: object) -> None:
+        """Run a command such as "survey.undo". Its problem stands until it next succeeds."""
+        if not self._attempt(partial(attrgetter(command)(self), *arguments, **keywords)):
+            self._failed = command
+        elif command == self._failed:
+            self._failed = ""
+            self._desk.publish(Problem(""))
+
+    def idle_s(self) -> float:
+        due = 0 if self.survey.running else min(self.station.due, self.player.due, self.lifi.due)
+        return min(max(due - time.monotonic(), 0), _POLL_S)
+
+    def tick(self) -> None:
+        self._attempt(self.jobs.poll)
+        if self.survey.running:
+            self._attempt(self.survey.tick)
+        for part in (self.station, self.player, self.lifi):
+            if part.due <= time.monotonic():
+                self._attempt(part.tick)
+
+    def start(self, source: str = "") -> None:
+        """With that rig; or with the default, if it has gone or been spoilt since its last use."""
+        self._desk.publish(Busy())
+        try:
+            load_rig(source or DEFAULT_RIG)
+        except LifilabError as error:
+            self._desk.publish(Problem(f"{error}. Using {DEFAULT_RIG} instead."))
+            source = DEFAULT_RIG
+        self.use_rig(source or DEFAULT_RIG)
+
+    def set_folder(self, folder: Path) -> None:
+        self._desk.folder = folder
+
+    def use_rig(self, source: str, text: str | None = None) -> None:
+        """The rig in a file or built in; or `text`, which is that rig edited."""
+        text = rig_text(source) if text is None else text
+        rig = parse_rig(text, source)
+        self.station.require_not_recording()
+        if Path(source).is_file():
+            self._desk.note_use("rig", Path(source))
+            source = str(Path(source).resolve())
+        self._use(rig, source, text)
+
+    def open_survey(self, path: Path) -> None:
+        """A survey of another room, or of other LEDs, brings its own rig."""
+        with Recording(path) as recording:
+            require_resumable(recording)
+            if _light(recording.rig) != _light(self.station.rig):
+                self.station.require_not_recording()
+                self._use(recording.rig, "", dump_rig(recording.rig))
+            self.survey.resume(recording)
+
+    def follow_suggestions(self, label: str | None = None) -> None:
+        self.survey.follow("Calibrator's suggestions", self.models.suggestions(label))
+
+    def train(
+        self,
+        methods: Sequence[str],
+        data: Path | None = None,
+        leds: Path | None = None,
+        height_m: float | None = None,
+        solve_height: bool = False,
+    ) -> None:
+        """From the survey, or the file `data`. A table with no `leds` is taken to be this rig's."""
+        if (path := data or (self.survey.path if self.survey.points else None)) is None:
+            raise InputError("there is nothing to train on: record a survey, or choose a file")
+        rig = None if leds or file_kind(path) == RECORDING else self.station.rig
+        with self._desk.busy(f"Reading {path.name}"):
+            loaded = load_data(path, rig, leds)
+        models = [make_estimator(method, loaded.layout, height_m=height_m) for method in methods]
+        for model in models:
+            if "solve_height" in model.get_params():
+                model.set_params(solve_height=solve_height)
+        self._desk.publish(Problem(""))
+        self.models.train(models, loaded, path.name)
+
+    def set_tracking(self, tracking: Tracking) -> None:
+        self._tracking = tracking
+        self._desk.publish(tracking)
+        self._refollow()
+
+    def clear_trails(self) -> None:
+        self.station.follower.reset()
+
+    def export_readings(self, path: Path) -> None:
+        self._export(path, partial(export_readings, self.player.path, path))
+
+    def export_positions(self, path: Path) -> None:
+        if not (models := self.player.models):
+            raise InputError("tick or load a model for this recording's LEDs, to export positions")
+        self._export(
+            path, partial(export_positions, self.player.path, path, models, self._tracking)
+        )
+
+    def save_picture(self, path: Path, png: bytes) -> None:
+        with new_file(path, overwrite=True) as scratch:
+            scratch.write_bytes(png)
+        self._desk.tell(f"Saved {path}")
+
+    def _export(self, path: Path, work: Callable[..., None]) -> None:
+        require_writable(path, overwrite=True)
+        job = Job(f"Exporting {path.name}", work, lambda *_: self._desk.tell(f"Saved {path}"))
+        self.jobs.submit(job)
+
+    def _use(self, rig: Rig, source: str, text: str) -> None:
+        if _light(rig) != _light(self.station.rig):
+            self.survey.close()
+            self.models.hide_all()
+        self.station.use(rig, source, text)
+        if not self.survey.path:
+            self.survey.follow_grid(*USUAL_GRID)
+        # A simulated bench starts at once, but real LEDs are lit only when the user asks.
+        if set(self.station.state.addresses.values()) == {SIMULATED}:
+            self.station.connect()
+
+    def _follow(self, rig: Rig) -> Follower:
+        return Follower(rig, self.models.shown, self._tracking)
+
+    def _refollow(self) -> None:
+        self.station.refollow()
+        self.player.refollow()
+
+    def _attempt(self, act: Callable[[], object]) -> bool:
+        try:
+            act()
+        except Exception as error:
+            self._failed = ""
+            self._desk.publish(Problem(explain(error)))
+            return False
+        return True
+
+
+def _light(rig: Rig) -> object:
+    """What a survey's readings depend on. Tones and addresses may change under it."""
+    leds = [led.model_dump(exclude={"tone_hz", "modulator", "channel"}) for led in rig.leds]
+    return rig.room, leds, rig.receiver, rig.simulated and rig.simulation

@@ -1,0 +1,71 @@
+"""A session's states in words: how the bench is, and what to do next."""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from lifilab.bench.session_state import BenchState, LiveState, ModelsState, SurveyState
+from lifilab.flags import Flag
+
+_ENOUGH_POINTS = 10
+_LOW_SNR_DB = 20
+_SILENCE_S = 2.0
+
+
+class Verdict(NamedTuple):
+    text: str
+    good: bool = True
+
+
+class Advice(NamedTuple):
+    """What to do on `page`, and what to say on the other pages."""
+
+    page: str
+    there: str
+    elsewhere: str
+
+
+def health(bench: BenchState | None, live: LiveState | None) -> tuple[Verdict, Verdict, Verdict]:
+    """The connection, clipping and the weakest LED."""
+    unknown = Verdict("Clipping –"), Verdict("SNR –")
+    if not (bench and bench.connected):
+        return Verdict("○ Not connected", False), *unknown
+    connected = Verdict("● Simulated bench" if bench.rig.simulated else "● Connected")
+    if live is None or live.picture.names != bench.rig.names:
+        return connected, *unknown
+    frame = live.picture.frame
+    flags = np.bitwise_or.reduce(frame.flags)
+    if flags & Flag.GAP:
+        return Verdict("○ Instrument lost, reconnecting", False), *unknown
+    if time.monotonic() - live.asked_at > _SILENCE_S + 2 / live.frame_rate_hz:
+        return Verdict("○ Waiting for a frame", False), *unknown
+    clipping = Verdict("No clipping")
+    if flags & (Flag.CLIPPED | Flag.SATURATED):
+        clipping = Verdict("Detector saturated" if flags & Flag.SATURATED else "Clipping", False)
+    if not (lit := np.flatnonzero(frame.duty > 0)).size:
+        return connected, clipping, Verdict("LEDs off", False)
+    weakest = lit[np.argmin(frame.snr_db[lit])]
+    name, snr_db = bench.rig.names[weakest], frame.snr_db[weakest]
+    if frame.flags[weakest] & Flag.TONE_MISSING:
+        return connected, clipping, Verdict(f"No tone from {name}", False)
+    return connected, clipping, Verdict(f"SNR ≥ {snr_db:.0f} dB", bool(snr_db >= _LOW_SNR_DB))
+
+
+def advise(bench: BenchState | None, survey: SurveyState, models: ModelsState) -> Advice:
+    if not (bench and bench.connected):
+        there = "Choose a rig, check its addresses, and press Connect."
+        return Advice("Connect", there, "The bench is not connected.")
+    simulated = bench.rig.simulated
+    if any(card.shown for card in models.cards):
+        there = "Drag the receiver, or tick Walk." if simulated else "Move the receiver."
+        return Advice("Live", there, "A model is ready. Next, watch it follow the receiver.")
+    points = len(survey.points)
+    if points >= _ENOUGH_POINTS or (points and survey.plan and not len(survey.pending_m)):
+        there = "Press Train, or Train all to compare every method."
+        return Advice("Train", there, f"{points} points are stored. Next, train a model.")
+    there = "Put the receiver at the ring and press Space. Ten points are enough."
+    if simulated and len(survey.pending_m):
+        there = "Press Record all, or Space for one point at a time."
+    bench_is = "The simulated bench is running." if simulated else "The bench is connected."
+    return Advice("Survey", there, f"{bench_is} Next, record training points.")

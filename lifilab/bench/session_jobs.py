@@ -1,0 +1,151 @@
+"""Long work, one job at a time, in a process that can be killed."""
+
+import importlib
+import os
+import queue
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+from lifilab.arrays import FloatArray
+from lifilab.bench.session_link import Child, Hangup, Link, on_end_signals
+from lifilab.bench.session_state import JobState, Problem, Publish, explain
+from lifilab.progress import Progress, Step
+
+_REPORT_S = 0.05
+_LOSSES_KEPT = 1000
+
+
+@dataclass(frozen=True)
+class Job:
+    """`work(progress)` runs in the other process, and `finish(result, losses)` in this one.
+
+    A job that is not `urgent` gives way to any that is, and starts again afterwards.
+    """
+
+    title: str
+    work: Callable[[Progress], Any]
+    finish: Callable[[Any, FloatArray], object]
+    urgent: bool = True
+
+
+@dataclass(frozen=True)
+class _Done:
+    result: object
+
+
+class Jobs:
+    def __init__(self, publish: Publish) -> None:
+        self._publish = publish
+        self._waiting: deque[Job] = deque()
+        self._current: Job | None = None
+        self._worker: Child | None = None
+        self._inbox: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self._losses: FloatArray = np.empty((0, 2))
+
+    def warm_up(self) -> Child:
+        """Start the worker, so that it has loaded its libraries by the time there is a job."""
+        if self._worker is None:
+            self._inbox = queue.SimpleQueue()
+            self._worker = Child(_serve, self._inbox.put)
+        return self._worker
+
+    def submit(self, *jobs: Job) -> None:
+        self._waiting.extend(jobs)
+        current = self._current
+        if current and not current.urgent and any(job.urgent for job in jobs):
+            self._waiting.appendleft(current)
+            self.close()
+            current = None
+        self._waiting = deque(sorted(self._waiting, key=lambda job: not job.urgent))
+        if current is None:
+            self._start_next()
+
+    def cancel(self) -> None:
+        """End the job in hand, and forget those that wait."""
+        self._waiting.clear()
+        if self._current:
+            self.close()
+            self._start_next()
+
+    def poll(self) -> None:
+        while not self._inbox.empty():
+            message, job = self._inbox.get(), self._current
+            if isinstance(message, Hangup):
+                self.close()
+                message = Problem("its process ended, perhaps for want of memory")
+            if job is None:
+                continue
+            if isinstance(message, JobState):
+                self._losses = message.losses
+                self._publish(JobState(job.title, message.step, self._losses, len(self._waiting)))
+            elif isinstance(message, Problem):
+                self._publish(Problem(f"{job.title} failed: {message.text}"))
+                self._start_next()
+            elif isinstance(message, _Done):
+                try:
+                    job.finish(message.result, self._losses)
+                finally:
+                    self._start_next()
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.kill()
+        self._worker, self._inbox = None, queue.SimpleQueue()
+
+    def _start_next(self) -> None:
+        self._current = job = self._waiting.popleft() if self._waiting else None
+        self._losses = np.empty((0, 2))
+        if job:
+            self.warm_up().send(job.work)
+        self._publish(JobState(job.title if job else "", waiting=len(self._waiting)))
+
+
+class _Reporter:
+    """A `Progress` that sends a few states a second, with the latest task's loss curve thinned."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._due = 0.0
+        self._last = Step("", 0, 0)
+        self._curve_task = ""
+        self._losses: list[tuple[int, float]] = []
+
+    def __call__(self, step: Step) -> None:
+        if step.loss is not None:
+            if step.task != self._curve_task or (self._losses and step.done <= self._losses[-1][0]):
+                self._curve_task, self._losses = step.task, []
+            self._losses.append((step.done, step.loss))
+            if len(self._losses) > _LOSSES_KEPT:
+                self._losses = self._losses[::2]
+        self._last = step
+        if time.monotonic() > self._due:
+            self.flush()
+
+    def flush(self) -> None:
+        self._due = time.monotonic() + _REPORT_S
+        self._link.send(JobState(step=self._last, losses=np.reshape(self._losses, (-1, 2))))
+
+
+def _serve(connection: Connection) -> None:
+    on_end_signals(lambda: None)  # The session ends this process, once the LEDs are safe.
+    if hasattr(os, "nice"):
+        os.nice(5)
+    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    link = Link(
+        connection, lambda work: os._exit(0) if isinstance(work, Hangup) else inbox.put(work)
+    )
+    importlib.import_module("lifilab.bench.session_training")
+    while True:
+        work, reporter = inbox.get(), _Reporter(link)
+        try:
+            outcome: object = _Done(work(reporter))
+        except Exception as error:
+            outcome = Problem(explain(error))
+        reporter.flush()
+        link.send(outcome)

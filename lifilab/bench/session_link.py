@@ -1,0 +1,56 @@
+"""Messages between a process and a child that it spawned."""
+
+import multiprocessing
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+Receiver = Callable[[Any], None]
+
+
+class Hangup:
+    """The last message of every link: the other process has gone, or has said goodbye."""
+
+
+class Link:
+    """One end of a pipe. A thread hands each message to `receive`, so no sender ever waits."""
+
+    def __init__(self, connection: Connection, receive: Receiver) -> None:
+        self._connection = connection
+        threading.Thread(target=self._listen, args=(receive,), daemon=True).start()
+
+    def send(self, message: object) -> None:
+        with suppress(OSError):  # The listener reports the hangup.
+            self._connection.send(message)
+
+    def _listen(self, receive: Receiver) -> None:
+        with suppress(EOFError, OSError):
+            while True:
+                receive(self._connection.recv())
+        receive(Hangup())
+
+
+class Child(Link):
+    """Runs `serve(connection)` in a new interpreter, which shares no libraries with this one."""
+
+    def __init__(self, serve: Callable[[Connection], None], receive: Receiver) -> None:
+        context = multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe()
+        self.process = context.Process(target=serve, args=(theirs,))
+        self.process.start()
+        theirs.close()
+        super().__init__(ours, receive)
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.join()
+
+
+def on_end_signals(handle: Callable[[], object]) -> None:
+    """Call `handle` on Ctrl-C, on being told to end, and when the terminal closes."""
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), lambda *_: handle())

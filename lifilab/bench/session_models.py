@@ -1,0 +1,145 @@
+"""The models that a session has trained or loaded."""
+
+import itertools
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from lifilab.arrays import FloatArray
+from lifilab.bench import session_training
+from lifilab.bench.session_desk import Desk
+from lifilab.bench.session_jobs import Job, Jobs
+from lifilab.bench.session_state import Calibration, HeldOut, ModelCard, ModelsState
+from lifilab.errors import InputError
+from lifilab.outputs import new_file
+from lifilab.positioning.calibrated import Calibrated
+from lifilab.positioning.estimator import Estimator
+from lifilab.positioning.evaluation import point_groups, point_splits
+from lifilab.positioning.methods import METHODS
+from lifilab.readings import Readings
+from lifilab.rig.files import save_rig
+from lifilab.rig.rig import Rig
+from lifilab.storage.data import Data
+from lifilab.storage.models import load_model
+from lifilab.storage.tables import write_table
+
+
+class Shelf:
+    """A model is labelled with its method or its file's name, and replaces one of that label."""
+
+    def __init__(self, desk: Desk, jobs: Jobs, on_change: Callable[[], None]) -> None:
+        self._desk = desk
+        self._jobs = jobs
+        self._on_change = on_change
+        self._cards: dict[str, ModelCard] = {}
+        self._models: dict[str, Estimator] = {}
+        self._rigs: dict[str, Rig | None] = {}
+
+    @property
+    def shown(self) -> dict[str, Estimator]:
+        return {label: self._models[label] for label, card in self._cards.items() if card.shown}
+
+    def train(self, models: Sequence[Estimator], data: Data, source: str) -> None:
+        """Every fit comes before any judging, so that the models can be used sooner."""
+        about = f"Trained on {len(data.readings):,} readings of {source}."
+        cards = [ModelCard(m.method, m.method, self._desk.scratch_path(), about) for m in models]
+        self._jobs.submit(
+            *(
+                Job(
+                    f"Training {card.label}",
+                    partial(session_training.fit, model, data.readings, card.path),
+                    partial(self._fitted, card, model, data),
+                )
+                for model, card in zip(models, cards, strict=True)
+            )
+        )
+
+    def load(self, path: Path) -> None:
+        card = ModelCard(path.name, "", self._desk.scratch_path(), f"Loaded from {path}.")
+        method = load_model(path).method
+        shutil.copyfile(path, card.path)
+        finish = partial(self._add, replace(card, method=method), None)
+        work = partial(session_training.inspect, card.path)
+        self._jobs.submit(Job(f"Loading {path.name}", work, finish))
+        self._desk.note_use("model", path)
+
+    def save(self, label: str, path: Path) -> None:
+        with new_file(path, overwrite=True) as scratch:
+            shutil.copyfile(self._cards[label].path, scratch)
+        self._desk.note_use("model", path)
+        self._desk.tell(f"Saved {path}")
+
+    def remove(self, label: str) -> None:
+        for table in (self._cards, self._models, self._rigs):
+            table.pop(label, None)
+        self._changed()
+
+    def show(self, label: str, shown: bool) -> None:
+        self._cards[label] = replace(self._cards[label], shown=shown)
+        self._changed()
+
+    def hide_all(self) -> None:
+        for label in self.shown:
+            self.show(label, False)
+
+    def suggestions(self, label: str | None = None) -> FloatArray:
+        """Where that calibration, or else the first, would learn most from another point."""
+        for card in self._cards.values():
+            if card.calibration and label in (None, card.label):
+                return card.calibration.suggested_m
+        raise InputError(
+            "suggestions come from a calibrated model: record ten points, and train one"
+        )
+
+    def export_rig(self, label: str, path: Path) -> None:
+        save_rig(self._calibrated(label).to_rig(self._rigs[label]), path, overwrite=True)
+        self._desk.note_use("rig", path)
+        self._desk.tell(f"Saved {path}")
+
+    def export_report(self, label: str, path: Path) -> None:
+        write_table(path, self._calibrated(label).report().columns(), overwrite=True)
+        self._desk.tell(f"Saved {path}")
+
+    def _calibrated(self, label: str) -> Calibrated:
+        model = self._models[label]
+        assert isinstance(model, Calibrated)
+        return model
+
+    def _fitted(self, card: ModelCard, model: Estimator, data: Data, *result: Any) -> None:
+        if refusal := _cannot_judge(data.readings):
+            card = replace(card, about=f"{card.about} No held-out errors: {refusal}.")
+        else:
+            work = partial(session_training.judge, model, data.readings)
+            finish = partial(self._judged, card)
+            self._jobs.submit(Job(f"Judging {card.label}", work, finish, urgent=False))
+        self._add(card, data.rig, *result)
+
+    def _add(
+        self, card: ModelCard, rig: Rig | None, calibration: Calibration | None, losses: FloatArray
+    ) -> None:
+        self._models[card.label], self._rigs[card.label] = load_model(card.path), rig
+        taken = {other.style for other in self._cards.values() if other.label != card.label}
+        styles = itertools.chain([list(METHODS).index(card.method)], itertools.count(len(METHODS)))
+        style = next(style for style in styles if style not in taken)
+        self._cards[card.label] = replace(card, style=style, losses=losses, calibration=calibration)
+        self._changed()
+
+    def _judged(self, card: ModelCard, held_out: HeldOut, _losses: FloatArray) -> None:
+        if (current := self._cards.get(card.label)) and current.path == card.path:
+            self._cards[card.label] = replace(current, held_out=held_out)
+            self._desk.publish(ModelsState(tuple(self._cards.values())))
+
+    def _changed(self) -> None:
+        self._desk.publish(ModelsState(tuple(self._cards.values())))
+        self._on_change()
+
+
+def _cannot_judge(readings: Readings) -> str:
+    try:
+        point_splits(point_groups(readings))
+    except InputError as error:
+        return str(error)
+    return ""

@@ -1,0 +1,190 @@
+"""Playing a recording, with only the frames in hand in memory."""
+
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from lifilab.arrays import FloatArray
+from lifilab.bench.locator import Locator
+from lifilab.bench.replay import replay
+from lifilab.bench.session_desk import Desk
+from lifilab.bench.session_state import ReplayState, Tracking
+from lifilab.bench.session_tracks import TRAIL_FRAMES, Follower
+from lifilab.errors import InputError
+from lifilab.positioning.estimator import Estimator
+from lifilab.progress import Progress, Step
+from lifilab.readings import FRAME_FIELDS, frame_readings
+from lifilab.rig.rig import Rig
+from lifilab.storage.export import export_recording
+from lifilab.storage.recording import Recording
+from lifilab.storage.tables import write_table
+
+_MOST_AT_ONCE = 256
+_DRAW_S = 0.02
+_LONGEST_WAIT_S = 1.0  # Between two points of a survey, minutes may have passed.
+
+
+class Player:
+    def __init__(self, desk: Desk, follow: Callable[[Rig], Follower]) -> None:
+        self._desk = desk
+        self._follow = follow
+        self._reel: _Reel | None = None
+        self._speed = 1.0
+        self._playing = False
+        self._wanted: int | None = None
+        self._lead_s = 0.0
+        self._ticked_at = 0.0
+        self.due = np.inf
+
+    @property
+    def path(self) -> Path:
+        if self._reel is None:
+            raise InputError("no recording is open")
+        return self._reel.recording.path
+
+    @property
+    def models(self) -> dict[str, Estimator]:
+        return self._reel.follower.models if self._reel else {}
+
+    def open(self, path: Path) -> None:
+        with self._desk.busy("Opening the recording"):
+            reel = _Reel(path, self._follow)
+        self.close()
+        self._reel = reel
+        self._desk.note_use("recording", path)
+        self.seek(0)
+
+    def close(self) -> None:
+        if self._reel:
+            self._reel.recording.close()
+        self._reel, self._playing, self.due = None, False, np.inf
+
+    def refollow(self) -> None:
+        if self._reel:
+            self._reel.follower = self._follow(self._reel.recording.rig)
+            self.seek(self._row())
+
+    def play(self, on: bool) -> None:
+        if on and self._reel and self._row() == len(self._reel.recording) - 1:
+            self.seek(0)
+        self._playing, self._lead_s = on, 0.0
+        self.due = self._ticked_at = time.monotonic()
+
+    def set_speed(self, speed: float) -> None:
+        self._speed = speed
+
+    def seek(self, row: int) -> None:
+        """Takes effect at the next tick, so that a drag along the timeline costs only its end."""
+        if self._reel:
+            self._wanted = min(max(row, 0), len(self._reel.recording) - 1)
+            self.due = time.monotonic()
+
+    def step(self, frames: int) -> None:
+        self.play(False)
+        if self._reel and frames == 1 and self._wanted is None:
+            self._reel.advance(1)
+        else:
+            self.seek(self._row() + frames)
+
+    def tick(self) -> None:
+        now, self.due = time.monotonic(), np.inf
+        if (reel := self._reel) is None:
+            return
+        wanted, self._wanted = self._wanted, None
+        if wanted is not None:
+            reel.jump(wanted)
+        elif self._playing:
+            self._lead_s += min(now - self._ticked_at, _LONGEST_WAIT_S) * self._speed
+            self._lead_s -= reel.advance_by(self._lead_s)
+            self._playing = reel.row < len(reel.recording) - 1
+        self._ticked_at = now
+        self._desk.publish(reel.state(self._playing))
+        if self._playing:
+            self.due = now + _DRAW_S
+
+    def _row(self) -> int:
+        return self._wanted if self._wanted is not None else self._reel.row if self._reel else 0
+
+
+class _Reel:
+    """Frames go to the models in blocks, from their stored RSS, which equals the live run's."""
+
+    def __init__(self, path: Path, follow: Callable[[Rig], Follower]) -> None:
+        self.recording = recording = Recording(path)
+        if not len(recording):
+            recording.close()
+            raise InputError(f"{path} has no frames")
+        self.follower = follow(recording.rig)
+        self.row = 0
+        self._start_s, end_s = (self._times(row, 1)[0] for row in (0, len(recording) - 1))
+        self._duration_s = float(end_s - self._start_s)
+        kind = "simulated" if recording.rig.simulated else "measured"
+        ending = f"{recording.outcome}: {recording.reason}".removesuffix(": ")
+        self._summary = f"{path.name}\n{recording.rig.name}, {kind}; {ending}"
+
+    def jump(self, row: int) -> None:
+        """The frames just before `row` give the trails, and warm up the trackers."""
+        self.follower.reset()
+        self.row = max(row - TRAIL_FRAMES, -1)
+        self.advance(row - self.row)
+
+    def advance(self, frames: int) -> None:
+        recording = self.recording
+        rows = slice(self.row + 1, min(self.row + 1 + frames, len(recording)))
+        if rows.stop > rows.start:
+            self.row = rows.stop - 1
+            columns = recording.columns(FRAME_FIELDS, rows)
+            self.follower.update(frame_readings(recording.names, recording.rig.duties, columns))
+
+    def advance_by(self, seconds: float) -> float:
+        """Go on by the frames that fit in `seconds`, and return how much of them was used."""
+        waits_s = np.diff(self._times(self.row, _MOST_AT_ONCE + 1))
+        due_s = np.append(0, np.clip(waits_s, 0, _LONGEST_WAIT_S).cumsum())
+        frames = int(np.searchsorted(due_s, max(seconds, 0), "right")) - 1
+        self.advance(frames)
+        return seconds if frames == _MOST_AT_ONCE else float(due_s[frames])
+
+    def state(self, playing: bool) -> ReplayState:
+        recording = self.recording
+        picture = self.follower.picture(recording.frame(self.row))
+        elapsed_s = float(picture.frame.time_s - self._start_s)
+        return ReplayState(
+            self._summary,
+            recording.rig,
+            len(recording),
+            self._duration_s,
+            elapsed_s,
+            playing,
+            picture,
+        )
+
+    def _times(self, row: int, count: int) -> FloatArray:
+        return self.recording.column("time_s", slice(row, row + count))
+
+
+def export_readings(source: Path, target: Path, progress: Progress) -> None:
+    export_recording(source, target, overwrite=True)
+
+
+def export_positions(
+    source: Path,
+    target: Path,
+    models: Mapping[str, Estimator],
+    tracking: Tracking,
+    progress: Progress,
+) -> None:
+    """One row a frame. With several models, each one's columns begin with its label."""
+    parts, done = [], 0
+    with Recording(source) as recording:
+        locator = Locator(models, recording.names, tracking.smooth, tracking.ahead_s)
+        for readings in replay(recording, stored_rss=True):
+            part = {"frame": done + np.arange(len(readings)), "time_s": readings.time_s}
+            for label, located in locator.update_many(readings).items():
+                prefix = f"{label}_" if len(models) > 1 else ""
+                part |= {prefix + name: values for name, values in located.columns().items()}
+            parts.append(part)
+            progress(Step("Locating", done := done + len(readings), len(recording)))
+    table = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    write_table(target, table, overwrite=True)

@@ -1,0 +1,210 @@
+"""A session's bench: its rig, its connection, its LEDs and its recording."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lifilab.bench.bench import Bench
+from lifilab.bench.campaign_movers import Mover, StageMover
+from lifilab.bench.doctor import examine
+from lifilab.bench.session_desk import Desk
+from lifilab.bench.session_receiver import Receiver
+from lifilab.bench.session_state import SCOPE, STAGE, Addresses, BenchState, Diagnosis, LiveState
+from lifilab.bench.session_tracks import Follower
+from lifilab.errors import InputError, StorageError
+from lifilab.frame import Frame
+from lifilab.hardware.lights import list_ports
+from lifilab.hardware.scope import list_addresses
+from lifilab.hardware.stage import GrblStage
+from lifilab.outputs import new_file
+from lifilab.readings import readings_of
+from lifilab.rig.files import DEFAULT_RIG, dump_rig, load_rig, rig_text
+from lifilab.rig.rig import Rig
+from lifilab.storage.recorder import Recorder
+
+_DRAW_S = 1 / 70
+_RATE_FRAMES = 50
+
+
+class Station:
+    def __init__(self, desk: Desk, follow: Callable[[Rig], Follower]) -> None:
+        self._desk = desk
+        self._follow = follow
+        self.state = BenchState(load_rig(DEFAULT_RIG), DEFAULT_RIG, rig_text(DEFAULT_RIG))
+        self.receiver = Receiver(desk.publish)
+        self.follower = follow(self.rig)
+        self.due = np.inf
+        self._opened = ExitStack()
+        self._bench: Bench | None = None
+        self._mover: Mover | None = None
+        self._recorder: Recorder | None = None
+        self._asked_at: deque[float] = deque(maxlen=_RATE_FRAMES)
+        self._drawn_at = 0.0
+
+    @property
+    def rig(self) -> Rig:
+        return self.state.rig
+
+    @property
+    def bench(self) -> Bench:
+        if self._bench is None:
+            raise InputError("the bench is not connected; connect it on the Connect page")
+        return self._bench
+
+    def use(self, rig: Rig, source: str, text: str) -> None:
+        self.disconnect()
+        self._change(rig=rig, source=source, text=text)
+        self.refollow()
+
+    def refollow(self) -> None:
+        self.follower = self._follow(self.rig)
+
+    def find(self) -> None:
+        with self._desk.busy("Looking for instruments"):
+            found = Addresses(list_addresses(self.rig.scope.visa_library), list_ports())
+        self._desk.publish(found)
+        self._desk.tell(f"Found {len(found.scopes)} VISA instruments and {len(found.ports)} ports")
+
+    def connect(self, addresses: Mapping[str, str] | None = None) -> None:
+        self.disconnect()
+        self._readdress(addresses)
+        with self._desk.busy("Connecting"):
+            self._bench = self._opened.enter_context(Bench(self.rig))
+        self.receiver.attach(self._bench.scene)
+        self.follower.reset()
+        self._asked_at.clear()
+        self.due = time.monotonic()
+        self._change(connected=True, off=frozenset())
+
+    def disconnect(self, outcome: str = "stopped", reason: str = "") -> None:
+        """The LEDs are made safe first, and the recording is closed even if that fails."""
+        with ExitStack() as afterwards:
+            afterwards.callback(self.stop_recording, outcome, reason)
+            afterwards.callback(self._change, connected=False, off=frozenset())
+            self._bench, self._mover, self.due = None, None, np.inf
+            self.receiver.attach(None)
+            self._opened.close()
+
+    def examine(self, addresses: Mapping[str, str] | None = None) -> None:
+        """The doctor needs the instruments to itself, and hands them back."""
+        self.require_not_recording()
+        was_connected = self.state.connected
+        self.disconnect()
+        self._readdress(addresses)
+        with self._desk.busy("The doctor is at work"):
+            report = examine(self.rig)
+        verdict = f"{report.count('error')} errors and {report.count('warning')} warnings."
+        lines = [f"{level.upper()}  {subject}: {text}" for level, subject, text in report.findings]
+        self._desk.publish(Diagnosis([f"The doctor found {verdict}", *lines]))
+        if was_connected:
+            self.connect()
+
+    def switch(self, names: Sequence[str] | None, on: bool) -> None:
+        """With no names, every wired LED."""
+        try:
+            for name in self.rig.wiring() if names is None else names:
+                self.bench.lights.set(name, on=on)
+        finally:
+            outputs = self._bench.lights.outputs if self._bench else {}
+            self._change(off=frozenset(name for name, output in outputs.items() if not output.on))
+
+    def tune(self, name: str, tone_hz: float) -> None:
+        """For a lamp that runs by itself, this is the tone to listen for."""
+        leds = [led.model_dump() for led in self.rig.leds]
+        leds[self.rig.names.index(name)]["tone_hz"] = tone_hz
+        rig, relisten = self.rig.with_changes(leds=leds), False
+        if self._bench and name in rig.wiring():
+            self._bench.lights.set(name, tone_hz=tone_hz)
+        elif relisten := self.state.connected:
+            self.require_not_recording()
+        self._change(rig=rig, text=dump_rig(rig))
+        if relisten:
+            self.connect()
+
+    def save_rig(self, path: Path) -> None:
+        with new_file(path, overwrite=True) as scratch:
+            scratch.write_text(self.state.text, "utf-8")
+        self._change(source=str(path.resolve()))
+        self._desk.note_use("rig", path)
+        self._desk.tell(f"Saved {path}")
+
+    def mover(self) -> Mover:
+        """The rig's stage, homed when it is first needed. Without one, there is nothing to move."""
+        if self._mover is None:
+            if settings := self.bench.served_rig.stage:
+                with self._desk.busy("Homing the stage"), ExitStack() as homing:
+                    self._mover = StageMover(homing.enter_context(closing(GrblStage(settings))))
+                    self._opened.push(homing.pop_all())
+            else:
+                self._mover = Mover()
+        return self._mover
+
+    def start_recording(self, waveforms: str = "decimated") -> None:
+        self.require_not_recording()
+        instruments, path = self.bench.instruments(), self._desk.new_path("run")
+        self._recorder = Recorder.create(path, self.rig, instruments, waveforms)
+        self._desk.note_use("recording", path)
+        self._change(recording=path)
+
+    def stop_recording(self, outcome: str = "completed", reason: str = "") -> None:
+        recorder, self._recorder = self._recorder, None
+        if recorder is not None:
+            self._change(recording=None, recorded=recorder.path)
+            with self._desk.busy("Closing the recording"):
+                recorder.close(outcome, reason)
+            self._desk.tell(f"Stored {len(recorder):,} frames in {recorder.path}")
+
+    def require_not_recording(self) -> None:
+        if self._recorder is not None:
+            raise InputError("stop the recording first, on the Live page")
+
+    def tick(self) -> None:
+        """Capture, store and locate one frame."""
+        now, scope = time.monotonic(), self.rig.scope
+        period_s = max(1 / scope.frame_rate_hz, scope.record_s)
+        self.due = max(self.due, now - period_s) + period_s
+        self._asked_at.append(now)
+        frame = self._capture()
+        self._store(frame)
+        self.follower.update(readings_of([frame], self.rig.names, self.rig.duties))
+        if now - self._drawn_at > _DRAW_S:
+            self._drawn_at, span_s = now, now - self._asked_at[0]
+            rate_hz = (len(self._asked_at) - 1) / span_s if span_s else 1 / period_s
+            recorded = 0 if self._recorder is None else len(self._recorder)
+            self._desk.publish(LiveState(self.follower.picture(frame), rate_hz, now, recorded))
+
+    def _capture(self) -> Frame:
+        try:
+            return self.bench.capture()
+        except Exception as error:
+            self.disconnect("failed", str(error))
+            raise
+
+    def _store(self, frame: Frame) -> None:
+        if self._recorder is not None:
+            try:
+                self._recorder.append(frame)
+            except StorageError as error:
+                self.stop_recording("failed", str(error))
+                raise
+
+    def _readdress(self, typed: Mapping[str, str] | None) -> None:
+        addresses = {instrument: text.strip() for instrument, text in (typed or {}).items()}
+        if addresses and addresses != self.state.addresses:
+            changes: dict[str, object] = {"scope": {"address": addresses.pop(SCOPE)}}
+            if self.rig.stage:
+                changes["stage"] = {"port": addresses.pop(STAGE)}
+            boards = zip(self.rig.modulators, addresses.values(), strict=True)
+            changes["modulators"] = [board.model_dump() | {"port": port} for board, port in boards]
+            rig = self.rig.with_changes(**changes)
+            self._change(rig=rig, text=dump_rig(rig))
+
+    def _change(self, **changes: Any) -> None:
+        self.state = replace(self.state, **changes)
+        self._desk.publish(self.state)

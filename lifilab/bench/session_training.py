@@ -1,0 +1,51 @@
+"""The jobs that make and judge a model. They run in a process of their own."""
+
+from pathlib import Path
+
+import numpy as np
+
+from lifilab.bench.session_state import Calibration, HeldOut
+from lifilab.positioning.calibrated import Calibrated
+from lifilab.positioning.estimator import Estimator
+from lifilab.positioning.evaluation import error_statistics, held_out_errors
+from lifilab.progress import Progress
+from lifilab.readings import Readings
+from lifilab.storage.models import load_model, save_model
+
+_CDF_POINTS = 500
+_SUGGESTIONS = 5
+
+
+def fit(model: Estimator, readings: Readings, path: Path, progress: Progress) -> Calibration | None:
+    save_model(model.fit_readings(readings, progress), path)
+    return inspect(path, progress)
+
+
+def inspect(path: Path, progress: Progress) -> Calibration | None:
+    """Try a model file. Any kernel that it needs is compiled here, rather than beside the bench."""
+    model = load_model(path)
+    model.locate(np.ones(len(model.names_)))
+    if not isinstance(model, Calibrated):
+        return None
+    report = model.report()
+    return Calibration(
+        summary=report.summary,
+        header=report.header,
+        rows=report.rows(),
+        warnings=report.warnings,
+        leds_m=report.position_m,
+        points_m=report.points_m,
+        errors_m=report.errors_m,
+        suggested_m=model.suggest(_SUGGESTIONS),
+    )
+
+
+def judge(model: Estimator, readings: Readings, progress: Progress) -> HeldOut:
+    errors_m = held_out_errors(model, readings, progress=progress)
+    assert readings.positions_m is not None
+    errors_m = errors_m[np.isfinite(readings.positions_m[:, :2]).all(axis=1)]
+    found = error_statistics(errors_m)
+    located_m = np.sort(errors_m[np.isfinite(errors_m)])
+    kept = np.linspace(0, len(located_m) - 1, min(len(located_m), _CDF_POINTS)).astype(int)
+    cdf = located_m[kept], (kept + 1) / len(errors_m)
+    return HeldOut(found.mean_m, found.median_m, found.p95_m, found.max_m, found.not_located, cdf)
