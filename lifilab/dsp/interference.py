@@ -1,17 +1,18 @@
 """What else is in a record: the tones' harmonics, mains flicker and a drifting baseline."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from lifilab.arrays import FloatArray
+from lifilab.arrays import BoolArray, FloatArray
 from lifilab.dsp.decimation import droop
 from lifilab.dsp.sinusoids import fold
 
-_ORDERS = np.arange(2.0, 24.0)
+ORDERS = np.arange(2.0, 24.0)
 _HIGH_ORDERS = np.arange(24.0, 1024.0)
-_STEPS = np.abs(_ORDERS[:, None] - _ORDERS)
+_STEPS = np.abs(ORDERS[:, None] - ORDERS)
 # A harmonic is judged by those near it that are odd or even as it is.
 _LIKENESS = np.where((_STEPS > 0) & (_STEPS % 2 == 0), 1 / np.maximum(_STEPS, 1) ** 3, 0)
 _MAINS_HZ = np.array([100.0, 120.0, 200.0, 240.0, 300.0, 360.0])
@@ -42,6 +43,14 @@ class Interference:
     distance: FloatArray
     shape: FloatArray
 
+    @property
+    def clear(self) -> BoolArray:
+        return self.distance > _LOBE_BINS
+
+    def of_harmonics(self, values: NDArray[Any]) -> NDArray[Any]:
+        """A (records, tones, orders) view of the harmonics' part of (records, lines)."""
+        return values[:, : self.shape[0].size].reshape(self.shape.shape)
+
     def worst(self, floor: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The bins and levels of the lines that leak most into a tone. Padding has level zero."""
         leak = self.level / (1 + self.distance + self.distance**3 / 6)
@@ -65,7 +74,7 @@ def find_interference(
 ) -> Interference:
     """Levels are read from the spectra. One that a tone hides is inferred from its siblings."""
     count, records = sampling.count, np.arange(len(spectra))[:, None]
-    harmonics = tone_bins[..., None] * _ORDERS
+    harmonics = tone_bins[..., None] * ORDERS
     mains = _MAINS_HZ * (count / sampling.rate_hz)
     steady = np.concatenate([mains[mains > _BASELINE_BINS[-1]], _BASELINE_BINS])
     bins = np.empty((len(spectra), harmonics[0].size + len(steady)))
@@ -84,11 +93,11 @@ def find_interference(
     witness = of_harmonics(clear) * gain**2
     witness[..., ::2] *= _free_of_odd(of_harmonics(places), spectra.shape)
     most = _MOST_SHAPE * amplitudes[..., None]
-    seen = np.minimum(of_harmonics(level) * _ORDERS / (gain + 1e-9), most)
+    seen = np.minimum(of_harmonics(level) * ORDERS / (gain + 1e-9), most)
     shape = (seen * witness) @ _LIKENESS / (witness @ _LIKENESS + 1e-12)
 
     inferred = np.zeros_like(level)
-    inferred[:, : -len(steady)] = (shape * gain / _ORDERS).reshape(len(spectra), -1)
+    inferred[:, : -len(steady)] = (shape * gain / ORDERS).reshape(len(spectra), -1)
     level[:, -len(_BASELINE_BINS) :] = spectra[:, :3].max(axis=1, keepdims=True)
     return Interference(bins, np.where(clear, level, np.minimum(level, inferred)), distance, shape)
 

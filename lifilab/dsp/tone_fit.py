@@ -1,11 +1,13 @@
 """The default demodulator: a joint least-squares fit of the tones and of what leaks into them."""
 
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from lifilab.arrays import FloatArray, IntArray
+from lifilab.dsp.cancellation import cancel_hidden_harmonics
 from lifilab.dsp.interference import (
     Interference,
     Sampling,
@@ -44,6 +46,9 @@ def fit_tones(records: FloatArray, bands: Bands, sampling: Sampling) -> ToneFit:
         better = suspect & (height > 2 * bands.threshold * floor)
         bins, amplitudes = np.where(better, second, bins), np.where(better, height, amplitudes)
         others = find_interference(spectra, bins, amplitudes, floor, sampling)
+    if cancelled := cancel_hidden_harmonics(records, bins, amplitudes, others, sampling):
+        records, left = cancelled
+        others = replace(others, level=others.level * left)
     fit = _refine(records, bins, *others.worst(floor), floor, bands, _MOST_STEPS)
     _add_high_harmonics(fit, others, sampling)
     return fit
