@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +38,15 @@ class LocatedRows:
             self.tracked[row] if self.tracked else None,
             None if ahead is None or np.isnan(ahead[0]) else ahead,
         )
+
+    def columns(self) -> dict[str, Any]:
+        """As a table: the fix, then `tracked_` and `ahead_` columns."""
+        columns = self.fixes.columns()
+        if self.tracked:
+            columns |= {f"tracked_{name}": rows for name, rows in self.tracked.columns().items()}
+        if self.ahead_m is not None:
+            columns |= {"ahead_x": self.ahead_m[:, 0], "ahead_y": self.ahead_m[:, 1]}
+        return columns
 
 
 class Locator:

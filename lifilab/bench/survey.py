@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 
 from lifilab.arrays import BoolArray, FloatArray
 from lifilab.bench.bench import Bench
+from lifilab.bench.campaign_plan import Plan, Points
+from lifilab.bench.campaign_points import plan_points
 from lifilab.errors import InstrumentError
 from lifilab.flags import Flag
 from lifilab.frame import Frame
@@ -23,9 +25,7 @@ _PATIENCE_S = 20.0
 
 def grid_points(rig: Rig, per_side: int) -> FloatArray:
     """(points, 3) over the work area, edges included, in the order that is shortest to walk."""
-    xs, ys = np.linspace(*rig.room.area_m, per_side).round(9).T
-    height = rig.receiver.height_m
-    return np.array([(x, y, height) for row, y in enumerate(ys) for x in xs[:: (-1) ** row]])
+    return plan_points(Plan(points=Points(grid=per_side)), rig)
 
 
 def take_point(

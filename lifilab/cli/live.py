@@ -8,7 +8,7 @@ import typer
 from lifilab.cli import capture
 from lifilab.cli.console import say
 from lifilab.cli.options import DEFAULT_RIG, Json, RigOption, Seed
-from lifilab.cli.positions import Ahead, PositionLog, print_positions
+from lifilab.cli.position_log import Ahead, PositionLog, print_positions
 
 
 def live(

@@ -7,7 +7,7 @@ import typer
 
 from lifilab.cli.console import progress_bars, say
 from lifilab.cli.options import Force, Json
-from lifilab.cli.positions import Ahead, PositionLog, print_positions
+from lifilab.cli.position_log import Ahead, PositionLog, print_positions
 from lifilab.errors import InputError
 from lifilab.progress import Step
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,6 +60,11 @@ class Fixes:
 
     def rows(self, index: slice) -> "Fixes":
         return Fixes(*(column[index] for column in vars(self).values()))
+
+    def columns(self) -> dict[str, Any]:
+        """As a table of fixes holds them."""
+        x, y, z = self.position_m.T
+        return {"x": x, "y": y, "z": z, "r95": self.r95_m, "status": self.status}
 
     @classmethod
     def joined(cls, parts: Iterable["Fixes"]) -> "Fixes":

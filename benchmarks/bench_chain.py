@@ -1,0 +1,128 @@
+"""Start-up, the live chain, recording and replay."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+import lifilab
+from benchmarks.harness import Result, best_times, compare, peak_mb, run_python
+from lifilab.bench.replay import remeasured, replay
+from lifilab.bench.survey import grid_points, take_point
+from lifilab.frame import Frame
+from lifilab.readings import readings_of
+from lifilab.storage.recorder import Recorder
+
+FRAME_S = 0.02
+REAL_TIME = "real time at 50 frames/s"
+_names = (f"run-{number}.h5" for number in itertools.count())
+
+
+def start_up() -> Result:
+    runs = [
+        (run_python("-m", "lifilab", "--help"), run_python("-c", "import numpy")) for _ in range(7)
+    ]
+    (our_s, peak), (their_s, _) = (min(side) for side in zip(*runs, strict=True))
+    return Result("Start-up", "CLI", "--help", our_s, "import numpy", their_s, 1 / 3, peak)
+
+
+def record(path: Path, frames: list[Frame], count: int, waveforms: str = "decimated") -> Path:
+    """A recording that walks to and fro over the frames."""
+    stream = enumerate(itertools.islice(itertools.cycle(frames + frames[::-1]), count))
+    with Recorder.create(path, lifilab.load_rig(), waveforms=waveforms) as recorder:
+        while block := list(itertools.islice(stream, 500)):
+            recorder.append(*(replace(frame, time_s=k * FRAME_S) for k, frame in block))
+    return path
+
+
+def storing(scratch: Path, frames: list[Frame]) -> Result:
+    """Against the usual growing datasets, which are as durable only if a kill is lucky."""
+
+    def ours() -> None:
+        with Recorder.create(scratch / next(_names), lifilab.load_rig()) as recorder:
+            for frame in frames:
+                recorder.append(frame)
+
+    def growing_datasets() -> None:
+        with h5py.File(scratch / next(_names), "x") as file:
+            for count, frame in enumerate(frames, 1):
+                row = {"time_s": np.array(frame.time_s), "rss": frame.rss, "flags": frame.flags}
+                row["waveform"] = frame.waveform.samples.reshape(-1, 10).mean(axis=1, dtype="f4")
+                for name, value in row.items():
+                    if count == 1:
+                        shape = value.shape
+                        file.create_dataset(name, (0, *shape), value.dtype, maxshape=(None, *shape))
+                    file[name].resize(count, axis=0)
+                    file[name][-1] = value
+                file.flush()
+                os.fsync(file.id.get_vfd_handle())
+
+    return compare("Recording", f"{len(frames)} frames", ours, "h5py, synced", growing_datasets)
+
+
+def live_chain(scratch: Path, frames: list[Frame], model: Path) -> Result:
+    rig = lifilab.load_rig()
+    locator = lifilab.Locator({"calibrated": lifilab.load_model(model)}, rig.names)
+    with Recorder.create(scratch / next(_names), rig) as recorder:
+
+        def chain() -> None:
+            for frame in frames:
+                locator.update(*recorder.append(remeasured(rig, frame)))
+
+        frame_s, peak = best_times(chain)[0] / len(frames), peak_mb(chain)
+    case = "demodulate, locate, track, record"
+    return Result("Live chain", "Python", case, frame_s, "one 20 ms frame", FRAME_S, 4, peak)
+
+
+def replaying(run: Path, model: Path, source: str, target: float) -> Iterator[Result]:
+    with lifilab.Recording(run) as recording:
+        locator = lifilab.Locator({"calibrated": lifilab.load_model(model)}, recording.names)
+
+        def work() -> None:
+            locator.reset()
+            for readings in replay(recording):
+                locator.update_many(readings)
+
+        case, made_s = f"{len(recording):,} frames, from {source}", len(recording) * FRAME_S
+        peak = peak_mb(work) if len(recording) <= 2000 or source == "RSS" else None
+        yield Result("Replay", "Python", case, *best_times(work), REAL_TIME, made_s, target, peak)
+    if len(recording) > 2000:
+        command = ("replay", run, "--model", model, "-o", run.with_suffix(".csv"))
+        our_s, peak = run_python("-m", "lifilab", *command)
+        yield Result("Replay", "CLI", case, our_s, REAL_TIME, made_s, target, peak)
+
+
+def recording_memory(scratch: Path) -> Iterator[Result]:
+    command = ("-m", "lifilab", "record", "--unpaced", "--frames")
+    (_, short), (long_s, long) = (
+        run_python(*command, count, "-o", scratch / next(_names)) for count in (500, 5000)
+    )
+    case = "5,000 simulated frames"
+    yield Result("Recording", "CLI", case, long_s, REAL_TIME, 5000 * FRAME_S, 1, long)
+    yield Result("Recording, memory", "CLI", case, long, "500 frames", short, 0.9, unit="MB")
+
+
+def run(scratch: Path) -> Iterator[Result]:
+    yield start_up()
+    with lifilab.Bench() as bench:
+        rig = bench.rig
+        survey = [frame for point in grid_points(rig, 5) for frame in take_point(bench, point, 0)]
+        bench.scene.walk()
+        frames = list(bench.frames(500, paced=False))
+    estimator = lifilab.make_estimator("calibrated", rig.layout())
+    model = scratch / "model.h5"
+    lifilab.save_model(estimator.fit_readings(readings_of(survey, rig.names, None)), model)
+    yield storing(scratch, frames)
+    yield from recording_memory(scratch)
+    yield live_chain(scratch, frames, model)
+    for count in (1000, 10_000):
+        yield from replaying(record(scratch / next(_names), frames, count), model, "waveforms", 20)
+    for count in (2000, 500_000):
+        run_file = record(scratch / next(_names), frames, count, "none")
+        yield from replaying(run_file, model, "RSS", 1000)
+    our_s, peak = run_python("-m", "lifilab", "demo", "-o", scratch / "demo")
+    yield Result("Demo", "CLI", "all six methods", our_s, "a minute", 60, 1, peak)

@@ -1,0 +1,83 @@
+"""The whole chain on the simulated cell: survey, train, position live, replay."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from lifilab.bench.bench import Bench
+from lifilab.bench.campaign import Plan, Points, run_campaign
+from lifilab.bench.locator import Locator
+from lifilab.bench.replay import replay
+from lifilab.errors import StorageError
+from lifilab.figures import save_figure
+from lifilab.outputs import output_folder
+from lifilab.positioning.error_figures import draw_cdf
+from lifilab.positioning.estimator import Estimator
+from lifilab.positioning.evaluation import ErrorStatistics, error_statistics, horizontal_errors
+from lifilab.positioning.fixes import Fixes
+from lifilab.positioning.methods import METHODS, make_estimator
+from lifilab.progress import Progress, Step, silent
+from lifilab.readings import readings_of
+from lifilab.storage.models import save_model
+from lifilab.storage.recording import Recording
+from lifilab.storage.tables import write_table
+from lifilab.studies.demo_figures import draw_signal, draw_tracks
+
+SURVEY_GRID = (5, 4)
+LIVE_FRAMES = 600
+_OUTPUTS = ("survey.h5", "live.h5", "errors.csv", "tracks.png", "cdf.png", "signal.png")
+
+
+class Demo(NamedTuple):
+    """Each method's live errors, and the furthest that a replayed fix is from its live one."""
+
+    errors: dict[str, ErrorStatistics]
+    replay_difference_m: float
+
+
+def run(output: Path, seed: int = 0, progress: Progress = silent) -> Demo:
+    folder = output_folder(output, [])
+    if taken := [name for name in _OUTPUTS if (folder / name).exists()]:
+        raise StorageError(f"{folder / taken[0]} exists already; choose another folder")
+    survey, walk, table, tracks, cdf, signal = (folder / name for name in _OUTPUTS)
+    run_campaign(Plan(points=Points(grid=SURVEY_GRID)), survey, progress=progress)
+    with Recording(survey) as recording:
+        rig, points = recording.rig, recording.readings()
+    models = {name: make_estimator(name, rig.layout(), seed=seed) for name in METHODS}
+    for name, model in models.items():
+        path = output_folder(folder / "models", []) / f"{name}.h5"
+        save_model(model.fit_readings(points, progress), path, overwrite=True)
+    live = _position_live(models, walk, seed, progress)
+    with Recording(walk) as recording:
+        truth_m, replayed = recording.column("truth_m"), _replay(models, recording)
+        save_figure(draw_signal(rig, recording.frame(0)), signal)
+    errors_m = {name: horizontal_errors(fixes, truth_m) for name, fixes in live.items()}
+    errors = {name: error_statistics(values) for name, values in errors_m.items()}
+    columns = zip(ErrorStatistics._fields, zip(*errors.values(), strict=True), strict=True)
+    write_table(table, {"method": list(errors)} | {key: np.array(row) for key, row in columns})
+    save_figure(draw_tracks(rig, points, truth_m, live, errors), tracks)
+    save_figure(draw_cdf(errors_m, "A simulated walk, after 20 survey points"), cdf)
+    gaps_m = [horizontal_errors(replayed[name], live[name].position_m) for name in models]
+    return Demo(errors, float(np.nanmax(gaps_m)))
+
+
+def _position_live(
+    models: dict[str, Estimator], path: Path, seed: int, progress: Progress
+) -> dict[str, Fixes]:
+    with Bench(seed=seed + 1) as bench:
+        assert bench.scene
+        bench.scene.walk(0.8)
+        locator = Locator(models, bench.rig.names, track=False)
+        recorder, located = bench.record_to(path), []
+        for frame in bench.frames(LIVE_FRAMES, paced=False):
+            stored = recorder.append(frame)
+            located.append(locator.update_many(readings_of(stored, bench.rig.names, None)))
+            progress(Step("Positioning live", len(recorder), LIVE_FRAMES))
+    return {name: Fixes.joined(rows[name].fixes for rows in located) for name in models}
+
+
+def _replay(models: dict[str, Estimator], recording: Recording) -> dict[str, Fixes]:
+    locator = Locator(models, recording.names, track=False)
+    located = [locator.update_many(readings) for readings in replay(recording)]
+    return {name: Fixes.joined(rows[name].fixes for rows in located) for name in models}
