@@ -1,13 +1,15 @@
 """Independent jobs on every local core, or on a Dask cluster, with the same results."""
 
+import importlib
+import logging
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager
 from functools import partial
-from importlib import metadata
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from lifilab import __version__
 from lifilab.errors import LifilabError
 from lifilab.progress import Progress, Step, silent
 
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-CONNECT_TIMEOUT_S = 5.0
+CONNECT_TIMEOUT_S = 10.0
 WORKER_TIMEOUT_S = 60.0
 _JOBS_AHEAD_PER_CORE = 8
 _POLL_S = 1.0
@@ -92,6 +94,7 @@ def _cluster(address: str) -> Iterator["Client"]:
     try:
         from distributed import Client, KilledWorker
         from distributed.comm import CommClosedError
+        from distributed.utils import silence_logging_cmgr
     except ImportError as error:
         raise ClusterError('a scheduler needs Dask: pip install "lifilab[cluster]"') from error
     if not address.strip():  # Dask would start a cluster of its own.
@@ -102,15 +105,20 @@ def _cluster(address: str) -> Iterator["Client"]:
         raise ClusterError(f"{address!r} is not an address such as tcp://HOST:8786") from error
     except OSError as error:
         raise ClusterError(f"no Dask scheduler answers at {address}") from error
-    with closing(client):
-        try:
-            _require_workers(client, address)
-            _require_same_release(client)
-            yield client
-        except KilledWorker as error:
-            raise ClusterError("one job killed several workers: do they lack memory?") from error
-        except (CancelledError, CommClosedError) as error:
-            raise ClusterError(f"lost the Dask scheduler at {address}") from error
+    try:
+        _require_workers(client, address)
+        _require_same_release(client)
+        yield client
+    except KilledWorker as error:
+        raise ClusterError("one job killed several workers: do they lack memory?") from error
+    except Exception as error:
+        if client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
+            raise
+        raise ClusterError(f"lost the Dask scheduler at {address}") from error
+    finally:
+        # Closing while it tries to reconnect would log a traceback.
+        with silence_logging_cmgr(logging.CRITICAL):
+            client.close()
 
 
 def _require_workers(client: "Client", address: str) -> None:
@@ -123,12 +131,14 @@ def _require_workers(client: "Client", address: str) -> None:
 
 
 def _require_same_release(client: "Client") -> None:
-    ours = metadata.version("lifilab")
-    for worker, theirs in client.run(metadata.version, "lifilab", on_error="return").items():
+    def release() -> str:  # Nested, so that it reaches a worker that has no lifilab.
+        return importlib.import_module("lifilab").__version__
+
+    for worker, theirs in client.run(release, on_error="return").items():
         # An OSError is a worker that has just died, which the scheduler deals with.
-        if theirs != ours and not isinstance(theirs, OSError):
+        if theirs != __version__ and not isinstance(theirs, OSError):
             found = f"lifilab {theirs}" if isinstance(theirs, str) else "no lifilab"
-            raise ClusterError(f"Dask worker {worker} has {found}, and needs lifilab {ours}")
+            raise ClusterError(f"Dask worker {worker} has {found}, and needs lifilab {__version__}")
 
 
 def _result(future: "Future", client: "Client", address: str) -> Any:
@@ -137,6 +147,6 @@ def _result(future: "Future", client: "Client", address: str) -> Any:
         try:
             return future.result(timeout=_POLL_S)
         except TimeoutError:
-            if future.status == "error":
-                raise
+            if future.done():  # The error may be the job's own.
+                return future.result()
             _require_workers(client, address)

@@ -100,6 +100,18 @@ def test_a_cluster_gives_the_same_results_through_the_loss_of_a_worker(cluster, 
             survivor.kill()
 
 
+def test_another_release_and_a_lost_scheduler_are_named(cluster, monkeypatch):
+    monkeypatch.setattr(parallel, "CONNECT_TIMEOUT_S", 20)
+    with monkeypatch.context() as patch:
+        patch.setattr(parallel, "__version__", "0.0.0")
+        with pytest.raises(ClusterError, match=r"needs lifilab 0\.0\.0"):
+            require_cluster(cluster.address)
+    with pytest.raises(ClusterError, match="lost the Dask scheduler"):
+        for _ in run_jobs(make_job(1.0), JOBS[:8], scheduler=cluster.address):
+            cluster.scheduler.kill()
+            cluster.scheduler.wait()
+
+
 def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
     pytest.importorskip("distributed")
     monkeypatch.setattr(parallel, "CONNECT_TIMEOUT_S", 0.3)
