@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from lifilab.cli.console import print_table, progress_bars, say
+from lifilab.cli.console import print_json, print_table, progress_bars, say
 from lifilab.cli.options import Force, OutputFile, RigOption, Scheduler, Seed
 
 
@@ -47,9 +47,17 @@ def sequences(
 
 
 def train_pose_predictor(
-    data: Path, output: Path, method: str | None, epochs: int | None, seed: int, force: bool
+    data: Path,
+    output: Path,
+    method: str | None,
+    epochs: int | None,
+    seed: int,
+    force: bool,
+    json: bool = False,
 ) -> None:
     """Train on a sequence set, save the model, and print its errors on the test walks."""
+    import numpy as np
+
     from lifilab.outputs import require_writable
     from lifilab.storage.sequence_file import read_header, read_sequences
 
@@ -64,10 +72,14 @@ def train_pose_predictor(
         predictor.fit(train, validation, epochs=epochs or EPOCHS, progress=progress)
     predictor.save(output, overwrite=force)
     forecast = predictor.predict(test.snr)
-    metres = forecast.position_errors_m(test.future).mean(axis=0)
-    degrees = forecast.angle_errors_deg(test.future).mean(axis=0)
-    print_table(
-        ["L", "position (m)", "yaw (deg)", "pitch (deg)", "roll (deg)"],
-        [[k + 1, f"{m:.3f}", *(f"{d:.1f}" for d in degrees[k])] for k, m in enumerate(metres)],
-    )
+    metres = np.nanmean(forecast.position_errors_m(test.future), axis=0)
+    degrees = np.nanmean(forecast.angle_errors_deg(test.future), axis=0)
+    if json:
+        angles = dict(zip(("yaw_deg", "pitch_deg", "roll_deg"), degrees.T, strict=True))
+        print_json({"method": predictor.method, "position_m": metres} | angles)
+    else:
+        print_table(
+            ["L", "position (m)", "yaw (deg)", "pitch (deg)", "roll (deg)"],
+            [[k + 1, f"{m:.3f}", *(f"{d:.1f}" for d in degrees[k])] for k, m in enumerate(metres)],
+        )
     say(f"Mean errors on {len(test.snr):,} test walks. Wrote {output}")

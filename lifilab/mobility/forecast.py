@@ -31,7 +31,8 @@ class Forecast:
     """`poses` is (users, 4, 6): x, y, z, yaw, pitch and roll, for L = 1 to 4 slots ahead.
 
     `r95_m` (users, 4) is the horizontal radius that holds the truth 95% of the time. It and
-    `spread` are None from a predictor that does not know its uncertainty.
+    `spread` are None from a predictor that does not know its uncertainty. A user whose SNR could
+    not be trusted has NaN throughout.
     """
 
     poses: FloatArray

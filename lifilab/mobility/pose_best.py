@@ -24,9 +24,8 @@ _MIXED, _PLAIN = [0, 1, 3], [2, 4, 5]
 _RAYS = np.radians([0, 30, -30, 90, -90, 180], dtype=np.float32)
 _HORIZONS = np.arange(1, FUTURE_SLOTS + 1, dtype=np.float32)
 _FEATURES = 6 * PAST_SLOTS + 2 + 2 * len(_RAYS) + FUTURE_SLOTS
-_DARKEST_SNR = 1e-20
+_DARK = 1e-4  # Of the greatest SNR. Where walls reflect nothing, an AP may hear exactly zero.
 _SPREAD_WEIGHT = 0.02
-WIDTH = 128
 
 
 class BestPredictor(PosePredictor):
@@ -40,7 +39,7 @@ class BestPredictor(PosePredictor):
     method = "best"
 
     def _build(self, aps: int) -> nn.ModuleDict:
-        motion = _perceptron(_FEATURES, WIDTH, WIDTH, WIDTH, FUTURE_SLOTS * sum(_HEADS))
+        motion = _perceptron(_FEATURES, 128, 128, 128, FUTURE_SLOTS * sum(_HEADS))
         motion.append(nn.Unflatten(1, (FUTURE_SLOTS, sum(_HEADS))))
         return nn.ModuleDict({"encoder": _perceptron(aps, 128, 128, 128, 128, 5), "motion": motion})
 
@@ -68,14 +67,17 @@ class BestPredictor(PosePredictor):
         poses = sequences.poses[:, :PAST_SLOTS].reshape(-1, 6)
         place = poses[:, :3] - np.array(self.scenario.mobility.centre_m, np.float32)
         normal = screen_normal(*poses[:, 3:].T)
-        return _log_slots(sequences.snr), np.hstack([place, normal[:, :2]])
+        return self._log_slots(sequences.snr), np.hstack([place, normal[:, :2]])
 
     def _walks(self, sequences: Sequences) -> Examples:
         view = self._view(sequences.snr)
         return view.features, _turned(sequences.future - view.straight_on, -view.heading)
 
+    def _log_slots(self, snr: FloatArray) -> FloatArray:
+        return np.log(np.maximum(snr, _DARK * self.snr_range[1])).reshape(-1, snr.shape[-1])
+
     def _view(self, snr: FloatArray) -> "_View":
-        encoded = run_network(self.network["encoder"], _log_slots(snr))
+        encoded = run_network(self.network["encoder"], self._log_slots(snr))
         return _walkers_view(encoded.reshape(-1, PAST_SLOTS, 5), self.scenario.mobility)
 
 
@@ -113,10 +115,6 @@ def _walkers_view(track: FloatArray, walk: Orwp) -> _View:
     straight_on[..., 3:] = np.radians(WALKING.mean_deg)
     straight_on[..., 3] += heading
     return _View(np.hstack(features), heading, straight_on)
-
-
-def _log_slots(snr: FloatArray) -> FloatArray:
-    return np.log(np.maximum(snr, _DARKEST_SNR)).reshape(-1, snr.shape[-1])
 
 
 def _turned(changes: FloatArray, angle: FloatArray) -> FloatArray:

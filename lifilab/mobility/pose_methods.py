@@ -29,5 +29,5 @@ def load_predictor(path: StrPath) -> PosePredictor:
     scenario = parse_scenario(str(arrays["rig"]), settings["scenario"], str(path))
     predictor = make_predictor(method.removeprefix(FILE_PREFIX), scenario, settings["seed"])
     load_weights(predictor.network, arrays)
-    predictor.losses = settings["losses"]
+    predictor.losses, predictor.snr_range = settings["losses"], tuple(settings["snr_range"])
     return predictor

@@ -21,6 +21,7 @@ from lifilab.training import Loss, run_network, seeded, train_network, weights_o
 EPOCHS = 8
 FILE_PREFIX = "pose-"
 _FEWEST_STEPS = 3000
+_RANGE_MARGIN = 4
 
 Examples = tuple[FloatArray, FloatArray]
 
@@ -29,6 +30,7 @@ class PosePredictor(ABC):
     """From eight slots of a user's uplink SNR to the poses of the next four.
 
     `losses` holds each epoch's mean loss on the "train" walks, and on any "validation" walks.
+    `snr_range` is the least and the greatest SNR in training.
     """
 
     method: ClassVar[str]
@@ -36,6 +38,7 @@ class PosePredictor(ABC):
     def __init__(self, scenario: Scenario, seed: int = 0) -> None:
         self.scenario, self.seed = scenario, seed
         self.losses: dict[str, list[float]] = {}
+        self.snr_range = (0.0, 0.0)
         self.network = self._new_network()
 
     def fit(
@@ -48,19 +51,36 @@ class PosePredictor(ABC):
     ) -> Self:
         if epochs < 1 or len(train.snr) < 2:
             raise InputError("training needs at least one epoch and two sequences")
-        checked_snr(train.snr, PAST_SLOTS, len(self.scenario.rig.leds))
+        snr = checked_snr(train.snr, PAST_SLOTS, len(self.scenario.rig.leds))
+        if not (snr.max() > 0 and np.isfinite(train.poses).all()):
+            raise InputError("the training sequences hold NaN, or no light")
+        self.snr_range = (float(snr.min()), float(snr.max()))
         self.losses, self.network = {}, self._new_network()
         self.losses = self._fit(train, validation, epochs, progress)
         return self
 
     def predict(self, snr: ArrayLike, users: int = 1) -> Forecast:
-        """`snr` is linear and (rows, 8, APs), oldest slot first, with `users` sharing the band."""
+        """`snr` is linear and (rows, 8, APs), oldest slot first, with `users` sharing the band.
+
+        A row that has a missing (NaN) SNR, a dark slot, or an SNR far outside the training range
+        gets a forecast of NaN.
+        """
         if not self.losses:
             raise InputError(f"the {self.method} predictor is not trained yet: call fit first")
-        return self._predict(checked_snr(snr, PAST_SLOTS, len(self.scenario.rig.leds)) / users)
+        alone = checked_snr(snr, PAST_SLOTS, len(self.scenario.rig.leds)) / users
+        low, high = self.snr_range
+        familiar = (alone >= low / _RANGE_MARGIN) & (alone <= high * _RANGE_MARGIN)
+        trusted = familiar.all(axis=(1, 2)) & alone.any(axis=2).all(axis=1)
+        alone[~trusted] = np.nan
+        return self._predict(alone)
 
     def save(self, path: StrPath, *, overwrite: bool = False) -> None:
-        settings = {"scenario": self.scenario.settings, "seed": self.seed, "losses": self.losses}
+        settings = {
+            "scenario": self.scenario.settings,
+            "seed": self.seed,
+            "losses": self.losses,
+            "snr_range": self.snr_range,
+        }
         arrays = weights_of(self.network) | {"rig": np.array(dump_rig(self.scenario.rig))}
         write_model_file(path, FILE_PREFIX + self.method, settings, arrays, overwrite)
 

@@ -80,8 +80,8 @@ def checked_snr(snr: ArrayLike, *row_shape: int) -> FloatArray:
     values = np.asarray(snr, np.float32)
     if values.shape[1:] != row_shape:
         raise InputError(f"each user's SNR must have the shape {row_shape}, not {values.shape[1:]}")
-    if values.size and not (values.min() >= 0 and values.max() < np.inf):
-        raise InputError("SNR must be linear, not in dB: finite, and zero or more")
+    if (values < 0).any():
+        raise InputError("an SNR is negative: it must be linear, not in dB")
     return values
 
 

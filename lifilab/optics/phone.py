@@ -22,7 +22,8 @@ _WALL_GAP_M = 0.01
 class PhoneLink:
     """Poses are (..., 6) and results (..., APs), with line of sight and all reflections.
 
-    With `blockage`, the user's own body cuts the lines of sight that pass through it.
+    With `blockage`, the user's own body cuts the lines of sight that pass through it. A pose
+    that is NaN has no link, so a precoder leaves that user out.
     """
 
     def __init__(self, rig: Rig, *, blockage: bool = False) -> None:
@@ -69,7 +70,8 @@ class PhoneLink:
 
     def _gain(self, poses: ArrayLike, uplink: bool, fov_deg: float, exponent: float) -> FloatArray:
         channel = _channel(self.rig, uplink)
-        flat = np.reshape(poses, (-1, 6)).astype(float)
+        known = np.isfinite(poses).all(axis=-1)
+        flat = np.asarray(poses, float)[known]
         angles = flat[:, 3:].T
         room = self.rig.room
         # A predicted pose may lie in a wall.
@@ -79,8 +81,9 @@ class PhoneLink:
         direct = channel.direct(*detector)
         if self.blockage:
             direct *= ~_behind_body(self.link, room.origin_m[2], flat, device_m, channel.sources_m)
-        gain = direct + channel.diffuse(*detector)
-        return gain.reshape(*np.shape(poses)[:-1], len(self.rig.leds))
+        gain = np.zeros((*np.shape(known), len(self.rig.leds)))
+        gain[known] = direct + channel.diffuse(*detector)
+        return gain
 
 
 @lru_cache(maxsize=4)

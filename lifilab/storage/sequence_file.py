@@ -19,7 +19,6 @@ from lifilab.mobility.sequences import (
     SPLITS,
     Scenario,
     Sequences,
-    checked_snr,
     parse_scenario,
     sequence_blocks,
 )
@@ -99,12 +98,10 @@ def read_sequences(path: StrPath, split: str = "train", rows: slice = slice(None
         size = share * sum(column.nbytes for column in columns)
         require_within(size, MAX_READ_BYTES, "bytes of sequences to read at once")
         sequences = Sequences(*(np.asarray(column[rows], np.float32) for column in columns))
-    try:
-        checked_snr(sequences.snr, *shapes[0])
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    if not np.isfinite(sequences.poses).all():
-        raise InputError(f"{path}: a pose in {split} is NaN or infinite")
+    if not all(np.isfinite(values).all() for values in (sequences.snr, sequences.poses)):
+        raise InputError(f"{path}: {split} holds NaN or infinity")
+    if (sequences.snr < 0).any():
+        raise InputError(f"{path}: {split} holds a negative SNR; it must be linear, not in dB")
     return sequences
 
 

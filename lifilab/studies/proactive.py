@@ -1,6 +1,7 @@
 """The proactive optimization paper's Table II and Figures 3 to 7, with our methods beside its."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from lifilab.mobility.sequences import Scenario
 from lifilab.progress import Progress, silent
@@ -14,6 +15,19 @@ from lifilab.studies.results import Row
 CACHE = "cache"
 
 
+class Size(NamedTuple):
+    """Walks in each data set, passes over them, trials of each sum rate, and solves timed."""
+
+    walks: int
+    epochs: int
+    trials: int
+    timed: int
+
+
+QUICK = Size(walks=10_000, epochs=4, trials=12, timed=2)
+FULL = Size(walks=300_000, epochs=6, trials=800, timed=20)
+
+
 def run(
     folder: Path,
     *,
@@ -23,7 +37,7 @@ def run(
     progress: Progress = silent,
 ) -> list[Row]:
     """Data sets and models are kept in `folder`/cache, and a later run reuses them."""
-    walks, epochs, trials, timed = (10_000, 4, 12, 2) if quick else (300_000, 6, 800, 20)
+    walks, epochs, trials, timed = QUICK if quick else FULL
     rig = load_rig("lifi-room")
     # By what each adds to its figures' names.
     scenarios = {

@@ -94,7 +94,7 @@ def _draw_panel(panel: Any, name: str, rows: list[Row]) -> None:
             panel.fill_between(x, y - half, y + half, color=colour, alpha=0.2, linewidth=0)
     if name == "position-error-0.2m":
         for (method, errors_m), marker in zip(_TABLE_II_M.items(), "sx", strict=True):
-            style = {"color": series_colour("paper"), "label": f"the paper's {method}"}
+            style = {"color": series_colour("paper"), "label": f"{method}, as published"}
             panel.plot(range(1, 5), errors_m, marker=marker, linestyle=":", **style)
     if name == "sum-rate-vs-power":
         panel.set_xscale("log")
