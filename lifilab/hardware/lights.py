@@ -1,6 +1,5 @@
 """All of a rig's LEDs, whichever boards drive them."""
 
-import contextlib
 import math
 import signal
 import threading
@@ -12,16 +11,13 @@ import numpy as np
 
 from lifilab.arrays import FloatArray
 from lifilab.errors import InputError, InstrumentError, LifilabError
-from lifilab.hardware.modulator import Modulator, Output, open_modulator
+from lifilab.hardware.board import Board
+from lifilab.hardware.modulator import Modulator, Output
 from lifilab.hardware.serial_line import list_ports
 from lifilab.hardware.traffic import TrafficLog
-from lifilab.rig.instruments import ModulatorSettings
 from lifilab.rig.rig import Rig
 
 __all__ = ["Lights", "list_ports", "require_workable", "rig_outputs"]
-
-_TONE_TOLERANCE = 0.004
-_DUTY_TOLERANCE = 0.01
 
 
 def rig_outputs(rig: Rig, on: bool = True) -> dict[str, Output]:
@@ -48,7 +44,7 @@ class Lights:
         self._rig = rig
         self._wiring = rig.wiring()
         self._outputs = rig_outputs(rig)
-        self._boards = {settings.name: _Board(settings, traffic) for settings in rig.modulators}
+        self._boards = {settings.name: Board(settings, traffic) for settings in rig.modulators}
         self._lock = threading.RLock()
         self._catches_sigterm = bool(self._boards) and _catch_sigterm()
         try:
@@ -172,77 +168,6 @@ class Lights:
         if self._catches_sigterm and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             self._catches_sigterm = False
-
-
-class _Board:
-    """A modulator with a memory of its settings, so that it can be reopened and restored."""
-
-    def __init__(self, settings: ModulatorSettings, traffic: TrafficLog | None) -> None:
-        self.device: Modulator | None = None
-        self._settings = settings
-        self._traffic = traffic
-        self._wanted: dict[int, Output] = {}
-        self._unreported: InstrumentError | None = None
-
-    def set(self, channel: int, output: Output, reconnect: bool) -> None:
-        before = dict(self._wanted)
-        self._wanted[channel] = output
-        try:
-            if self.device:
-                try:
-                    self._write(self.device, channel)
-                except InstrumentError as error:
-                    self._unreported = error
-                    self.disconnect()
-            if reconnect and not self.device:
-                self._connect()
-        except InputError:
-            self._wanted = before
-            if self.device and channel in before:
-                self._write(self.device, channel)
-            raise
-
-    def verify(self) -> None:
-        failure, self._unreported = self._unreported, None
-        if not self.device:
-            self._connect()
-            raise InstrumentError(f"modulator {self._settings.name} was lost, and is now back")
-        try:
-            self.device.verify()
-        except InstrumentError:
-            self.disconnect()
-            with contextlib.suppress(InstrumentError):
-                self._connect()
-            raise
-        if failure:  # `set` has mended it, but the light may have been wrong before that.
-            raise failure
-
-    def disconnect(self) -> None:
-        device, self.device = self.device, None
-        if device:
-            device.close()
-
-    def _connect(self) -> None:
-        self.device = device = open_modulator(self._settings, self._traffic)
-        try:
-            for channel in self._wanted:
-                self._write(device, channel)
-        except BaseException:
-            self.disconnect()
-            raise
-
-    def _write(self, device: Modulator, channel: int) -> None:
-        wanted = self._wanted[channel]
-        made = device.set(channel, wanted)
-        same_tone = math.isclose(made.tone_hz, wanted.tone_hz, rel_tol=_TONE_TOLERANCE)
-        if same_tone and math.isclose(made.duty, wanted.duty, abs_tol=_DUTY_TOLERANCE):
-            return
-        if device.set(channel, wanted) != made:
-            raise InstrumentError(f"modulator {self._settings.name} has noise on its line")
-        raise InputError(
-            f"modulator {self._settings.name} cannot make {wanted.tone_hz:g} Hz at duty "
-            f"{wanted.duty:g}; the nearest is {made.tone_hz:g} Hz at {made.duty:g}"
-        )
 
 
 def _raise_together(failures: Iterable[LifilabError]) -> None:

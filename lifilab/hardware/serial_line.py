@@ -6,6 +6,7 @@ import socket
 import sys
 import time
 from collections.abc import Iterator
+from typing import Any
 
 import serial
 from serial.tools import list_ports as port_listing
@@ -73,7 +74,7 @@ class SerialLine:
 
     def _read(self) -> bytes:
         try:
-            data = self._port.read(self._port.in_waiting or 1)
+            data: bytes = self._port.read(self._port.in_waiting or 1)
         except OSError as error:
             raise self._lost(error) from error
         if data and self._traffic:
@@ -103,7 +104,7 @@ class _SocketPort(protocol_socket.Serial):
             self._socket.close()
 
 
-def _open_port(url: str, baud: int, timeout_s: float) -> serial.SerialBase:
+def _open_port(url: str, baud: int, timeout_s: float) -> Any:
     if url.lower().startswith("socket://"):
         return _SocketPort(url, timeout=_POLL_S, write_timeout=timeout_s)
     port = serial.serial_for_url(url, baud, timeout=_POLL_S, exclusive=True, do_not_open=True)

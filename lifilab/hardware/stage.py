@@ -52,7 +52,7 @@ class GrblStage:
         self._axes = np.flatnonzero(settings.travel_m)
         self._line = SerialLine(STAGE, settings.port, settings.baud, settings.timeout_s, traffic)
         self._home_mm: FloatArray | None = None
-        self._target_mm = np.zeros(3)
+        self._target_mm: FloatArray = np.zeros(3)
         self._work_offset = np.zeros(3)
         self._moving = False
         try:
@@ -143,11 +143,14 @@ class GrblStage:
         """GRBL says "ok" when a move is queued, and may be Idle for a moment before it starts."""
         pause_s, longest_pause_s = _POLL_S
         last_run_s = time.monotonic()
+        was_there = False
         while True:
             state, machine_mm = self._status()
-            if state == "Idle" and self._is_there(machine_mm):
+            is_there = state == "Idle" and self._is_there(machine_mm)
+            if is_there and was_there:
                 return
-            if state == "Run":
+            was_there = is_there
+            if is_there or state == "Run":
                 last_run_s = time.monotonic()
             elif state != "Idle" or time.monotonic() - last_run_s > self._settings.timeout_s:
                 raise InstrumentError(f"the stage stopped short of its target (it is in {state})")

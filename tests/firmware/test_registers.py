@@ -1,4 +1,4 @@
-"""What the firmware writes to the chip. Addresses and bits here are from ST's RM0008."""
+"""What the firmware writes to the chip's registers."""
 
 from contextlib import closing
 
