@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from lifilab.bench.campaign_plan import Plan, Points, Sweep, load_plan
 from lifilab.bench.campaign_points import plan_points
 from lifilab.bench.campaign_resume import plan_text, recorded_points, require_unchanged
 from lifilab.bench.survey import take_point
-from lifilab.errors import StorageError
+from lifilab.errors import InstrumentError, StorageError
 from lifilab.flags import flag_names
 from lifilab.frame import Frame
 from lifilab.hardware.stage import GrblStage
@@ -27,6 +27,8 @@ from lifilab.storage.recorder import Recorder, require_new_recording
 from lifilab.storage.recording import Recording
 
 __all__ = ["Plan", "Points", "Sweep", "check_campaign", "load_plan", "plan_points", "run_campaign"]
+
+_CANDIDATES_A_SIDE = 20
 
 
 class Tally(NamedTuple):
@@ -132,7 +134,8 @@ class _Run:
 
     def _measure(self, point: int, position_m: FloatArray) -> None:
         plan, settings = self._campaign.plan, self._campaign.settings
-        self._bench.lights.apply(settings[point % len(settings)])
+        with suppress(InstrumentError):  # `take_point` waits for a board that is lost.
+            self._bench.lights.apply(settings[point % len(settings)])
         self._bench.wait(plan.settle_s)
         move = self._campaign.mover != "stage"
         frames = take_point(self._bench, position_m, point, plan.readings, plan.retakes, move=move)
@@ -163,10 +166,11 @@ class _Run:
         with Recording(self._recorder.path) as recording:
             model = Calibrated(rig.layout()).fit_readings(recording.readings())
             declined = sum(point >= planned for point in recording.skipped)
-        position_m = model.suggest(declined + 1)[-1].round(3)
+        among = None
         if self._campaign.mover == "stage" and rig.stage:
-            return np.clip(position_m, *rig.stage.reach_m)
-        return position_m
+            floor_m = plan_points(Plan(points=Points(grid=_CANDIDATES_A_SIDE)), rig)
+            among = np.unique(np.clip(floor_m, *rig.stage.reach_m), axis=0)
+        return model.suggest(declined + 1, among)[-1]
 
     def _report(self) -> None:
         self._progress(Step("points", len(self._finished), self._campaign.points))

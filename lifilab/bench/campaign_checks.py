@@ -19,6 +19,7 @@ from lifilab.storage.frame_rows import row_type
 from lifilab.waveform import Waveform
 
 _BY_HAND_S = 20.0
+_POINTS_TO_CALIBRATE = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +77,8 @@ def check_campaign(plan: StrPath | Plan, rig: StrPath | Rig | None = None) -> Ca
     mover = _choose_mover(plan, rig)
     campaign = Campaign(plan, rig, mover, plan_points(plan, rig), plan_settings(plan, rig))
     require_few_enough(campaign.points)
+    if plan.then_suggest and len(np.unique(campaign.positions_m, axis=0)) < _POINTS_TO_CALIBRATE:
+        raise InputError(f"then_suggest needs {_POINTS_TO_CALIBRATE} different points before it")
     if mover == "stage" and rig.stage:
         require_reachable(rig.stage, campaign.positions_m)
     return campaign

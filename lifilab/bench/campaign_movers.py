@@ -69,7 +69,7 @@ class Person(Mover):
         )
         self._asked += 1
         if answer is None:
-            raise Cancelled("stopped: there is nobody at the terminal to move the receiver")
+            raise Cancelled("there is nobody at the terminal to move the receiver")
         return answer
 
     def accept(self, problems: list[str]) -> None:
@@ -85,7 +85,7 @@ class Person(Mover):
         while (reply := self._ask(text)) is not None:
             word = reply.strip().lower()
             if word in ("q", "quit"):
-                raise Cancelled("stopped at the prompt")
+                raise Cancelled("quit at the prompt")
             for answer in Answer:
                 if answer.value.startswith(word):
                     return answer

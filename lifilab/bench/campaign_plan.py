@@ -24,9 +24,13 @@ _PACKAGE = "lifilab_datasets"
 _MOST_SETTINGS = 10_000
 _SOURCES = ("grid", "spacing_m", "at", "file", "random", "path", "suggest")
 
-Count = Annotated[int, Field(ge=1)]
+# The far bounds only keep arithmetic finite. The room and the point limit are checked later.
+Count = Annotated[int, Field(ge=1, le=10**12)]
+Metres = Annotated[float, Field(ge=-1e6, le=1e6)]
+Spacing = Annotated[float, Field(ge=1e-6)]
 Places = Annotated[
-    tuple[Annotated[tuple[float, ...], Field(min_length=2, max_length=3)], ...], Field(min_length=1)
+    tuple[Annotated[tuple[Metres, ...], Field(min_length=2, max_length=3)], ...],
+    Field(min_length=1),
 ]
 
 
@@ -34,15 +38,15 @@ class Points(Section):
     """Exactly one of `grid`, `spacing_m`, `at`, `file`, `random`, `path` and `suggest`."""
 
     grid: Count | tuple[Count, Count] | None = None
-    spacing_m: Positive | None = None
+    spacing_m: Spacing | None = None
     at: Places | None = None
     file: Path | None = None
     random: Count | None = None
     path: Places | None = None
     suggest: Annotated[int, Field(ge=1, le=1000)] | None = None
 
-    area_m: tuple[tuple[float, float], tuple[float, float]] | None = None
-    step_m: Positive | None = None
+    area_m: tuple[tuple[Metres, Metres], tuple[Metres, Metres]] | None = None
+    step_m: Spacing | None = None
     model: Path | None = None
 
     @model_validator(mode="after")

@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from lifilab.arrays import BoolArray, FloatArray
-from lifilab.bench.measurement import measure
 from lifilab.bench.doctor_report import Report
+from lifilab.bench.measurement import measure
 from lifilab.dsp.spectrum import spectrum
 from lifilab.flags import Flag
 from lifilab.rig.rig import Rig

@@ -1,5 +1,6 @@
 from contextlib import nullcontext
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,6 +8,7 @@ import typer
 
 from lifilab.cli.console import print_frame, print_json, progress_bars, say
 from lifilab.cli.options import Json
+from lifilab.errors import Cancelled, InputError
 from lifilab.progress import silent
 
 if TYPE_CHECKING:
@@ -31,7 +33,6 @@ def campaign(
 ) -> None:
     """Survey the points of a plan, by simulator, by hand or with a stage."""
     from lifilab.bench.campaign import check_campaign, check_output, run_campaign
-    from lifilab.errors import InputError
 
     checked = check_campaign(plan, rig)
     if dry_run:
@@ -41,16 +42,14 @@ def campaign(
         return
     if output is None:
         raise InputError("name the recording with -o, or pass --dry-run")
-    names = checked.rig.names
-    # A person's prompts give the time left themselves, and a bar would write over them.
-    with nullcontext(silent) if checked.mover == "person" else progress_bars() as progress:
-        tally = run_campaign(
-            checked,
-            output,
-            resume=resume,
-            on_frame=(lambda frame: print_frame(frame, names)) if json else None,
-            progress=progress,
-        )
+    on_frame = partial(print_frame, names=checked.rig.names) if json else None
+    try:
+        # A person's prompts give the time left themselves, and a bar would write over them.
+        with nullcontext(silent) if checked.mover == "person" else progress_bars() as bars:
+            tally = run_campaign(checked, output, resume=resume, on_frame=on_frame, progress=bars)
+    except (KeyboardInterrupt, Cancelled) as stop:
+        say(f"Stopped ({str(stop) or 'interrupted'}). Add --resume to carry on.")
+        raise typer.Exit(130) from None
     say(f"{output} is complete, with {len(tally.recorded):,} of {checked.points:,} points")
     for what, points in (("Flagged", tally.flagged), ("Skipped", tally.skipped)):
         if points:

@@ -1,0 +1,118 @@
+import json
+
+import pytest
+
+from lifilab.bench.doctor import examine
+from lifilab.rig.files import load_rig, save_rig
+from lifilab.sim.instruments import SimulatedInstruments
+from lifilab.sim.scene import Scene
+
+
+def problems(report):
+    return [(f.level, f.subject, f.message) for f in report.findings if f.level != "ok"]
+
+
+def examine_as_real(rig, scene):
+    """The doctor knows only `rig`. The scene's own rig may differ from it."""
+    with SimulatedInstruments(rig, scene) as served:
+        return examine(served.rig)
+
+
+@pytest.mark.parametrize("name", ["mmbp-cell", "one-board", "board-per-led", "free-running"])
+def test_a_sound_bench_gets_a_clean_report(name):
+    report = examine(name)
+    assert report.healthy and problems(report) == []
+    said = {finding.subject: finding.message for finding in report.findings}
+    assert "SNR" in said["LED L4"] and "headroom" in said["detector"]
+    assert ("cross-talk" in said["LED L1"]) == (name != "free-running")
+
+
+def test_every_problem_is_reported_at_once(cli, tmp_path):
+    rig = load_rig("board-per-led").with_changes(stage={"travel_m": (1, 1, 0)})
+    scene = Scene(rig)
+    scene.block(["L3"])
+    with SimulatedInstruments(rig, scene) as served:
+        served.devices["stage"].grbl[22] = 0
+        boards = [board.model_dump() for board in served.rig.modulators]
+        boards[0]["port"], boards[1]["port"] = str(tmp_path / "ttyUSB0"), "sim"
+        save_rig(served.rig.with_changes(modulators=boards), tmp_path / "rig.toml")
+        ended = cli("doctor", "--rig", tmp_path / "rig.toml", "--json")
+    said = [json.loads(line) for line in ended.stdout.splitlines()]
+    errors = {line["subject"]: line["message"] for line in said if line["level"] == "error"}
+    assert ended.returncode == 1
+    assert list(errors) == ["modulator door", "modulator window", "stage", "LED L3"]
+    assert "channel 1 of modulator shelf" in errors["LED L3"]
+    assert {"level": "ok", "subject": "LED L4"}.items() <= said[-2].items()
+    assert not scene._on.any()
+
+
+def test_boards_are_checked_without_a_scope(cell):
+    found = problems(examine(cell.with_changes(scope={"address": "nonsense"})))
+    assert [subject for _, subject, _ in found] == [
+        "scope",
+        "modulator main",
+        "modulator main",
+        "light",
+    ]
+
+
+def test_a_lamp_on_another_tone_is_found():
+    rig = load_rig("free-running")
+    scene = Scene(rig)
+    scene.drive("L2", 3500, 0.5, on=True)
+    ((level, subject, message),) = problems(examine_as_real(rig, scene))
+    assert (level, subject) == ("error", "LED L2") and "one near 3500 Hz" in message
+
+
+def test_a_failed_crystal_is_an_error_only_where_the_rig_counts_on_it(cell):
+    assert [level for level, *_ in problems(examine_as_real(cell, Scene(cell)))] == ["warning"]
+    report = examine(cell.with_changes(clock_tolerance=0.001))
+    assert "internal oscillator" in problems(report)[0][2] and not report.healthy
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"simulation": {"ambient_v": 2.8}}, "may saturate nearer"),
+        ({"simulation": {"ambient_v": 4}}, "saturates even with the switched LEDs off"),
+        ({"simulation": {"ambient_v": 4}, "scope": {"coupling": "ac"}}, "saturates"),
+        ({"receiver": {"filter_gain": 0.015}}, "it is weak"),
+    ],
+)
+def test_too_much_or_too_little_light(changes, cause):
+    assert cause in problems(examine(load_rig("one-board").with_changes(**changes)))[-1][2]
+
+
+class Miswired(Scene):
+    """L1's signal also reaches L2's driver, L3 never goes off, and L4's input is inverted."""
+
+    def detector_volts(self, count, sample_rate_hz):
+        first, second, _, fourth = before = self._on.copy()
+        self._on[1:3] = first or second, True
+        volts = super().detector_volts(count, sample_rate_hz) + 0.2 * (not fourth)
+        self._on[:] = before
+        return volts
+
+
+def test_wiring_faults():
+    rig = load_rig("one-board")
+    found = {subject: text for _, subject, text in problems(examine_as_real(rig, Miswired(rig)))}
+    assert list(found) == ["LED L2", "LED L3", "LED L4"]
+    assert "L1 shows at its tone" in found["LED L2"]
+    assert "while it is off" in found["LED L3"]
+    assert "inverted" in found["LED L4"]
+
+
+def test_saved_traffic_replays_to_the_same_report(cli, tmp_path):
+    log = tmp_path / "bench.log"
+    save_rig(load_rig("one-board").with_changes(stage={"travel_m": (1, 1, 0)}), tmp_path / "r.toml")
+    live = cli("doctor", "--rig", tmp_path / "r.toml", "--save-traffic", log)
+    replayed = cli("doctor", "--replay", log)
+    assert (live.returncode, replayed.returncode, replayed.stdout) == (0, 0, live.stdout)
+    assert "exists already" in cli("doctor", "--save-traffic", log).stderr
+
+    lines = log.read_text().splitlines(keepends=True)
+    log.write_text("".join([*lines, lines[-2]]))
+    assert "departs from the log" in cli("doctor", "--replay", log).stdout
+    log.write_text("".join(lines)[:-9])
+    assert "is damaged" in cli("doctor", "--replay", log).stderr
