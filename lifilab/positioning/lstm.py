@@ -12,7 +12,7 @@ from lifilab.positioning.fixes import Fixes, Status
 from lifilab.positioning.inputs import make_fixes
 from lifilab.positioning.kernel_ridge import KernelRidge
 from lifilab.positioning.learned import Learned
-from lifilab.positioning.lstm_windows import FRAMES, Windows, examples, histories, read
+from lifilab.positioning.lstm_windows import FRAMES, Windows, examples, histories, read, shares
 from lifilab.progress import Progress
 from lifilab.readings import Readings
 from lifilab.recurrent import last_hidden
@@ -46,7 +46,7 @@ class LSTM(Learned):
         layout: Layout | None = None,
         height_m: float | None = None,
         seed: int = 0,
-        epochs: int = 6,
+        epochs: int = 5,
     ) -> None:
         super().__init__(layout, height_m, seed)
         self.epochs = epochs
@@ -120,8 +120,10 @@ class LSTM(Learned):
             return []
         ends = np.flatnonzero(valid[:, -2])
         ends = random.choice(ends, min(4 * len(ends), _WALKS))
-        windows = self._windows(features, targets, rows[ends], valid[ends])
-        return [examples(windows, truths[rows[ends]])]
+        rows, valid = rows[ends], valid[ends]
+        # Some windows get unrelated frames, lest it learn that every history is a track.
+        rows[::4, :-1] = random.choice(ends, rows[::4, :-1].shape)
+        return [examples(self._windows(features, targets, rows, valid), truths[rows])]
 
     def _regress(self, features: FloatArray) -> FloatArray:
         return self.inverse_(features)
@@ -142,9 +144,7 @@ class LSTM(Learned):
             cues, corrections = read(Windows(*(array[part] for array in windows)))
             output = last_hidden(self.weights_, cues) @ self.weights_["head.weight"].T
             output += self.weights_["head.bias"]
-            shares = np.exp(output - output.max(axis=1, keepdims=True))
-            shares /= shares.sum(axis=1, keepdims=True)
-            targets[part] += np.einsum("nf,nfa->na", shares, corrections)
+            targets[part] += np.einsum("nf,nfa->na", shares(output), corrections)
         return make_fixes(self._positions(targets), status)
 
 

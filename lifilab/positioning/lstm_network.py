@@ -5,12 +5,13 @@ import torch
 from torch import Tensor, nn
 
 from lifilab.arrays import FloatArray
+from lifilab.positioning.lstm_windows import shares
 from lifilab.progress import Progress
 from lifilab.training import seeded, train_network, weights_of
 
 _HIDDEN = 32
 _BATCH = 256
-_LEARNING_RATE = 0.012
+_LEARNING_RATE = 0.02
 
 
 class _Network(nn.Module):
@@ -18,9 +19,11 @@ class _Network(nn.Module):
         super().__init__()
         self.lstm = nn.LSTM(cues, _HIDDEN, batch_first=True)
         self.head = nn.Linear(_HIDDEN, choices)
+        # The last choice leaves the last frame as it is: a safe place to start.
+        nn.init.constant_(self.head.bias[-1:], 3)
 
     def forward(self, cues: Tensor) -> Tensor:
-        return self.head(self.lstm(cues)[0][:, -1]).softmax(dim=1)
+        return self.head(self.lstm(cues)[0][:, -1])
 
 
 def train_blend(
@@ -49,6 +52,6 @@ def train_blend(
     return weights_of(network), losses
 
 
-def _distance_left(shares: Tensor, targets: Tensor) -> Tensor:
-    blended = (shares[..., None] * targets[:, :-1]).sum(dim=1)
+def _distance_left(output: Tensor, targets: Tensor) -> Tensor:
+    blended = (shares(output)[..., None] * targets[:, :-1]).sum(dim=1)
     return torch.linalg.vector_norm(blended - targets[:, -1], dim=1).mean()

@@ -1,6 +1,6 @@
 """The last frames of a track, as the LSTM reads them and as it may blend them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,6 +61,11 @@ def read(windows: Windows) -> tuple[FloatArray, FloatArray]:
     for place, vector in enumerate(vectors):
         cues[:, : vector.shape[1], place] = np.einsum("nfk,nfk->nf", vector, vector)
     return (np.log1p(cues / _FINE**2) / 3 - 1.5) * valid, corrections
+
+
+def shares(output: Any) -> Any:
+    """The corrections' weights, in numpy or torch. A softmax saturates, and then never blends."""
+    return output**2 / ((output**2).sum(1)[:, None] + 1e-2)
 
 
 def examples(windows: Windows, truths: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:

@@ -38,7 +38,7 @@ class Descent:
         self._gain = _INPUT_NORM / features.shape[1] ** 0.5
         inputs = np.column_stack([features * self._gain, np.full(len(features), -1)])
         self._inputs, self._targets = _in_blocks(inputs), _in_blocks(targets)
-        self._rows, self._rule, self._rate, self._error = len(inputs), rule, rate, np.inf
+        self._rule, self._rate, self._error = rule, rate, np.inf
         random = np.random.default_rng(seed)
         self._shapes = (hidden, inputs.shape[1]), (targets.shape[1], hidden + 1)
         layers = [
@@ -53,7 +53,7 @@ class Descent:
         """Carry on, and return the total error of eq. 12 before each step."""
         errors = np.empty(iterations)
         self._rate, self._least = _descend(
-            self._inputs, self._targets, self._rows, self._shapes[0][0], self._weights, self._change,
+            self._inputs, self._targets, self._shapes[0][0], self._weights, self._change,
             self._best, errors, self._rate, self._error, self._least, *map(float, self._rule),
         )  # fmt: skip
         self._error = errors[-1]
@@ -80,7 +80,6 @@ def _in_blocks(values: FloatArray) -> FloatArray:
 def _descend(
     inputs: FloatArray,
     targets: FloatArray,
-    rows: int,
     units: int,
     weights: FloatArray,
     change: FloatArray,
