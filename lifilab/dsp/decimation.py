@@ -1,6 +1,7 @@
 """Bringing a fast record down to the rate that its tones need."""
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -47,16 +48,20 @@ def triangular_means(samples: NDArray[Any], block: int) -> NDArray[Any]:
         return samples
     blocks = samples[: len(samples) // block * block].reshape(-1, block)
     dtype = np.result_type(samples.dtype, np.float32)
-    rising = np.arange(1, block + 1, dtype=dtype) / block**2
-    falling = 1 / block - rising
-    rises, falls = np.empty((2, len(blocks)), dtype)
+    slopes, halves = _slopes(block, dtype), np.empty((2, len(blocks)), dtype)
     step = max(1, _CACHED_SAMPLES // block)
     with np.errstate(invalid="ignore"):
         for start in range(0, len(blocks), step):
             part = blocks[start : start + step].astype(dtype, copy=False)
-            np.dot(part, rising, out=rises[start : start + step])
-            np.dot(part, falling, out=falls[start : start + step])
-        return rises[:-1] + falls[1:]
+            np.dot(part, slopes[0], out=halves[0, start : start + step])
+            np.dot(part, slopes[1], out=halves[1, start : start + step])
+        return halves[0, :-1] + halves[1, 1:]
+
+
+@lru_cache(maxsize=4)
+def _slopes(block: int, dtype: np.dtype) -> FloatArray:
+    rising = np.arange(1, block + 1) / block**2
+    return np.array([rising, 1 / block - rising], dtype)
 
 
 def droop(cycles_per_sample: FloatArray, block: int) -> FloatArray:

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from lifilab.arrays import FloatArray, IntArray
 from lifilab.dsp.decimation import decimate, droop
 from lifilab.dsp.interference import Sampling
-from lifilab.dsp.search import Bands, bands_of
-from lifilab.dsp.sinusoids import fast_length
+from lifilab.dsp.search import Bands, bands_of, common_clock
+from lifilab.dsp.sinusoids import fast_length, hann_spectra
 from lifilab.dsp.tone_fit import ToneFit, fit_tones
 from lifilab.errors import InputError
 from lifilab.flags import Flag
@@ -20,6 +20,7 @@ from lifilab.waveform import Waveform
 
 Method = Literal["fit", "fft"]
 _LEAST_SAMPLES = 8
+_HUGE = np.float64(1e30)  # Like NaN and infinity, a mark for a sample that was not measured.
 _MOST_CROSSTALK = 0.15
 
 
@@ -64,7 +65,8 @@ def demodulate_waveform(
     tones = checked_tones(waveform, tones_hz)
     waveform = decimate(waveform, tones)
     result = demodulate_records(waveform, waveform.samples[None], tones, method, clock_tolerance)
-    return Demodulation(*(column[0] for column in result))
+    amplitude, frequency_hz, snr_db, flags = result
+    return Demodulation(amplitude[0], frequency_hz[0], snr_db[0], flags[0])
 
 
 def checked_tones(waveform: Waveform, tones_hz: ArrayLike) -> FloatArray:
@@ -105,7 +107,7 @@ def demodulate_records(
     """(records, tones) for `records` (records, samples), which were cut from `source`."""
     if method not in _METHODS:
         raise InputError(f"the method is {' or '.join(_METHODS)}, not {method!r}")
-    carried = Flag.CLIPPED * source.clipped | Flag.SATURATED * source.saturated
+    carried = Flag.CLIPPED * bool(source.clipped) | Flag.SATURATED * bool(source.saturated)
     if records.shape[1] < _LEAST_SAMPLES:
         nothing = np.full((3, len(records), len(tones_hz)), np.nan)
         flags = np.full(nothing.shape[1:], carried | Flag.TOO_SHORT, np.uint8)
@@ -114,11 +116,14 @@ def demodulate_records(
     sampling = Sampling(count, source.sample_rate_hz, source.block)
     bin_hz = source.sample_rate_hz / count
     bands = bands_of(tuple((tones_hz / bin_hz).tolist()), count, clock_tolerance)
-    with np.errstate(invalid="ignore"):
-        centred = records - records.mean(axis=1, keepdims=True, dtype=np.float64)
-    broken = ~np.isfinite(centred[:, 0])
+    centred = records[:, :count].astype(np.float64)
+    broken = ~(records.max(axis=1) < _HUGE) | ~(records.min(axis=1) > -_HUGE)
     centred[broken] = 0
-    fit = _METHODS[method](centred[:, :count], bands, sampling)
+    centred -= centred.sum(axis=1, keepdims=True) / count
+    if bands.crowded:
+        tones = bands.nominal * common_clock(hann_spectra(centred), bands, clock_tolerance)
+        bands = bands_of(tuple(np.minimum(tones, count / 2).tolist()), count, clock_tolerance)
+    fit = _METHODS[method](centred, bands, sampling)
 
     scale = abs(source.volts_per_unit) / droop(fit.bins / count, source.block)
     snr = fit.amplitude / (np.hypot(fit.noise, fit.crosstalk) + 1e-300)
@@ -140,7 +145,7 @@ def _flags(fit: ToneFit, bands: Bands) -> IntArray:
 
 def _fft_peaks(records: FloatArray, bands: Bands, sampling: Sampling) -> ToneFit:
     """The highest bin of each band, with no window."""
-    spectra = np.abs(np.fft.rfft(records))[:, bands.searched] * (2 / sampling.count)
+    spectra = np.abs(np.fft.rfft(records))[:, bands.searched] * (2 / sampling.length)
     bins = bands.searched[np.arange(len(bands.nominal)), spectra.argmax(axis=2)].astype(float)
     amplitude = spectra.max(axis=2)
     # The fit says how much of a peak is really the tone, so that leakage is still flagged.

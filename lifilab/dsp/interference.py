@@ -1,6 +1,6 @@
 """What else is in a record: the tones' harmonics, mains flicker and a drifting baseline."""
 
-from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from lifilab.arrays import BoolArray, FloatArray
 from lifilab.dsp.decimation import droop
+from lifilab.dsp.search import Bands
 from lifilab.dsp.sinusoids import fold
 
 ORDERS = np.arange(2.0, 24.0)
@@ -20,103 +21,113 @@ _BASELINE_BINS = np.array([0, 0.5, 1.25, 2, 2.75, 3.5])
 _LOBE_BINS = 2.5
 _SPARE_LINES = 12
 _MOST_SHAPE = 3.0  # A 10% pulse's third harmonic is 2.6 times a square wave's.
+_LEAST_GAIN = 0.02
 
 
 class Sampling(NamedTuple):
-    """Records of `count` samples, each of which stands for `block` of the scope's."""
+    """Records of `length` samples, each of which stands for `block` of the scope's."""
 
-    count: int
+    length: int
     rate_hz: float
     block: int
 
 
-@dataclass(frozen=True, eq=False)
 class Interference:
-    """Lines at `bins`, (records, lines), of about `level`, `distance` bins from the nearest tone.
+    """Lines at `bins`, (records, lines), of about `level`. One that is not `clear` is on a tone.
 
-    `shape` is (records, tones, orders): a harmonic's amplitude times its order, which is the
-    fundamental's amplitude for a square wave and zero for a sine.
+    Levels are read from the spectra. That of a hidden harmonic is inferred from its siblings.
     """
 
-    bins: FloatArray
-    level: FloatArray
-    distance: FloatArray
-    shape: FloatArray
-
-    @property
-    def clear(self) -> BoolArray:
-        return self.distance > _LOBE_BINS
+    def __init__(
+        self,
+        spectra: FloatArray,
+        tone_bins: FloatArray,
+        amplitudes: FloatArray,
+        floor: FloatArray,
+        bands: Bands,
+        sampling: Sampling,
+    ) -> None:
+        self._tone_bins, self._amplitudes, self._floor = tone_bins, amplitudes, floor
+        self._sampling, self._size = sampling, spectra.shape[1]
+        steady, self.gain, passed = _expected_lines(bands, sampling)
+        bins = steady.repeat(len(spectra), axis=0)
+        np.multiply(tone_bins[..., None], ORDERS, out=self.of_harmonics(bins))
+        self.bins = fold(bins, sampling.length)
+        self._places = (self.bins + 0.499).astype(int)
+        self._distance = np.abs(self.bins[:, None, :] - tone_bins[..., None]).min(axis=1)
+        self.clear: BoolArray = self._distance > _LOBE_BINS
+        self._seen = spectra[np.arange(len(spectra))[:, None], self._places] - 3 * floor
+        self._seen[:, -len(_BASELINE_BINS) :] = spectra[:, :3].max(axis=1, keepdims=True)
+        np.maximum(self._seen, 0, out=self._seen)
+        self.level = self._seen * self.clear
+        hidden = self.of_harmonics(self._seen - self.level) * passed
+        self.hides = bool(hidden.any())
+        if self.hides:
+            self.of_harmonics(self.level)[...] += np.minimum(
+                hidden, self._shape * self.gain / ORDERS
+            )
 
     def of_harmonics(self, values: NDArray[Any]) -> NDArray[Any]:
         """A (records, tones, orders) view of the harmonics' part of (records, lines)."""
-        return values[:, : self.shape[0].size].reshape(self.shape.shape)
+        return values[:, : self.gain.size].reshape(len(values), *self.gain.shape)
 
-    def worst(self, floor: FloatArray) -> tuple[FloatArray, FloatArray]:
+    def worst(self) -> tuple[FloatArray, FloatArray]:
         """The bins and levels of the lines that leak most into a tone. Padding has level zero."""
-        leak = self.level / (1 + self.distance + self.distance**3 / 6)
-        matters = leak > floor / 3
-        count = min(matters.sum(axis=1).max(), _SPARE_LINES + self.shape.shape[1])
+        distance = self._distance
+        leak = self.level / (1 + distance * (1 + distance * distance / 6))
+        matters = leak > self._floor / 3
+        count = min(matters.sum(axis=1).max(), _SPARE_LINES + len(self.gain))
         pick = np.arange(len(leak))[:, None], (-leak).argsort(axis=1)[:, :count]
         return self.bins[pick], (self.level * matters)[pick]
 
-    def under(self, tone_bins: FloatArray) -> FloatArray:
+    def under_tones(self) -> FloatArray:
         """The level of the strongest line within a bin of each tone."""
-        near = np.abs(self.bins[:, None, :] - tone_bins[..., None]) < 1
+        near = np.abs(self.bins[:, None, :] - self._tone_bins[..., None]) < 1
         return (near * self.level[:, None, :]).max(axis=2)
 
+    def high_harmonics(self, record: int, tone_bins: FloatArray) -> FloatArray:
+        """The level at each tone of harmonics too high to fit, which fast edges alias anywhere."""
+        scope_length = self._sampling.length * self._sampling.block
+        bins = fold(tone_bins[:, None] * _HIGH_ORDERS, scope_length).ravel()
+        near = np.flatnonzero(bins < tone_bins.max() + 2)
+        source, order = np.divmod(near, len(_HIGH_ORDERS))
+        last_even_and_odd = self._shape[record, :, -12:].reshape(-1, 6, 2).mean(axis=1)
+        power = (last_even_and_odd[source, order % 2] / _HIGH_ORDERS[order]) ** 2
+        higher_still = (last_even_and_odd.max() / _HIGH_ORDERS[-1]) ** 2
+        return np.sqrt((np.abs(bins[near] - tone_bins[:, None]) < 1.5) @ power + higher_still)
 
-def find_interference(
-    spectra: FloatArray,
-    tone_bins: FloatArray,
-    amplitudes: FloatArray,
-    floor: FloatArray,
-    sampling: Sampling,
-) -> Interference:
-    """Levels are read from the spectra. One that a tone hides is inferred from its siblings."""
-    count, records = sampling.count, np.arange(len(spectra))[:, None]
-    harmonics = tone_bins[..., None] * ORDERS
-    mains = _MAINS_HZ * (count / sampling.rate_hz)
-    steady = np.concatenate([mains[mains > _BASELINE_BINS[-1]], _BASELINE_BINS])
-    bins = np.empty((len(spectra), harmonics[0].size + len(steady)))
-    bins[:, : -len(steady)] = harmonics.reshape(len(spectra), -1)
-    bins[:, -len(steady) :] = steady
-    bins = fold(bins, count)
-    places = np.minimum(np.rint(bins).astype(int), count // 2)
-    level = np.maximum(spectra[records, places] - 3 * floor, 0)
-    distance = np.abs(bins[:, None, :] - tone_bins[..., None]).min(axis=1)
-    clear = distance > _LOBE_BINS
+    @cached_property
+    def _shape(self) -> FloatArray:
+        """Each harmonic's amplitude times its order, going by its siblings. Zero for a sine."""
+        witness = self.of_harmonics(self.clear) * self.gain**2
+        witness[..., ::2] *= self._even_free_of_odd()
+        most = _MOST_SHAPE * self._amplitudes[..., None]
+        seen = np.minimum(self.of_harmonics(self._seen) * ORDERS / self.gain, most)
+        return (seen * witness) @ _LIKENESS / (witness @ _LIKENESS + 1e-12)
 
-    def of_harmonics(values: FloatArray) -> FloatArray:
-        return values[:, : -len(steady)].reshape(harmonics.shape)
-
-    gain = droop(harmonics / count, sampling.block)
-    witness = of_harmonics(clear) * gain**2
-    witness[..., ::2] *= _free_of_odd(of_harmonics(places), spectra.shape)
-    most = _MOST_SHAPE * amplitudes[..., None]
-    seen = np.minimum(of_harmonics(level) * ORDERS / (gain + 1e-9), most)
-    shape = (seen * witness) @ _LIKENESS / (witness @ _LIKENESS + 1e-12)
-
-    inferred = np.zeros_like(level)
-    inferred[:, : -len(steady)] = (shape * gain / ORDERS).reshape(len(spectra), -1)
-    level[:, -len(_BASELINE_BINS) :] = spectra[:, :3].max(axis=1, keepdims=True)
-    return Interference(bins, np.where(clear, level, np.minimum(level, inferred)), distance, shape)
+    def _even_free_of_odd(self) -> BoolArray:
+        """With tones an octave apart, one's even harmonics lie on another's odd ones."""
+        places = self.of_harmonics(self._places)
+        records = np.arange(len(places))[:, None, None]
+        taken = np.zeros((len(places), self._size + 2), bool)
+        taken[records, places[..., 1::2] + 1] = True
+        return ~(taken[:, :-2] | taken[:, 1:-1] | taken[:, 2:])[records, places[..., ::2]]
 
 
-def high_harmonics_under(
-    tone_bins: FloatArray, shape: FloatArray, sampling: Sampling
-) -> FloatArray:
-    """The level at each of one record's tones of harmonics too high to fit, aliases included."""
-    bins = fold(tone_bins[:, None] * _HIGH_ORDERS, sampling.count * sampling.block).ravel()
-    near = np.flatnonzero(bins < tone_bins.max() + 2)
-    source, order = np.divmod(near, len(_HIGH_ORDERS))
-    level = shape[:, -12:].reshape(len(shape), -1, 2).mean(axis=1)[source, order % 2]
-    power = (level / _HIGH_ORDERS[order]) ** 2
-    return np.sqrt((np.abs(bins[near] - tone_bins[:, None]) < 1.5) @ power)
+@lru_cache(maxsize=16)
+def lowest_high_order(bands: Bands, sampling: Sampling) -> float:
+    """The lowest of the harmonics too high to fit that can reach a tone."""
+    top = bands.high.max()
+    if bands.low.min() * _HIGH_ORDERS[0] < top:
+        return float(_HIGH_ORDERS[0])
+    return float(np.clip(sampling.length * sampling.block / top - 1, *_HIGH_ORDERS[[0, -1]]))
 
 
-def _free_of_odd(places: FloatArray, size: tuple[int, ...]) -> FloatArray:
-    """Whether each even harmonic's bin is clear of odd ones, as tones an octave apart are not."""
-    records = np.arange(size[0])[:, None, None]
-    taken = np.zeros((size[0], size[1] + 2), bool)
-    taken[records, places[..., 1::2] + 1] = True
-    return ~(taken[:, :-2] | taken[:, 1:-1] | taken[:, 2:])[records, places[..., ::2]]
+@lru_cache(maxsize=16)
+def _expected_lines(bands: Bands, sampling: Sampling) -> tuple[FloatArray, FloatArray, BoolArray]:
+    """Every line's nominal bin; the harmonics' gain in decimation; and which it lets through."""
+    harmonics = bands.nominal[:, None] * ORDERS
+    mains = _MAINS_HZ * (sampling.length / sampling.rate_hz)
+    bins = np.concatenate([harmonics.ravel(), mains[mains > _BASELINE_BINS[-1]], _BASELINE_BINS])
+    gain = droop(harmonics / sampling.length, sampling.block) + 1e-9
+    return bins[None], gain, gain > _LEAST_GAIN

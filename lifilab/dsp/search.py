@@ -12,6 +12,8 @@ _MARGIN = 1.25  # The receiver's clock errs too.
 _LEAST_REACH = 0.1
 _LEAST_CYCLES = 3.0
 _LEAST_SPACING = 1.2
+_WIDE_SPACING = 40
+_LONG_RECORD = 8192
 _FALSE_ALARMS = 1e-6
 _AROUND = np.arange(-1, 2)[:, None, None]
 
@@ -21,6 +23,8 @@ class Bands:
     """Where each tone can be, in bins. `searched` is (tones, bins), padded with repeats.
 
     `threshold` is the amplitude, in standard errors, that noise in the band almost never reaches.
+    `crowded` tones are so close that a clock's error can put one in its neighbour's place.
+    `roomy` ones are far apart in a long record.
     """
 
     nominal: FloatArray
@@ -30,6 +34,11 @@ class Bands:
     preference: FloatArray
     threshold: FloatArray
     unresolved: BoolArray
+    crowded: bool
+    roomy: bool
+
+    def confine(self, bins: FloatArray) -> FloatArray:
+        return np.minimum(np.maximum(bins, self.low), self.high)
 
 
 @lru_cache(maxsize=16)
@@ -37,7 +46,8 @@ def bands_of(tones: tuple[float, ...], count: int, clock_tolerance: float) -> Ba
     nominal = np.array(tones)
     gaps = np.abs(nominal[:, None] - nominal) + np.diag(count - 2 * nominal)
     spacing = gaps.min(axis=1)
-    reach = np.minimum(_MARGIN * clock_tolerance * nominal + _LEAST_REACH, spacing / 2)
+    drift = _MARGIN * clock_tolerance * nominal
+    reach = np.minimum(drift + _LEAST_REACH, spacing / 2)
     low, high = nominal - reach, nominal + reach
     first, last = np.rint(low).astype(int), np.rint(high).astype(int)
     searched = np.minimum(first[:, None] + np.arange((last - first).max() + 1), last[:, None])
@@ -46,7 +56,19 @@ def bands_of(tones: tuple[float, ...], count: int, clock_tolerance: float) -> Ba
     preference = 1 / (1 + 2 * ((searched - nominal[:, None]) / (reach[:, None] + 1)) ** 2)
     threshold = np.sqrt(2 * np.log((1 + 4 * reach) / _FALSE_ALARMS))
     unresolved = (nominal < _LEAST_CYCLES) | (spacing < _LEAST_SPACING)
-    return Bands(nominal, low, high, searched, preference, threshold, unresolved)
+    crowded = len(tones) > 2 and bool((drift > spacing / 2).any())
+    roomy = count > _LONG_RECORD and bool(spacing.min() > _WIDE_SPACING)
+    return Bands(nominal, low, high, searched, preference, threshold, unresolved, crowded, roomy)
+
+
+def common_clock(spectra: FloatArray, bands: Bands, clock_tolerance: float) -> float:
+    """The factor on all the tones that fits the spectra best; 1 unless it fits clearly better."""
+    most = _MARGIN * clock_tolerance
+    steps = int(4 * most * bands.nominal.max()) + 1
+    factors = 1 + most * np.arange(-steps, steps + 1) / steps
+    places = np.rint(factors[:, None] * bands.nominal).astype(int)
+    scores = np.sqrt(spectra.mean(axis=0).take(places, mode="clip")).sum(axis=1)
+    return float(factors[scores.argmax()]) if scores.max() > 1.25 * scores[steps] else 1.0
 
 
 def find_peaks(
@@ -56,15 +78,13 @@ def find_peaks(
 
     A band with no peak, as on a stronger neighbour's skirt, gives its nominal frequency and zero.
     """
-    left, middle, right = spectra[:, bands.searched + _AROUND].swapaxes(0, 1)
-    score = middle * bands.preference * (middle >= np.maximum(left, right))
+    near = spectra.take(bands.searched + _AROUND, axis=1)
+    score = near[:, 1] * bands.preference * (near[:, 1] >= near.max(axis=1))
     if shun is not None:
         score *= np.abs(bands.searched - shun[..., None]) > 1
-    best = score.argmax(axis=2)
-    pick = np.arange(len(spectra))[:, None], np.arange(len(bands.nominal)), best
-    left, middle, right, found = left[pick], middle[pick], right[pick], score[pick] > 0
-    offset = found * 2 * (right - left) / (left + 2 * middle + right + 1e-300)
-    bins = np.where(found, bands.searched[pick[1:]] + offset, bands.nominal)
-    return np.minimum(np.maximum(bins, bands.low), bands.high), found * middle / hann_response(
-        offset
-    )
+    best, tones = score.argmax(axis=2), np.arange(len(bands.nominal))
+    found = score.any(axis=2)
+    left, middle, right = near.swapaxes(0, 1)[:, np.arange(len(near))[:, None], tones, best] * found
+    offset = 2 * (right - left) / (left + 2 * middle + right + 1e-300)
+    bins = np.where(found, bands.searched[tones, best] + offset, bands.nominal)
+    return bands.confine(bins), middle / hann_response(offset)
