@@ -12,7 +12,7 @@ import serial
 
 from benchmarks.harness import Result, compare
 from lifilab.bench.bench import Bench
-from lifilab.bench.campaign import Plan, Points, check_campaign, run_campaign
+from lifilab.bench.campaign import Plan, Points, check_campaign, plan_points, run_campaign
 from lifilab.hardware.modulator import SerialModulator
 from lifilab.rig.files import load_rig
 from lifilab.rig.instruments import ModulatorSettings
@@ -26,9 +26,10 @@ RIG = load_rig()
 def run(scratch: Path) -> Iterator[Result]:
     yield _read_back()
     for side in (10, 100, 1000):
-        ours = partial(check_campaign, Plan(points=Points(grid=side)), RIG)
+        ours = partial(plan_points, Plan(points=Points(grid=side)), RIG)
         theirs = partial(_check_in_a_loop, side)
-        yield compare("Check a plan", f"{side**2:,} points", ours, "a Python loop", theirs)
+        yield compare("Lay out a plan", f"{side**2:,} points", ours, "a Python loop", theirs)
+    _survey(1, scratch / "warm-up.h5")
     for side in (3, 10, 32):
         yield _survey(side, scratch / f"{side}.h5")
 
@@ -62,7 +63,7 @@ def _check_in_a_loop(side: int) -> np.ndarray:
 
 def _survey(side: int, path: Path) -> Result:
     """The peer takes the same frames but checks and stores none, so it cannot be beaten."""
-    campaign = check_campaign(Plan(points=Points(grid=side)), RIG)
+    campaign = check_campaign(Plan(points=Points(grid=side), readings=3), RIG)
     start = time.perf_counter()
     with Bench(RIG) as bench:
         for position_m in campaign.positions_m:
