@@ -16,7 +16,7 @@ from lifilab.hardware.ranging import Extent
 from lifilab.limits import MAX_RECORD_SAMPLES
 
 _POLLS_WITHOUT_PAUSE = 4
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.001, 0.05
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.001, 0.02
 _LONGEST_STALE_STOP_S = 0.5
 _FINGERPRINT_POINTS = 16_384
 # A block has no checksum. Past this length, a burst of wrong bytes barely moves an amplitude.
@@ -43,15 +43,18 @@ class Record:
 
 
 class Freshness:
-    """Knows the last record, to tell when a scope hands it over again."""
+    """Knows the last record, to tell when a scope hands it over again.
+
+    `sweeps_unseen` says that the last record, at the same settings, was over before the first poll.
+    """
 
     def __init__(self) -> None:
         self._last = b""
-        self.can_tell = False
+        self.sweeps_unseen = False
 
     def is_new(self, record: Record) -> bool:
         codes = record.codes[:: 1 + len(record.codes) // _FINGERPRINT_POINTS]
-        last, self._last, self.can_tell = self._last, codes.tobytes(), True
+        last, self._last = self._last, codes.tobytes()
         # A flat line does repeat, and holds no tone that could be mistaken for a new one.
         return self._last != last or int(codes.max()) - int(codes.min()) <= 1
 
@@ -62,11 +65,12 @@ def take_record(
     """Arms, triggers, waits and reads.
 
     For a while after arming, a scope may still say that it has stopped. That is believed once it
-    has said something else, or once there has been time for a record and the data has changed.
+    has said something else, or once that while is over and the data has changed.
     """
     dialect.arm()
     deadline = time.monotonic() + 2 * screen_s + timeout_s
-    doubt_s = screen_s + (0 if freshness.can_tell else min(_LONGEST_STALE_STOP_S, timeout_s / 2))
+    stale_s = 0 if freshness.sweeps_unseen else min(_LONGEST_STALE_STOP_S, timeout_s / 2)
+    doubt_s = screen_s + stale_s
     state, started = State.STOPPED, False
     for waited_s in _pauses():
         state = dialect.state(force=state is State.WAITING)
@@ -74,6 +78,7 @@ def take_record(
         if state is State.FINISHED or (state is State.STOPPED and (started or waited_s > doubt_s)):
             record = read_record(dialect)
             if freshness.is_new(record):
+                freshness.sweeps_unseen = not started
                 return record
             if started or time.monotonic() > deadline:
                 raise InstrumentError("the scope sent its last record again")
@@ -116,7 +121,7 @@ def _pauses() -> Iterator[float]:
     yield from [0.0] * _POLLS_WITHOUT_PAUSE
     waited_s = 0.0
     while True:
-        pause_s = min(_FIRST_PAUSE_S + waited_s / 4, _LONGEST_PAUSE_S)
+        pause_s = min(_FIRST_PAUSE_S + waited_s / 10, _LONGEST_PAUSE_S)
         time.sleep(pause_s)
         waited_s += pause_s
         yield waited_s

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from lifilab import __version__
-from lifilab.errors import InputError
+from lifilab.errors import InputError, StorageError
 from lifilab.outputs import StrPath, require_writable
 from lifilab.rig.files import dump_rig, parse_rig
 from lifilab.rig.rig import Rig
@@ -33,12 +33,14 @@ class Event(NamedTuple):
 class TrafficLog:
     """Written as it happens, so that a crash leaves everything up to the crash.
 
-    `device` is `SCOPE`, `STAGE` or a `modulator_label`.
+    `device` is `SCOPE`, `STAGE` or a `modulator_label`. A failure to write is raised only on
+    closing, so that a full disk cannot hold up the commands that make the LEDs safe.
     """
 
     def __init__(self, path: StrPath, rig: Rig, *, overwrite: bool = False) -> None:
         target = require_writable(path, overwrite=overwrite)
         self._file = target.open("w", encoding="ascii", buffering=1)
+        self._failure: OSError | None = None
         self._lock = threading.Lock()
         self._started = time.monotonic()
         self._write(format=_FORMAT, version=TRAFFIC_VERSION, lifilab=__version__, rig=dump_rig(rig))
@@ -53,7 +55,12 @@ class TrafficLog:
         self._log(device, RECEIVED, data)
 
     def close(self) -> None:
-        self._file.close()
+        try:
+            self._file.close()
+        except OSError as error:
+            self._failure = error
+        if failure := self._failure:
+            raise StorageError(f"{self._file.name} is incomplete: {failure.strerror}") from failure
 
     def __enter__(self) -> Self:
         return self
@@ -69,7 +76,11 @@ class TrafficLog:
 
     def _write(self, **fields: Any) -> None:
         with self._lock:
-            self._file.write(json.dumps(fields) + "\n")
+            try:
+                if not self._failure:
+                    self._file.write(json.dumps(fields) + "\n")
+            except OSError as error:
+                self._failure = error
 
 
 def read_traffic(path: StrPath) -> tuple[Rig, dict[str, list[Event]]]:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import pyvisa
-from pyvisa.constants import ResourceAttribute
+from pyvisa.constants import ResourceAttribute, StatusCode
 
 from lifilab.errors import InstrumentError
 from lifilab.hardware.traffic import SCOPE, TrafficLog
@@ -54,12 +54,11 @@ class VisaLink:
             self._resource: Any = manager.open_resource(
                 settings.address, open_timeout=round(1000 * settings.timeout_s)
             )
-            self._is_stream = self._address.upper().endswith("::SOCKET")
+            self._is_stream = isinstance(self._resource, pyvisa.resources.TCPIPSocket)
             self._prepare()
         except Exception as error:  # pyvisa-py raises plain Exceptions, and pyusb its own.
-            raise InstrumentError(
-                f"cannot open the scope at {self._address}: {' '.join(str(error).split())}"
-            ) from error
+            message = f"cannot open the scope at {self._address}: {_cause(error)}"
+            raise InstrumentError(message) from error
         if traffic:
             traffic.opened(SCOPE)
 
@@ -178,7 +177,13 @@ class VisaLink:
         try:
             yield
         except Exception as error:  # Each of pyvisa-py's transports has errors of its own.
-            cause = getattr(error, "description", None) or getattr(error, "strerror", None) or error
             raise InstrumentError(
-                f"the scope at {self._address} did not answer {self._asked}: {cause}"
+                f"the scope at {self._address} did not answer {self._asked}: {_cause(error)}"
             ) from error
+
+
+def _cause(error: Exception) -> str:
+    if getattr(error, "error_code", None) == StatusCode.error_invalid_resource_name:
+        return "it is not a VISA address, such as TCPIP0::HOST::inst0::INSTR"
+    text = getattr(error, "description", None) or getattr(error, "strerror", None) or str(error)
+    return " ".join(text.split())

@@ -1,5 +1,6 @@
 """The acquisition logic that every SCPI scope shares."""
 
+import logging
 import math
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +13,10 @@ from lifilab.hardware.saturation import SaturationWatch, is_saturated
 from lifilab.hardware.traffic import TrafficLog
 from lifilab.hardware.visa import VisaLink
 from lifilab.rig.rig import Rig
+from lifilab.rig.tones import TonePlanner
 from lifilab.waveform import Waveform
+
+log = logging.getLogger(__name__)
 
 _MOST_RANGING_RECORDS = 16
 _MOST_DEPTHS_TRIED = 3
@@ -28,6 +32,7 @@ class VisaScope:
         choose_dialect: Callable[[str], type[Dialect]],
         traffic: TrafficLog | None = None,
     ) -> None:
+        self._rig = rig
         self._settings = rig.scope
         self._limit_v = rig.receiver.saturation_v
         self._choose_dialect = choose_dialect
@@ -100,16 +105,25 @@ class VisaScope:
             dialect.set_up(timebase_s, depth)
             self._input: tuple[str, Range] | None = None
             record = self._take(wanted.coupling, self._ranger.range)
-            self._timing = timing = record.scaling
-            rate_hz, length_s = _rate_hz(timing), timing.points * timing.interval_s
+            self._timing = record.scaling
+            self._ranger.update(record.extent)
+            rate_hz = _rate_hz(record.scaling)
+            length_s = record.scaling.points / rate_hz
             if min(rate_hz / wanted.sample_rate_hz, length_s / wanted.record_s) >= _ALMOST:
-                self._ranger.update(record.extent)
                 return
-        raise InstrumentError(
-            f"the {dialect.model} gives {length_s:g} s at {rate_hz:g} Sa/s, and the rig asks for "
-            f"{wanted.record_s:g} s at {wanted.sample_rate_hz:g} Sa/s: lower scope.sample_rate_hz "
-            "or scope.record_s"
+        self._make_do(rate_hz, length_s)
+
+    def _make_do(self, rate_hz: float, length_s: float) -> None:
+        """Accepts less than the rig asks for, if its tones can still be told apart."""
+        shortfall = (
+            f"the {self._dialect.model} gives {length_s:g} s at {rate_hz:g} Sa/s, and the rig asks "
+            f"for {self._settings.record_s:g} s at {self._settings.sample_rate_hz:g} Sa/s"
         )
+        planner = TonePlanner(rate_hz, length_s, self._rig.clock_tolerance)
+        duties = [led.duty for led in self._rig.leds]
+        if conflicts := planner.conflicts(self._rig.names, self._rig.tones_hz, duties):
+            raise InstrumentError(f"{shortfall}: {conflicts[0]}. {planner.advice(duties)}")
+        log.warning("%s; the tones allow that", shortfall)
 
     def _take_ranged(self) -> Record:
         for _ in range(_MOST_RANGING_RECORDS):
@@ -139,7 +153,7 @@ class VisaScope:
     def _set_input(self, coupling: str, vertical: Range) -> None:
         self._dialect.set_input(coupling, *vertical)
         self._input = (coupling, vertical)
-        self._freshness.can_tell = False  # A scope may redraw its old record on the new scale.
+        self._freshness.sweeps_unseen = False  # An old record may be redrawn on the new scale.
         has_coupling, has_probe = self._dialect.read_input()
         if has_coupling != coupling or not math.isclose(
             has_probe, self._settings.probe, rel_tol=1e-3

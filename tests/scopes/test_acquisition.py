@@ -156,15 +156,23 @@ def test_a_long_stale_stop_is_waited_out(connect, sine):
         assert np.ptp(sine.last) == pytest.approx(2 * sine.amplitude_v, rel=0.01)
 
 
-def test_a_sweep_too_fast_to_be_seen_is_accepted(connect, sine):
-    class Instant(SimulatedRigol):
-        def single(self):
-            self.run()
-            self.stop()
+def test_a_sweep_too_fast_to_be_seen_is_accepted_once_its_data_is_new(connect, sine):
+    class Instant(SlowToArm):
+        def poll(self, words):
+            super().poll(words)
+            self.force()
+            return "STOP"
 
-    scope = connect(Instant(sine), timeout_s=1).scope
-    for _ in range(3):
+        def single(self):
+            self.phase = Phase.WAITING if not self.stale_polls else Phase.STOPPED
+            self.left = self.stale_polls
+
+    twin = Instant(sine)
+    scope = connect(twin, timeout_s=1).scope
+    for twin.stale_polls in (0, 0, 30):
+        before = sine.records
         assert_faithful(scope.acquire(), sine.last)
+        assert sine.records > before
 
 
 def test_a_frozen_scope_never_delivers_its_old_record(connect, sine):
@@ -203,9 +211,11 @@ def test_a_refused_probe_setting_is_an_error_not_a_wrong_scale(connect):
         connect(probe=0.001)
 
 
-def test_a_scope_too_shallow_for_the_rig_says_what_it_can_do(connect):
-    with pytest.raises(InstrumentError, match=r"TPS2012 gives 0\.025 s at 100000 Sa/s"):
-        connect("tektronix-tds", sample_rate_hz=1e6)
+def test_a_shallow_scope_is_used_only_while_the_tones_allow(connect, caplog):
+    assert connect("tektronix-tds", sample_rate_hz=1e6).scope.acquire().sample_rate_hz == 1e5
+    assert "TPS2012 gives 0.025 s at 100000 Sa/s" in caplog.text
+    with pytest.raises(InstrumentError, match=r"gives 0\.5 s at 5000 Sa/s.*L1 .* aliases"):
+        connect("tektronix-tds", record_s=0.5)
 
 
 def test_the_rig_can_name_a_dialect_for_an_unknown_model(connect, sine):
@@ -221,7 +231,11 @@ def test_a_scope_that_cannot_be_reached_gets_one_line(cell, serve, stack, sine):
     stack.close()
     nonsense = cell.with_changes(scope={"address": "my scope"})
     no_library = gone.with_changes(scope={"visa_library": "@absent"})
-    for rig, cause in [(gone, gone.scope.address), (nonsense, "my scope"), (no_library, "@absent")]:
+    for rig, cause in [
+        (gone, gone.scope.address),
+        (nonsense, "not a VISA"),
+        (no_library, "@absent"),
+    ]:
         with pytest.raises(InstrumentError, match=cause) as raised:
             open_scope(rig)
         assert "\n" not in str(raised.value)

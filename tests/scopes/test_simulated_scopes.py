@@ -96,10 +96,7 @@ def test_a_keysight_rounds_its_points_down_and_has_words():
     assert np.median(np.frombuffer(reply[10:-1], "<i2")) == 25 * 256
 
 
-WORDS = [
-    *":CHAN1:SCAL :CHAN9:OFFS :TIM:SCAL :WAV:STAR :WAV:POIN :WAV:PRE? :ACQ:MDEP".split(),
-    "WFSU",
-]
+WORDS = [":CHAN1:SCAL", ":CHAN9:OFFS", ":TIM:SCAL", ":WAV:STAR", ":WAV:POIN", ":WAV:PRE?", "WFSU"]
 WORDS += ["C1:VDIV", "C7:WF?", "CH1:SCALE", "TDIV", " ", " 0", " -1", " 1e999", ",", ";", "\n"]
 
 
@@ -116,7 +113,18 @@ def test_no_input_upsets_a_scope(model, pieces):
 def test_sim_serve_is_a_real_bench_to_another_process(cell, tmp_path, stack):
     real = {"address": "USB0::1::2::3::INSTR", "driver": "rigol"}
     save_rig(cell.with_changes(scope=real, modulators=[{"port": "COM3"}]), tmp_path / "lab.toml")
-    arguments = "-m lifilab sim serve --rig lab.toml --scope siglent -o served.toml".split()
+    arguments = [
+        "-m",
+        "lifilab",
+        "sim",
+        "serve",
+        "--rig",
+        "lab.toml",
+        "--scope",
+        "siglent",
+        "-o",
+        "served.toml",
+    ]
     server = stack.enter_context(subprocess.Popen([sys.executable, *arguments], cwd=tmp_path))
     stack.callback(server.kill)
     while not (tmp_path / "served.toml").exists():

@@ -1,3 +1,4 @@
+import errno
 import json
 from contextlib import closing
 
@@ -77,6 +78,19 @@ def test_any_bytes_survive_the_log(cell, tmp_path_factory, messages):
         for message in messages:
             log.received(SCOPE, message)
     assert read_traffic(path) == (cell, {SCOPE: [Event("received", data) for data in messages]})
+
+
+def test_a_full_disk_spoils_the_log_but_not_the_bench(cell, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    log = TrafficLog(tmp_path / "log", cell)
+    monkeypatch.setattr(log._file, "write", full)
+    with Bench(cell, log) as bench:
+        assert not bench.capture().flags.any()
+    assert not bench.lights.duties.any()
+    with pytest.raises(StorageError, match="incomplete: No space"):
+        log.close()
 
 
 def test_a_bad_log_is_refused_by_its_cause(cell, tmp_path):
