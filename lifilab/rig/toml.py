@@ -15,6 +15,14 @@ from lifilab.outputs import StrPath
 
 Model = TypeVar("Model", bound=BaseModel)
 _PROBLEMS_SHOWN = 5
+_IN_TOML_TERMS = {
+    "tuple_type": "should be a list, such as [1, 2], or a [[table]] in double brackets",
+    "model_type": "should be a [table] in single brackets",
+    "too_long": "has too many items; the most is {max_length}",
+    "too_short": "has too few items; the least is {min_length}",
+    "string_type": "should be text in quotes",
+    "string_pattern_mismatch": "should be one line of text",
+}
 
 
 def built_in_names(package: str) -> list[str]:
@@ -84,7 +92,8 @@ def _describe(detail: Mapping[str, Any], model: type[BaseModel]) -> str:
         return f"unknown key {key}{hint}"
     if detail["type"] == "missing":
         return f"{key} is missing"
-    message = detail["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    message = _IN_TOML_TERMS.get(detail["type"], "").format_map(detail.get("ctx", {}))
+    message = message or detail["msg"].removeprefix("Value error, ").removeprefix("Input ")
     return f"{key}: {message}" if key else message
 
 
