@@ -81,7 +81,8 @@ def train_network(
 def run_network(network: nn.Module, inputs: ArrayLike) -> FloatArray:
     """The network's float32 output, computed in batches of bounded memory."""
     device = next(network.parameters()).device
-    network.eval()
+    if network.training:
+        network.eval()
     with torch.inference_mode():
         parts = [network(part.to(device)).cpu() for part in _tensor(inputs).split(_INFERENCE_BATCH)]
         return torch.cat(parts).numpy()
