@@ -58,6 +58,8 @@ def demod(
     names, tones_hz, settings = _tones(tones, leds, rig)
     if output:
         require_writable(output, overwrite=force)
+        if output.resolve() in [source.resolve() for source in (file, leds) if source]:
+            raise InputError(f"{output} is an input; choose another name for the output")
     waveform = read_waveform(file, channel, rate)
     with progress_bars() as progress:
         times, result = demodulate_windows(

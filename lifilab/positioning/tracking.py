@@ -15,6 +15,7 @@ MAX_COAST_S = 2.0
 # Stands in for a covariance that a method lacks. The filters find its scale, from 4 mm to 45 cm.
 _STAND_IN = np.diag([0.2**2, 0.2**2, 0])
 _REVERSED = np.array([1.0, -1.0] * 3)
+_LAG_ALLOWANCE = 1.3  # The filters expect random pushes, and lag behind a steady turn.
 _AGREEMENT = 25.0
 _ROWS_AT_ONCE = 8192
 _OVERLAP = 512
@@ -132,7 +133,7 @@ def _as_fixes(run: _Pass, fixes: Fixes) -> Fixes:
     states = run.estimates[:, 0]
     position, covariance = states[:, bank.MEAN, ::2].copy(), states[:, : bank.MEAN : 2, ::2]
     position[:, 2] = np.where(covariance[:, 2, 2] > 0, position[:, 2], run.held_m[:, 2])
-    covariance = covariance + (1 - run.shares)[:, None, None] * run.held_m2
+    covariance = _LAG_ALLOWANCE * covariance + (1 - run.shares)[:, None, None] * run.held_m2
     status = np.where(run.outcomes == bank.USED, Status.OK.value, Status.COASTING.value)
     status = status.astype(STATUS_DTYPE)
     if (rejected := run.outcomes == bank.REJECTED).any():

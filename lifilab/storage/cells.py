@@ -45,7 +45,7 @@ def parse_label(text: str, unit: str = "") -> Label:
 
 
 def unit_of(text: str) -> str:
-    word = text.casefold().strip("()[] ").removeprefix("in ").replace("μ", "u")
+    word = text.casefold().strip("()[]- ").removeprefix("in ").replace("μ", "u")
     return _SPELLINGS.get(word) or _SPELLINGS.get(word.removesuffix("s"), word)
 
 

@@ -39,7 +39,7 @@ class Headings:
             raise InputError(f"{sheet.path} has no header row to name its columns")
         self.first = sheet.rows.index(header) + 1
         units = sheet.rows[self.first] if self.first < len(sheet.rows) else []
-        if any(map(is_number, units)) or not any(map(is_text, units)):
+        if any(map(is_number, units)) or not any(is_text(cell) or cell == "-" for cell in units):
             units = []
         self.first += bool(units)
         self.labels = [parse_label(*pair) for pair in zip_longest(header, units, fillvalue="")]

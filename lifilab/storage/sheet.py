@@ -178,15 +178,15 @@ def _separator(lines: list[str]) -> str:
     tail = "\n".join(line[:2000] for line in lines[-12:])
 
     def score(separator: str) -> int:
-        cells = (cell for _, row in _split(tail, separator) for cell in row)
-        return sum(len(cell) for cell in cells if is_number(cell)) if separator in tail else -1
+        rows = [row for _, row in _split(tail, separator) if len(row) > 1]
+        return sum(len(cell) for row in rows for cell in row if is_number(cell))
 
     best = max(_SEPARATORS, key=score)
-    body = lines[len(lines) // 2 :]
-    if best == "," and all(map(is_number, body)):
-        headed = not is_number(lines[0]) and not any("," in s for s in lines if not is_number(s))
-        if headed or any(re.search(r",0\d|^-0,", line) for line in body):
-            return ";"  # One column with decimal commas.
+    numbers = [line for line in lines if is_number(line)]
+    if best == "," and numbers and all(map(is_number, lines[len(lines) // 2 :])):
+        titles = [line for line in lines if not is_number(line)]
+        if (titles and "," not in titles[-1]) or re.search(r",0\d|-0,", " ".join(numbers)):
+            return ";"  # One column, with decimal commas.
     return best
 
 

@@ -14,7 +14,7 @@ from lifilab.limits import MAX_LEDS, require_within
 from lifilab.outputs import StrPath, new_file
 from lifilab.readings import Readings
 from lifilab.rig.layout import Layout
-from lifilab.storage.cells import HERTZ, METRES, SECONDS, VOLTS, is_text
+from lifilab.storage.cells import HERTZ, METRES, SECONDS, VOLTS, is_text, key_of
 from lifilab.storage.headings import COORDINATES, Fields, Headings
 from lifilab.storage.sheet import Sheet
 
@@ -182,9 +182,10 @@ def _led_names(sheet: Sheet, rows: list[tuple[int, list[str]]], column: int) -> 
     names: dict[str, str] = {}
     for line, row in rows:
         name = "".join(row[column : column + 1])
-        if not name or name.casefold() in names:
-            fault = f"a second LED is named {name!r}" if name else "the LED has no name"
-            raise InputError(f"{sheet.path}, line {line}: {fault}")
+        if name.casefold() in names:
+            raise InputError(f"{sheet.path}, line {line}: a second LED is named {name!r}")
+        if not key_of(name) or key_of(name) == "total":
+            raise InputError(f"{sheet.path}, line {line}: {name!r} is not an LED's name")
         names[name.casefold()] = name
     if not names:
         raise InputError(f"{sheet.path} lists no LEDs")

@@ -1,0 +1,166 @@
+import csv
+import logging
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from lifilab.errors import InputError, StorageError
+from lifilab.storage import sheet
+from lifilab.storage.data import load_data
+from lifilab.storage.tables import read_leds, read_points, read_table, write_table
+
+CLEAN = "x,y,L1,L2,L3\n0.5,1.25,10.5,20,30\n1.5,0.25,11.5,,31\n"
+RSS = [[10.5, 20, 30], [11.5, np.nan, 31]]
+NAMES = ("L1", "L2", "L3")
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tables")
+
+    def save(text, name="table.csv"):
+        (folder / name).write_bytes(text.encode() if isinstance(text, str) else text)
+        return folder / name
+
+    return save
+
+
+SPELLINGS = {
+    "clean": CLEAN,
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "tabs and decimal commas": CLEAN.replace(",", "\t").replace(".", ","),
+    "quoted decimal commas": 'x,y,L1,L2,L3\n"0,5","1,25","10,5",20,30\n"1,5","0,25","11,5",,31\n',
+    "aligned with spaces": "# x   y   L1 L2 L3\n 0.5  1.25 10.5 20 30\n 1.5  0.25 11.5 nan 31\n",
+    "byte-order mark": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old line ends": CLEAN.replace("\n", "\r"),
+    "title": "Survey of room 2, by hand\nHeight,0.5\n\n" + CLEAN,
+    "title in another encoding": "Küche\n".encode("cp1252") + CLEAN.encode(),
+    "empty rows": CLEAN.replace("30\n", "30\n,,,,\n\n   \n") + ",,,,\n",
+    "comment": CLEAN.replace("30\n", "30\n# moved the chair\n"),
+    "case and order": "l3, Y ,l1,L2,X\n30,1.25,10.5,20,0.5\n31,0.25,11.5,n/a,1.5",
+    "extra columns": 'id,x,y,L1,L2,L3,lux,note\n1,0.5,1.25,10.5,20,30,7,"a,\nb"\n2,1.5,0.25,11.5,,31,8\n',
+    "units": "x (cm),Y [mm],L1 (mV),L2 (V),L3\n50,1250,10500,20,30\n150,250,11500,,31\n",
+    "units as suffixes": "x_cm,y / mm,L1,L2,L3\n50,1250,10.5,20,30\n150,250,11.5,,31\n",
+    "a row of units": "x,y,L1,L2,L3\ncm,cm,-,-,-\n50,125,10.5,20,30\n150,25,11.5,,31\n",
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize("names", [NAMES, None])
+def test_every_spelling_reads_alike(saved, spelling, names):
+    readings = read_table(saved(SPELLINGS[spelling]), names)
+    assert len(readings.names) == 3
+    np.testing.assert_allclose(readings.select(NAMES).rss, RSS)
+    np.testing.assert_allclose(readings.positions_m, [[0.5, 1.25, np.nan], [1.5, 0.25, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "is empty"),
+        ("\n\n", "no rows"),
+        (b"\x89PNG\0\0", "not plain text"),
+        ("1,2,3\n4,5,6\n", "no header"),
+        ("x,y,L1,L2,L3\n", "no rows"),
+        (CLEAN.replace("L2", "L7"), "no column for LED L2; it has x, y, L1, L7, L3"),
+        (CLEAN.replace("y,", "l1,"), "columns 2 and 3 are both 'L1'"),
+        (CLEAN.replace("y,", "q,"), "both x and y"),
+        (CLEAN.replace("11.5", "#DIV/0!"), "line 3, column 3: '#DIV/0!' is not a number"),
+        (CLEAN.replace(".", ","), "line 2: it has 8 cells, not 5"),
+        (CLEAN.replace("20", '"1,234"'), "decimal or thousands"),
+        (CLEAN.replace("x", "x (yd)"), "unit of column"),
+        (CLEAN.replace("L1", "L1 (dBm)"), "linear"),
+        (CLEAN.replace("0.25", "inf"), "y is infinite in row 2"),
+        (CLEAN[:-8], "truncated"),
+    ],
+)
+def test_a_fault_is_named(saved, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read_table(saved(text), NAMES)
+
+
+def test_blocks_join_up_and_keep_their_line_numbers(saved, monkeypatch):
+    monkeypatch.setattr(sheet, "_BLOCK_BYTES", 100)
+    text = "L1,note\r\n" + "".join(f'{row},"two\nlines"\r\n' for row in range(300))
+    assert read_table(saved(text), ["L1"]).rss[:, 0].tolist() == list(range(300))
+    with pytest.raises(InputError, match="line 500, column 1"):
+        read_table(saved(text.replace("249,", "oops,")), ["L1"])
+
+
+@given(
+    arrays(
+        float, st.tuples(st.integers(1, 9), st.just(3)), elements=st.floats(allow_infinity=False)
+    )
+)
+def test_numbers_survive_a_round_trip(saved, rss):
+    path = saved("old")
+    write_table(path, {"time_s": np.arange(len(rss)), **dict(zip(NAMES, rss.T, strict=True))}, True)
+    np.testing.assert_array_equal(read_table(path, NAMES).rss, rss)
+
+
+@given(st.text('xyL1,;\t."# \n\r-e0(', max_size=60))
+def test_any_text_reads_or_is_refused(saved, text):
+    for read in (read_table, read_leds, read_points):
+        try:
+            assert len(read(saved("name,x,y,z,L1\n" + text)))
+        except InputError as error:
+            assert "table.csv" in str(error)
+
+
+def test_written_text_stays_text(tmp_path):
+    path = tmp_path / "out.csv"
+    write_table(path, {"=a": ["=1+1", 'b,"c"', "-2"], "n": [1.5, np.nan, 3]})
+    rows = list(csv.reader(path.read_text().splitlines()))
+    assert rows == [["'=a", "n"], ["'=1+1", "1.5"], ['b,"c"', ""], ["-2", "3"]]
+    with pytest.raises(StorageError, match="exists"):
+        write_table(path, {"n": [1]})
+
+
+def test_leds(saved):
+    text = "Name;Z (cm);X;Y;Tone (kHz);gain\nDoor;210;0,5;1;2,2;3\nDesk;210;;;3;4\n"
+    layout = read_leds(saved(text))
+    assert layout.names == ("Door", "Desk")
+    np.testing.assert_allclose(layout.positions_m, [[0.5, 1, 2.1], [np.nan, np.nan, 2.1]])
+    np.testing.assert_allclose(layout.tones_hz, [2200, 3000])
+    assert layout.calibrated
+    assert np.isnan(layout.orders).all()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("name,x,y\nA,0,0\n", "no column z"),
+        ("name,x,y,z\nA,0,0,2\na,1,1,2\n", "line 3: a second LED"),
+        ("name,x,y,z\nA,0,0,210\n", "not in metres"),
+        ("name,x,y,z,gain\nA,0,0,2,-1\n", "gain of LED A"),
+    ],
+)
+def test_bad_leds(saved, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read_leds(saved(text))
+
+
+def test_points(saved):
+    np.testing.assert_allclose(read_points(saved("Y (cm),x\n50,2\n")), [[2, 0.5, np.nan]])
+    with pytest.raises(InputError, match="point 2 lacks"):
+        read_points(saved("x,y\n1,2\n3,\n"))
+
+
+def test_a_survey_in_centimetres_is_refused(saved):
+    survey = saved("x,y,L1,L2,L3,L4\n" + "90,120,1,1,1,1\n" * 3)
+    leds = saved("name,x,y,z\nL1,0,0,2\nL2,2,2,2\n", "leds.csv")
+    for source in ({"rig": "mmbp-cell"}, {"leds": leds}):
+        with pytest.raises(InputError, match=r"row 1 is at \(90, 120\) m.*'x \(cm\)'"):
+            load_data(survey, **source)
+
+
+def test_one_point_far_outside_is_named_and_left_out(saved, caplog):
+    survey = saved("x,y,L1,L2,L3,L4\n" + "1,1,1,1,1,1\n" * 9 + "18,1,1,1,1,1\n")
+    with caplog.at_level(logging.WARNING):
+        readings = load_data(survey, rig="mmbp-cell").readings
+    assert "row 10 is at (18, 1) m" in caplog.text
+    assert np.isnan(readings.positions_m[:, 0]).tolist() == [False] * 9 + [True]
