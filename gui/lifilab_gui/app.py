@@ -30,11 +30,14 @@ def run(rig: str | None = None, recording: Path | None = None) -> None:
     try:
         app = _start_qt()
         from PyQt5.QtCore import QSettings, QTimer
+        from pyqtgraph.util.garbage_collector import GarbageCollector
 
         from lifilab_gui import theme
         from lifilab_gui.window import MainWindow
 
         theme.apply(app)
+        # Qt's objects must not be collected by the thread that listens to the session.
+        _collector = GarbageCollector()
         settings = QSettings(QSettings.IniFormat, QSettings.UserScope, "lifilab", "gui")
         window = MainWindow(remote, settings, rig, recording)
         # Without a hook of ours, PyQt aborts the process on any exception in a slot.
@@ -69,6 +72,6 @@ def _start_qt() -> "QApplication":
         Qt.HighDpiScaleFactorRoundingPolicy.PassThrough
     )
     qInstallMessageHandler(listen)
-    app = QApplication(["lifilab"])
+    app = QApplication(["lifilab", "-name", "lifilab"])
     qInstallMessageHandler(None)
     return app

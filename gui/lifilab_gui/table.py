@@ -16,6 +16,8 @@ from PyQt5.QtWidgets import (
 
 from lifilab_gui.widgets import Number
 
+_GAP = 8
+
 
 class Table(QTableWidget):
     """Ticks and edits are only reported: the rows change when the session has accepted them."""
@@ -79,6 +81,7 @@ class Table(QTableWidget):
     def fit(self) -> None:
         for column in range(self.columnCount() - 1):
             self.resizeColumnToContents(column)
+            self.setColumnWidth(column, self.columnWidth(column) + _GAP)
 
     def selected_row(self) -> int | None:
         return next((index.row() for index in self.selectedIndexes()), None)

@@ -3,9 +3,10 @@
 import html
 import math
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import pyqtgraph as pg
-from PyQt5.QtCore import QLocale, Qt
+from PyQt5.QtCore import QEvent, QLocale, Qt
 from PyQt5.QtWidgets import (
     QBoxLayout,
     QCheckBox,
@@ -110,6 +111,13 @@ class Number(QDoubleSpinBox):
         self.setSuffix(suffix)
         self.setKeyboardTracking(False)
 
+    def event(self, event: Any) -> bool:
+        """Space and letters are no part of a number, so they stay the page's shortcuts."""
+        offered = event.type() == QEvent.Type.ShortcutOverride
+        if offered and (event.text() == " " or event.text().isalpha()):
+            return False
+        return super().event(event)
+
     def validate(self, text: str | None, position: int) -> tuple:
         return super().validate((text or "").replace(",", "."), position)
 
@@ -146,6 +154,7 @@ def split(name: str, left: QWidget, right: QWidget, left_share: float) -> QSplit
     """Two panes whose sizes the window remembers by `name`."""
     splitter = QSplitter()
     splitter.setObjectName(name)
+    splitter.setSizePolicy(QSizePolicy.Expanding, QSizePolicy.Expanding)
     splitter.setChildrenCollapsible(False)
     splitter.addWidget(left)
     splitter.addWidget(right)

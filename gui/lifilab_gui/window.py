@@ -9,7 +9,6 @@ from PyQt5.QtCore import QSettings, QSize, Qt
 from PyQt5.QtGui import QCloseEvent
 from PyQt5.QtWidgets import (
     QAction,
-    QDockWidget,
     QMainWindow,
     QMenu,
     QMenuBar,
@@ -33,8 +32,9 @@ from lifilab_gui.views.signals import Signals
 from lifilab_gui.views.status import Status
 from lifilab_gui.views.survey import SurveyPage
 from lifilab_gui.views.train import TrainPage
-from lifilab_gui.widgets import panel, row
+from lifilab_gui.widgets import panel, row, split
 
+_USUAL_SIZE = QSize(1440, 860)
 _SESSION_LOST = "The bench's process has ended. What was stored is safe. Restart lifilab."
 
 
@@ -57,7 +57,6 @@ class MainWindow(QMainWindow):
         self.session.start(rig or settings.value("rig", "", str))
         self.setWindowTitle("lifilab")
         self._add_pages()
-        self._add_signals()
         self._add_menus()
         self.setStatusBar(status := Status(self.hub))
         self.status = status
@@ -65,6 +64,8 @@ class MainWindow(QMainWindow):
         self.hub.watch(Problem, lambda problem: self.problem.say(problem.text))
         self.hub.watch(Hangup, lambda _: self.problem.say(_SESSION_LOST))
         self.hub.watch(BenchState, self._show_bench)
+        self.hub.watch(LiveState, lambda _: self._draw_signals(False), self.signals)
+        self.hub.watch(ReplayState, lambda _: self._draw_signals(True), self.signals)
         self.hub.watch(Used, self._remember)
         self.tabs.currentChanged.connect(lambda _: self._show_page())
         self.turn_to("Replay" if recording else "Connect")
@@ -80,7 +81,6 @@ class MainWindow(QMainWindow):
     def closeEvent(self, event: QCloseEvent | None) -> None:
         self.hub.timer.stop()
         self._settings.setValue("geometry", self.saveGeometry())
-        self._settings.setValue("docks", self.saveState())
         self._settings.setValue("signals", self.signals_wanted.isChecked())
         for splitter in self.findChildren(QSplitter):
             self._settings.setValue(f"splitters/{splitter.objectName()}", splitter.saveState())
@@ -106,19 +106,11 @@ class MainWindow(QMainWindow):
             page.sends_to.connect(self.turn_to)
         self.guide = Guide(self.hub, self.turn_to)
         self.problem = ProblemBanner()
-        centre = panel(row(self.tabs, None), self.guide, self.problem, self._stack)
-        centre.setContentsMargins(8, 0, 4, 0)
-        self.setCentralWidget(centre)
-
-    def _add_signals(self) -> None:
         self.signals = Signals()
-        self._dock = QDockWidget("Signals")
-        self._dock.setObjectName("signals")
-        self._dock.setFeatures(QDockWidget.DockWidgetMovable | QDockWidget.DockWidgetFloatable)
-        self._dock.setWidget(self.signals)
-        self.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, self._dock)
-        self.hub.watch(LiveState, lambda _: self._draw_signals(False), self.signals)
-        self.hub.watch(ReplayState, lambda _: self._draw_signals(True), self.signals)
+        panes = split("signals", self._stack, self.signals, 0.76)
+        centre = panel(row(self.tabs, None), self.guide, self.problem, panes)
+        centre.setContentsMargins(8, 0, 8, 0)
+        self.setCentralWidget(centre)
 
     def _add_menus(self) -> None:
         self.setMenuBar(bar := QMenuBar())
@@ -153,9 +145,9 @@ class MainWindow(QMainWindow):
         self.signals_wanted.setChecked(settings.value("signals", True, bool))
         if not self.restoreGeometry(settings.value("geometry", b"")):
             screen = self.screen()
-            self.resize(screen.availableSize().boundedTo(QSize(1500, 900)) if screen else QSize())
-        if not self.restoreState(settings.value("docks", b"")):
-            self.resizeDocks([self._dock], [self.width() // 4], Qt.Orientation.Horizontal)
+            self.resize(screen.availableSize().boundedTo(_USUAL_SIZE) if screen else _USUAL_SIZE)
+            if self.size() != _USUAL_SIZE:
+                self.setWindowState(Qt.WindowState.WindowMaximized)
         for splitter in self.findChildren(QSplitter):
             splitter.restoreState(settings.value(f"splitters/{splitter.objectName()}", b""))
 
@@ -169,7 +161,7 @@ class MainWindow(QMainWindow):
         page.setFocus()
         self.problem.hide()
         self.guide.show_for(page.title, page.hint)
-        self._dock.setVisible(page.shows_signals and self.signals_wanted.isChecked())
+        self.signals.setVisible(page.shows_signals and self.signals_wanted.isChecked())
         self._draw_signals(page is self.replay_page)
 
     def _draw_signals(self, replayed: bool) -> None:

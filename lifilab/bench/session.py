@@ -15,7 +15,7 @@ from lifilab.bench.session_jobs import Job, Jobs
 from lifilab.bench.session_lifi import LifiShow
 from lifilab.bench.session_models import Shelf
 from lifilab.bench.session_replay import Player, export_positions, export_readings
-from lifilab.bench.session_state import Busy, Problem, Publish, Tracking, explain
+from lifilab.bench.session_state import Problem, Publish, Tracking, explain
 from lifilab.bench.session_station import Station
 from lifilab.bench.session_survey import USUAL_GRID, Surveyor, require_resumable
 from lifilab.bench.session_tracks import Follower
@@ -83,13 +83,13 @@ class Session:
 
     def start(self, source: str = "") -> None:
         """With that rig; or with the default, if it has gone or been spoilt since its last use."""
-        self._desk.publish(Busy())
         try:
             load_rig(source or DEFAULT_RIG)
         except LifilabError as error:
             self._desk.publish(Problem(f"{error}. Using {DEFAULT_RIG} instead."))
             source = DEFAULT_RIG
-        self.use_rig(source or DEFAULT_RIG)
+        with self._desk.busy("Starting"):
+            self.use_rig(source or DEFAULT_RIG)
 
     def set_folder(self, folder: Path) -> None:
         self._desk.folder = folder
@@ -162,7 +162,7 @@ class Session:
 
     def _export(self, path: Path, work: Callable[..., None]) -> None:
         require_writable(path, overwrite=True)
-        job = Job(f"Exporting {path.name}", work, lambda *_: self._desk.tell(f"Saved {path}"))
+        job = Job(f"Exporting {path.name}", work, lambda _: self._desk.tell(f"Saved {path}"))
         self.jobs.submit(job)
 
     def _use(self, rig: Rig, source: str, text: str) -> None:

@@ -52,13 +52,21 @@ def health(bench: BenchState | None, live: LiveState | None) -> tuple[Verdict, V
     return connected, clipping, Verdict(f"SNR ≥ {snr_db:.0f} dB", bool(snr_db >= _LOW_SNR_DB))
 
 
-def advise(bench: BenchState | None, survey: SurveyState, models: ModelsState) -> Advice:
+def advise(
+    bench: BenchState | None, survey: SurveyState, models: ModelsState, busy: bool
+) -> Advice:
     if not (bench and bench.connected):
+        if busy:
+            return Advice("Connect", "Starting the bench…", "Starting the bench…")
         there = "Choose a rig, check its addresses, and press Connect."
         return Advice("Connect", there, "The bench is not connected.")
     simulated = bench.rig.simulated
     if any(card.shown for card in models.cards):
-        there = "Drag the receiver, or tick Walk." if simulated else "Move the receiver."
+        there = (
+            "Click or drag on the map to move the receiver, or tick Walk."
+            if simulated
+            else "Move the receiver."
+        )
         return Advice("Live", there, "A model is ready. Next, watch it follow the receiver.")
     points = len(survey.points)
     if points >= _ENOUGH_POINTS or (points and survey.plan and not len(survey.pending_m)):

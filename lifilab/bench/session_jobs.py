@@ -3,34 +3,34 @@
 import importlib
 import os
 import queue
+import sys
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.bench.session_link import Child, Hangup, Link, on_end_signals
 from lifilab.bench.session_state import JobState, Problem, Publish, explain
 from lifilab.progress import Progress, Step
 
 _REPORT_S = 0.05
-_LOSSES_KEPT = 1000
+LOSSES_KEPT = 1000
 
 
 @dataclass(frozen=True)
 class Job:
-    """`work(progress)` runs in the other process, and `finish(result, losses)` in this one.
+    """`work(progress)` runs in the other process, and `finish(result)` in this one.
 
     A job that is not `urgent` gives way to any that is, and starts again afterwards.
     """
 
     title: str
     work: Callable[[Progress], Any]
-    finish: Callable[[Any, FloatArray], object]
+    finish: Callable[[Any], object]
     urgent: bool = True
 
 
@@ -46,7 +46,6 @@ class Jobs:
         self._current: Job | None = None
         self._worker: Child | None = None
         self._inbox: queue.SimpleQueue[object] = queue.SimpleQueue()
-        self._losses: FloatArray = np.empty((0, 2))
 
     def warm_up(self) -> Child:
         """Start the worker, so that it has loaded its libraries by the time there is a job."""
@@ -82,14 +81,13 @@ class Jobs:
             if job is None:
                 continue
             if isinstance(message, JobState):
-                self._losses = message.losses
-                self._publish(JobState(job.title, message.step, self._losses, len(self._waiting)))
+                self._publish(replace(message, title=job.title, waiting=len(self._waiting)))
             elif isinstance(message, Problem):
                 self._publish(Problem(f"{job.title} failed: {message.text}"))
                 self._start_next()
             elif isinstance(message, _Done):
                 try:
-                    job.finish(message.result, self._losses)
+                    job.finish(message.result)
                 finally:
                     self._start_next()
 
@@ -100,7 +98,6 @@ class Jobs:
 
     def _start_next(self) -> None:
         self._current = job = self._waiting.popleft() if self._waiting else None
-        self._losses = np.empty((0, 2))
         if job:
             self.warm_up().send(job.work)
         self._publish(JobState(job.title if job else "", waiting=len(self._waiting)))
@@ -121,7 +118,7 @@ class _Reporter:
             if step.task != self._curve_task or (self._losses and step.done <= self._losses[-1][0]):
                 self._curve_task, self._losses = step.task, []
             self._losses.append((step.done, step.loss))
-            if len(self._losses) > _LOSSES_KEPT:
+            if len(self._losses) > LOSSES_KEPT:
                 self._losses = self._losses[::2]
         self._last = step
         if time.monotonic() > self._due:
@@ -133,7 +130,7 @@ class _Reporter:
 
 
 def _serve(connection: Connection) -> None:
-    on_end_signals(lambda: None)  # The session ends this process, once the LEDs are safe.
+    on_end_signals(sys.exit)
     if hasattr(os, "nice"):
         os.nice(5)
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()

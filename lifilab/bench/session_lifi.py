@@ -43,7 +43,7 @@ class LifiShow:
         elif on:
             path = self._desk.scratch_path()
             work = partial(_train_predictor, path)
-            self._jobs.submit(Job("Training a pose predictor", work, lambda *_: self.load(path)))
+            self._jobs.submit(Job("Training a pose predictor", work, lambda _: self.load(path)))
 
     def load(self, path: Path) -> None:
         with self._desk.busy("Loading the pose predictor"):

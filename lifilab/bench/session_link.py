@@ -8,6 +8,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
+_GRACE_S = 0.2
 Receiver = Callable[[Any], None]
 
 
@@ -45,6 +46,9 @@ class Child(Link):
         super().__init__(ours, receive)
 
     def kill(self) -> None:
+        """The child has a moment to remove a half-written file."""
+        self.process.terminate()
+        self.process.join(_GRACE_S)
         self.process.kill()
         self.process.join()
 

@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from lifilab.arrays import FloatArray
 from lifilab.bench import session_training
 from lifilab.bench.session_desk import Desk
-from lifilab.bench.session_jobs import Job, Jobs
+from lifilab.bench.session_jobs import LOSSES_KEPT, Job, Jobs
 from lifilab.bench.session_state import Calibration, HeldOut, ModelCard, ModelsState
 from lifilab.errors import InputError
 from lifilab.outputs import new_file
@@ -108,26 +109,31 @@ class Shelf:
         assert isinstance(model, Calibrated)
         return model
 
-    def _fitted(self, card: ModelCard, model: Estimator, data: Data, *result: Any) -> None:
+    def _fitted(
+        self, card: ModelCard, model: Estimator, data: Data, calibration: Calibration | None
+    ) -> None:
         if refusal := _cannot_judge(data.readings):
             card = replace(card, about=f"{card.about} No held-out errors: {refusal}.")
         else:
             work = partial(session_training.judge, model, data.readings)
             finish = partial(self._judged, card)
             self._jobs.submit(Job(f"Judging {card.label}", work, finish, urgent=False))
-        self._add(card, data.rig, *result)
+        self._add(card, data.rig, calibration)
 
-    def _add(
-        self, card: ModelCard, rig: Rig | None, calibration: Calibration | None, losses: FloatArray
-    ) -> None:
-        self._models[card.label], self._rigs[card.label] = load_model(card.path), rig
+    def _add(self, card: ModelCard, rig: Rig | None, calibration: Calibration | None) -> None:
+        self._models[card.label] = model = load_model(card.path)
+        self._rigs[card.label] = rig
+        curve = np.asarray(getattr(model, "loss_curve_", ()))
+        losses = np.column_stack([1 + np.arange(len(curve)), curve])[
+            :: 1 + len(curve) // LOSSES_KEPT
+        ]
         taken = {other.style for other in self._cards.values() if other.label != card.label}
         styles = itertools.chain([list(METHODS).index(card.method)], itertools.count(len(METHODS)))
         style = next(style for style in styles if style not in taken)
         self._cards[card.label] = replace(card, style=style, losses=losses, calibration=calibration)
         self._changed()
 
-    def _judged(self, card: ModelCard, held_out: HeldOut, _losses: FloatArray) -> None:
+    def _judged(self, card: ModelCard, held_out: HeldOut) -> None:
         if (current := self._cards.get(card.label)) and current.path == card.path:
             self._cards[card.label] = replace(current, held_out=held_out)
             self._desk.publish(ModelsState(tuple(self._cards.values())))

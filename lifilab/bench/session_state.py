@@ -202,7 +202,7 @@ class HeldOut:
 
 @dataclass(frozen=True, eq=False)
 class ModelCard:
-    """`style` numbers the model's colour and marker. `losses` has rows of (epoch, loss)."""
+    """`style` numbers the model's colour and marker. `losses` has rows of (iteration, loss)."""
 
     label: str
     method: str

@@ -150,6 +150,7 @@ class Station:
         instruments, path = self.bench.instruments(), self._desk.new_path("run")
         self._recorder = Recorder.create(path, self.rig, instruments, waveforms)
         self._desk.note_use("recording", path)
+        self._desk.tell(f"Writing {path}")
         self._change(recording=path)
 
     def stop_recording(self, outcome: str = "completed", reason: str = "") -> None:

@@ -156,7 +156,8 @@ class Surveyor:
             book.recorder.close(outcome)
 
     def _adopt(self, recorder: Recorder) -> PointBook:
-        self.close()
+        if self._book:
+            self.close()
         self._book = book = PointBook(recorder)
         self._on_open()
         self._desk.note_use("survey", recorder.path)

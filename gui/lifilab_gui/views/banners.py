@@ -6,7 +6,7 @@ from PyQt5.QtCore import Qt
 from PyQt5.QtWidgets import QFrame, QHBoxLayout, QPushButton
 
 from lifilab.bench.session_guide import advise
-from lifilab.bench.session_state import BenchState, ModelsState, SurveyState
+from lifilab.bench.session_state import BenchState, Busy, ModelsState, SurveyState
 from lifilab_gui.hub import Hub
 from lifilab_gui.widgets import Label, button
 
@@ -29,7 +29,7 @@ class Guide(_Banner):
         super().__init__("guide", button("Next", lambda: turn_to(self._next), main=True))
         self._hub = hub
         self._page = self._next = self._hint = ""
-        for kind in (BenchState, SurveyState, ModelsState):
+        for kind in (BenchState, Busy, SurveyState, ModelsState):
             hub.watch(kind, lambda _: self.show_for(self._page, self._hint))
 
     def show_for(self, page: str, hint: str) -> None:
@@ -37,7 +37,7 @@ class Guide(_Banner):
         self._page, self._hint = page, hint
         latest = self._hub.latest
         survey, models = latest(SurveyState) or SurveyState(), latest(ModelsState) or ModelsState()
-        advice = advise(latest(BenchState), survey, models)
+        advice = advise(latest(BenchState), survey, models, latest(Busy) != Busy())
         self._next = advice.page
         self.text.setText(hint or (advice.there if page == advice.page else advice.elsewhere))
         self.action.setText(f"Go to {advice.page}")

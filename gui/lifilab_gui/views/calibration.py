@@ -9,7 +9,7 @@ from lifilab_gui import files, theme
 from lifilab_gui.hub import Hub
 from lifilab_gui.table import Table
 from lifilab_gui.views.room_map import RoomMap, place, strokes
-from lifilab_gui.widgets import button, column, row
+from lifilab_gui.widgets import button, column, panel, row, split
 
 _TYPICAL_ARROW = 0.05  # Of the map's width.
 
@@ -31,12 +31,12 @@ class CalibrationView(QGroupBox):
         self._points = self.map.add_markers("o", 6, "w", theme.ACCENT)
         self._suggested = self.map.add_markers("o", 20, theme.WARNING, None)
         self.follow = button(
-            "Measure suggested points", self._follow, "Make them the survey's plan"
+            "Survey suggestions", self._follow, "Plan the points that would teach it most"
         )
         self.export_rig = button("Export rig…", self._export_rig, "A rig file with the fitted LEDs")
         self.export_report = button("Export table…", self._export_report)
-        text = column(self.notes, row(self.follow), row(self.export_rig, self.export_report))
-        self.setLayout(layout := column(self.leds, row(text, self.map)))
+        text = panel(self.notes, row(self.follow, self.export_rig, self.export_report))
+        self.setLayout(layout := column(self.leds, split("calibration", text, self.map, 0.58)))
         layout.setContentsMargins(8, 8, 8, 8)
 
     def show_model(self, card: ModelCard | None) -> None:
@@ -47,6 +47,7 @@ class CalibrationView(QGroupBox):
         self.map.setVisible(report is not None)
         self.leds.setVisible(report is not None)
         self.notes.clear()
+        self.setTitle(f"Calibration: {self._label}".removesuffix(": ").replace("&", "&&"))
         if report:
             self._describe(report)
             self._draw(report)
@@ -56,7 +57,7 @@ class CalibrationView(QGroupBox):
         self.leds.fill(report.rows)
         self.leds.fit()
         self.leds.limit_height(4)
-        lines = [f"{self._label}: {report.summary}", *(f"Warning: {w}" for w in report.warnings)]
+        lines = [report.summary, *(f"Warning: {w}" for w in report.warnings)]
         lines += [f"Measure next at ({x:.2f}, {y:.2f}) m." for x, y, _ in report.suggested_m[:1]]
         self.notes.setPlainText("\n\n".join(lines))
 
@@ -71,7 +72,7 @@ class CalibrationView(QGroupBox):
         scale = _TYPICAL_ARROW * np.ptp(starts) / np.median(lengths) if len(lengths) else 1
         scale = max(1, float(f"{scale:.1g}"))
         place(self._errors, strokes(starts, starts + scale * report.errors_m))
-        self.map.caption(f"Left-out errors × {scale:g}. Ring: measure next.")
+        self.map.caption(f"Left-out errors × {scale:g}; ring: next")
 
     def _follow(self) -> None:
         self._session.follow_suggestions(self._label)

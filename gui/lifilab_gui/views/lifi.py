@@ -68,9 +68,11 @@ class LifiPage(Page):
         for box in (self.count, self.horizon, self.speed):
             box.valueChanged.connect(lambda _: self._arrange())
         self.bind("Space", self.play)
-        load = button("Load predictor…", self._load, "One from lifilab train, with its own rig")
+        self.load = button(
+            "Load predictor…", self._load, "One from lifilab train, with its own rig"
+        )
         settings = row("Users", self.count, "Ahead", self.horizon, "Speed", self.speed, None)
-        return group("Scene", row(self.play, load), settings)
+        return group("Scene", row(self.play, self.load), settings)
 
     def _arrange(self) -> None:
         users, horizon = int(self.count.value()), int(self.horizon.value())

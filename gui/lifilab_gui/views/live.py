@@ -8,7 +8,7 @@ from lifilab_gui.hub import Hub
 from lifilab_gui.views.page import Page
 from lifilab_gui.views.room_map import ReceiverMap
 from lifilab_gui.views.tracks import Tracks
-from lifilab_gui.widgets import Label, Number, button, check_box, choice, group, panel, row
+from lifilab_gui.widgets import Number, button, check_box, choice, group, panel, row
 
 _KEPT = (("Keep waveforms", "decimated"), ("Raw waveforms", "raw"), ("RSS only", "none"))
 
@@ -33,7 +33,7 @@ class LivePage(Page):
 
     def _receiver_group(self) -> QWidget:
         receiver = self.session.receiver
-        self.walk = check_box("Walk at", lambda _: self._walk())
+        self.walk = check_box("Walk", lambda _: self._walk())
         self.speed = Number(0.1, 3, 0.5, " m/s", decimals=1)
         self.speed.setSingleStep(0.1)
         self.speed.valueChanged.connect(lambda _: self._walk())
@@ -52,22 +52,21 @@ class LivePage(Page):
         self.bind("B", self.block)
         return group(
             "Simulated receiver",
-            Label("Click or drag on the map to move it.", "muted", wrap=True),
-            row(self.walk, self.speed, None),
-            row("Tilt", self.tilt, "towards", self.bearing, None),
+            row(self.walk, self.speed, None, "Tilt", self.tilt, "towards", self.bearing),
             row(self.block, self.shaded),
         )
 
     def _record_group(self) -> QWidget:
         self.kept = choice(_KEPT)
         self.record = button("Record", self._toggle_recording, "Start or stop recording")
-        self.stored = Label(tone="muted", wrap=True)
         self.replay = button("Replay it", self._replay, "Open the recording that was made last")
         self.bind("Space", self.record)
-        return group("Recording", row(self.record, self.kept, self.replay), self.stored)
+        return group("Recording", row(self.record, self.kept, self.replay))
 
     def _walk(self) -> None:
         self.session.receiver.walk(self.speed.value() if self.walk.isChecked() else 0)
+        if self.walk.isChecked():
+            self.session.clear_trails()
 
     def _block(self) -> None:
         self.session.receiver.block(self.shaded.currentData() if self.block.isChecked() else [])
@@ -103,5 +102,3 @@ class LivePage(Page):
         self.record.setText("Stop recording" if bench.recording else "Record")
         self.replay.setEnabled(bool(bench.recorded))
         self.kept.setEnabled(not bench.recording)
-        self.stored.setText(f"Writing {bench.recording}" if bench.recording else "")
-        self.stored.setVisible(bool(bench.recording))

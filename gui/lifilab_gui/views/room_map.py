@@ -18,32 +18,18 @@ from lifilab_gui.widgets import Plot
 _MOST_NAMED_LEDS = 36
 
 
-class RoomMap(Plot):
-    """Walls, work area and LEDs. The wheel zooms, and a double click shows everything again."""
+class Chart(Plot):
+    """Lines and markers, with x and y to the same scale."""
 
-    picked = pyqtSignal(float, float)
-
-    def __init__(self, named: bool = True) -> None:
-        super().__init__("x (m)", "y (m)")
-        self._named = named
-        self._home = np.zeros(2), np.ones(2)
+    def __init__(self, x_label: str = "", y_label: str = "") -> None:
+        super().__init__(x_label, y_label)
         self.setAspectLocked(True)
-        self.setMouseEnabled(True, True)
-        self.setMinimumSize(260, 220)
-        self._rig: Rig | None = None
-        self._names: list[pg.TextItem] = []
-        self._walls = self.add_line(theme.MUTED, 3)
-        self._area = self.add_line(theme.FAINT, 1)
-        self._leds = self.add_markers("star", 18, theme.MUTED, theme.LAMP)
-        view = self.getViewBox()
-        self._pan, view.mouseDragEvent = view.mouseDragEvent, self._drag
-        view.mouseClickEvent = self._click
 
     def add_line(self, colour: Any, width: float, dashed: bool = False) -> pg.PlotCurveItem:
         style = Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine
         pen = pg.mkPen(colour, width=width, style=style)
         line = pg.PlotCurveItem(pen=pen, connect="finite", antialias=True)
-        self.addItem(line, ignoreBounds=True)
+        self.getViewBox().addItem(line, ignoreBounds=True)
         return line
 
     def add_markers(self, symbol: str, size: int, edge: Any, fill: Any) -> pg.ScatterPlotItem:
@@ -53,8 +39,29 @@ class RoomMap(Plot):
         )
         markers.setZValue(1)
         markers.mouseClickEvent = lambda event: event.ignore()
-        self.addItem(markers, ignoreBounds=True)
+        self.getViewBox().addItem(markers, ignoreBounds=True)
         return markers
+
+
+class RoomMap(Chart):
+    """Walls, work area and LEDs. The wheel zooms, and a double click shows everything again."""
+
+    picked = pyqtSignal(float, float)
+
+    def __init__(self, named: bool = True) -> None:
+        super().__init__("x (m)", "y (m)")
+        self._named = named
+        self._home = np.zeros(2), np.ones(2)
+        self.setMouseEnabled(True, True)
+        self.setMinimumSize(260, 220)
+        self._rig: Rig | None = None
+        self._names: list[pg.TextItem] = []
+        self._walls = self.add_line(theme.MUTED, 3)
+        self._area = self.add_line(theme.FAINT, 1)
+        self._leds = self.add_markers("star", 24, theme.MUTED, theme.LAMP)
+        view = self.getViewBox()
+        self._pan, view.mouseDragEvent = view.mouseDragEvent, self._drag
+        view.mouseClickEvent = self._click
 
     def show_rig(self, rig: Rig) -> None:
         before, self._rig = self._rig, rig
@@ -65,7 +72,7 @@ class RoomMap(Plot):
         for name in self._names:
             self.removeItem(name)
         named = rig.leds if self._named and len(rig.leds) <= _MOST_NAMED_LEDS else ()
-        self._names = [pg.TextItem(led.name, theme.MUTED, anchor=(0.5, 1.2)) for led in named]
+        self._names = [pg.TextItem(led.name, theme.MUTED, anchor=(0.5, 1.4)) for led in named]
         for name, led in zip(self._names, named, strict=True):
             name.setPos(*led.position_m[:2])
             self.addItem(name, ignoreBounds=True)

@@ -62,7 +62,7 @@ class Signals(QWidget):
         self.spectrum_curve.setData(hz / 1e3, levels)
         if len(time_s) and len(hz):
             self.waveform.follow((0, 1e3 * time_s[-1]), volts.min(), volts.max())
-            top = levels.max() + 10
+            top = levels.max() + 12
             self.spectrum.follow((0, hz[-1] / 1e3), top - _SPECTRUM_DEPTH_DB, top)
 
     def _label(self, names: tuple[str, ...], tones_khz: list[float]) -> None:
@@ -73,7 +73,9 @@ class Signals(QWidget):
         for line, name in zip(self.tones, names, strict=True):
             self.spectrum.addItem(line, ignoreBounds=True)
             if len(names) <= _MOST_LABELS:
-                label = pg.InfLineLabel(line, position=0.95, color=theme.WARNING)
+                label = pg.InfLineLabel(
+                    line, position=0.94, anchors=[(0.5, 0.5)] * 2, color=theme.WARNING, fill="w"
+                )
                 label.setFormat(name.replace("{", "{{").replace("}", "}}"))
         every = -(-len(names) // _MOST_LABELS)
         self.rss.getAxis("bottom").setTicks([list(enumerate(names))[::every]])
@@ -85,7 +87,7 @@ class _SteadyPlot(Plot):
     def __init__(self, x_label: str, y_label: str) -> None:
         super().__init__(x_label, y_label)
         self.getAxis("left").setWidth(4 * self.fontMetrics().height())
-        self.disableAutoRange()
+        self.setRange(xRange=(0, 1), yRange=(0, 100))
 
     def follow(self, x_range: tuple[float, float], low: float, high: float) -> None:
         (left, right), (bottom, top) = self.viewRange()

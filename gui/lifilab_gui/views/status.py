@@ -21,6 +21,7 @@ class Status(QStatusBar):
         self._hub = hub
         self._latency_s = np.nan
         self.setSizeGripEnabled(False)
+        self.setContentsMargins(0, 0, 6, 2)
         self.message = Label(tone="muted")
         self.message.setMinimumWidth(1)
         self.progress = QProgressBar()
@@ -70,7 +71,7 @@ class Status(QStatusBar):
         working = busy.text if busy else "Starting"
         step = job.step
         if job.title and not working:
-            working = job.title + (f", {job.waiting} to follow" if job.waiting else "")
+            working = job.title + (f" ({job.waiting} more to do)" if job.waiting else "")
         news = self._news if self._news_timer.isActive() else ""
         self.message.setText(f"{working}…" if working else news)
         self.progress.setVisible(bool(working))

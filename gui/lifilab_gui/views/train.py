@@ -25,6 +25,7 @@ from lifilab_gui.widgets import (
 )
 
 _SMALLEST_ERROR_M = 1e-4
+_SLOWEST_LAST = sorted(METHODS, key=lambda method: method == "lstm")
 _NO_HEIGHT_M = -0.05
 
 
@@ -36,11 +37,12 @@ class TrainPage(Page):
         super().__init__(hub, dialogs)
         self._cards: tuple[ModelCard, ...] = ()
         self._job = JobState()
-        self.loss = Plot("epoch", "training loss")
+        self.loss = Plot("iteration", "training loss")
         self.loss.setLogMode(y=True)
         self.loss_curve = self.loss.plot(pen=pg.mkPen(theme.ACCENT, width=1))
         self.cdf = Plot("held-out error (cm)", "share of readings")
         self.cdf.setLogMode(x=True)
+        self.cdf.caption("Five-fold cross-validation, by point")
         self.cdf.setYRange(0, 1)
         self.cdf.showGrid(True, True, 0.15)
         self.calibration = CalibrationView(hub, dialogs)
@@ -58,7 +60,7 @@ class TrainPage(Page):
 
     def _training_group(self) -> QWidget:
         self.data = choice([("This survey", None)])
-        self.leds = choice([("The recording's, or this rig's", None)])
+        self.leds = choice([("From the rig", None)])
         self.receiver_height = Number(_NO_HEIGHT_M, 100, _NO_HEIGHT_M, " m", decimals=3)
         self.receiver_height.setSpecialValueText("from the data")
         self.receiver_height.setSingleStep(-_NO_HEIGHT_M)
@@ -66,7 +68,7 @@ class TrainPage(Page):
         self.solve_height.setToolTip("calibrated then locates in 3-D")
         self.method = choice((method, method) for method in METHODS)
         self.train = button("Train", lambda: self._train([self.method.currentData()]), main=True)
-        self.train_all = button("Train all", lambda: self._train(list(METHODS)), "Every method")
+        self.train_all = button("Train all", lambda: self._train(_SLOWEST_LAST), "Every method")
         self.cancel = button("Cancel", self.session.jobs.cancel)
         self.cancel.setEnabled(False)
         self.bind("Ctrl+T", self.train)
@@ -108,7 +110,7 @@ class TrainPage(Page):
         self.session.train(methods, data, leds, given_m, self.solve_height.isChecked())
 
     def _show_survey(self, survey: SurveyState) -> None:
-        self.data.setItemText(0, f"This survey ({len(survey.points)} points)")
+        self.data.setItemText(0, f"This survey (points: {len(survey.points)})")
 
     def _show_job(self, job: JobState) -> None:
         self._job = job

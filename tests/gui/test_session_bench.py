@@ -1,0 +1,181 @@
+import errno
+import time
+
+import numpy as np
+import pytest
+
+from lifilab.bench.session_guide import health
+from lifilab.bench.session_state import (
+    Addresses,
+    BenchState,
+    Diagnosis,
+    JobState,
+    LiveState,
+    ModelsState,
+    Problem,
+    ReplayState,
+    Tracking,
+)
+from lifilab.bench.session_tracks import TRAIL_FRAMES, Follower, ellipse_95
+from lifilab.positioning.methods import make_estimator
+from lifilab.readings import Readings
+from lifilab.rig.files import dump_rig, load_rig, save_rig
+from lifilab.sim.instruments import SimulatedInstruments
+from lifilab.sim.scene import Scene
+from lifilab.storage.models import save_model
+from lifilab.storage.recording import Recording
+from lifilab.storage.tables import write_table
+
+
+def verdicts(driven):
+    time.sleep(0.02)
+    driven.capture(1)
+    return [verdict.text for verdict in health(driven[BenchState], driven[LiveState])]
+
+
+@pytest.fixture(scope="module")
+def survey(cell):
+    positions = np.random.default_rng(0).uniform(0, (1.8, 1.8, 0), (30, 3))
+    return Readings(cell.names, Scene(cell).mean_rss(positions), None, positions, np.arange(30.0))
+
+
+@pytest.fixture(scope="module")
+def model(cell, survey):
+    return make_estimator("trilateration", cell.layout()).fit_readings(survey)
+
+
+def test_a_real_bench_waits_to_be_connected_and_has_no_truth(driven, cell, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "lifilab.bench.session_station.list_addresses", lambda _: ["USB0::1::INSTR"]
+    )
+    monkeypatch.setattr("lifilab.bench.session_station.list_ports", lambda: ["COM3"])
+    station = driven.session.station
+    station.find()
+    assert driven[Addresses] == Addresses(["USB0::1::INSTR"], ["COM3"])
+    with SimulatedInstruments(cell, Scene(cell)) as served:
+        typed = {"Scope": served.rig.scope.address, "Modulator main": served.rig.modulators[0].port}
+        station.connect(typed)
+        assert verdicts(driven)[:2] == ["● Connected", "No clipping"]
+        assert np.isnan(driven[LiveState].picture.frame.truth_m).all()
+        assert "one point at a time" in driven.problem_of("survey.run", True)
+        station.save_rig(tmp_path / "mine.toml")
+        driven.session.use_rig(str(tmp_path / "mine.toml"))
+        assert driven[BenchState].addresses == typed
+        assert not driven[BenchState].connected
+
+
+def test_leds_are_switched_and_tuned_and_the_doctor_hands_the_bench_back(driven, tmp_path):
+    station = driven.session.station
+    assert "These work" in driven.problem_of("station.tune", "L1", 3010.0)
+    driven.session.obey("station.tune", "L1", 3600.0)
+    assert driven[Problem].text == ""
+    station.switch(["L3"], False)
+    verdicts(driven)
+    frame = driven[LiveState].picture.frame
+    assert frame.frequency_hz[0] == pytest.approx(3600, rel=0.011)
+    assert (frame.flags != 0).tolist() == [False, False, True, False]
+    station.examine()
+    assert driven[Diagnosis].lines[0].startswith("The doctor found 0 errors")
+    assert driven[BenchState].connected
+    station.save_rig(tmp_path / "tuned.toml")
+    assert load_rig(tmp_path / "tuned.toml").tones_hz[0] == 3600
+
+
+def test_saturation_and_a_missing_tone_are_in_view(driven, cell):
+    driven.session.receiver.block(["L4"])
+    assert verdicts(driven)[2] == "No tone from L4"
+    driven.session.use_rig("bright", dump_rig(cell.with_changes(receiver={"saturation_v": 0.3})))
+    assert verdicts(driven)[1] == "Detector saturated"
+
+
+def test_a_rig_that_has_gone_falls_back_to_the_default(driven, tmp_path):
+    driven.session.start(str(tmp_path / "gone.toml"))
+    assert "gone.toml: no such file" in driven[Problem].text
+    assert driven[BenchState].connected
+
+
+def test_a_full_disk_ends_the_recording_and_the_bench_lives_on(driven, monkeypatch):
+    driven.session.station.start_recording()
+    assert "stop the recording" in driven.problem_of("use_rig", "mmbp-cell")
+    driven.capture(3)
+
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("lifilab.storage.journal.JournalWriter.append", full)
+    driven.until(lambda: driven[BenchState].recording is None)
+    assert "No space left" in driven[Problem].text
+    assert verdicts(driven)[0] == "● Simulated bench"
+    with Recording(driven[BenchState].recorded) as recording:
+        assert len(recording) == 3
+
+
+def test_replay_gives_the_live_fixes_and_jobs_fail_or_cancel_cleanly(driven, model, tmp_path):
+    session = driven.session
+    save_model(model, tmp_path / "model.h5")
+    session.models.load(tmp_path / "model.h5")
+    driven.until(lambda: ModelsState in driven.states)
+    session.set_tracking(Tracking(smooth=True, ahead_s=0.3))
+    session.receiver.walk(1.0)
+    session.station.start_recording()
+    driven.capture(39)
+    verdicts(driven)
+    session.station.stop_recording()
+    (live,) = driven[LiveState].picture.tracks
+    session.station.disconnect()
+
+    session.player.open(driven[BenchState].recorded)
+    session.player.set_speed(4)
+    session.player.play(True)
+    driven.until(lambda: ReplayState in driven.states and not driven[ReplayState].playing)
+    (replayed,) = driven[ReplayState].picture.tracks
+    np.testing.assert_allclose(replayed.trail_m, live.trail_m, atol=1e-9)
+    np.testing.assert_allclose(replayed.ahead_m, live.ahead_m, atol=1e-6)
+    assert np.linalg.norm(live.ahead_m - live.trail_m[-1]) > 0.1
+
+    (table := tmp_path / "few.csv").write_text("x,y,L1,L2,L3,L4\n0,0,1,2,3,4\n")
+    session.train(["knn"], table)
+    driven.until(lambda: not driven[JobState].title)
+    assert driven[Problem].text.startswith("Training knn failed: ")
+    session.train(["lstm", "mmbp"], driven[BenchState].recorded)
+    session.jobs.cancel()
+    session.tick()
+    assert driven[JobState].title == ""
+    assert [card.label for card in driven[ModelsState].cards] == ["model.h5"]
+
+
+def test_files_of_the_wrong_kind_are_named(driven, model, cell, tmp_path):
+    save_model(model, tmp_path / "model.h5")
+    save_rig(cell, tmp_path / "rig.toml")
+    write_table(tmp_path / "other.csv", {name: np.ones(3) for name in ("x", "y", "A", "B")})
+    assert "is a model" in driven.problem_of("player.open", tmp_path / "model.h5")
+    assert "is a model" in driven.problem_of("open_survey", tmp_path / "model.h5")
+    assert "not a lifilab model" in driven.problem_of("models.load", tmp_path / "rig.toml")
+    assert "L1" in driven.problem_of("train", ["mmbp"], tmp_path / "other.csv")
+    assert "no recording" in driven.problem_of("export_readings", tmp_path / "out.csv")
+
+
+def test_trails_are_bounded_and_the_mean_error_is_of_every_frame(driven, cell, model, survey):
+    follower = Follower(cell, {"model": model}, Tracking())
+    for _ in range(10):
+        follower.update(survey)
+    (track,) = follower.picture(driven.session.station.bench.capture()).tracks
+    errors = np.linalg.norm((model.predict(survey.rss) - survey.positions_m)[:, :2], axis=1)
+    assert len(track.trail_m) == TRAIL_FRAMES
+    assert track.mean_error_m == pytest.approx(np.nanmean(errors))
+
+
+def test_a_model_of_other_leds_says_so(driven, cell, model, survey):
+    leds = [led.model_dump() | {"name": f"A{led.name}"} for led in cell.leds]
+    follower = Follower(cell.with_changes(leds=leds), {"model": model}, Tracking())
+    (track,) = follower.picture(driven.session.station.bench.capture()).tracks
+    assert track.status == "other LEDs"
+
+
+def test_the_ellipse_holds_95_percent():
+    from matplotlib.path import Path
+
+    covariance = np.array([[4.0, 1.5], [1.5, 1.0]])
+    drawn = np.random.default_rng(0).multivariate_normal([0, 0], covariance, 50_000)
+    inside = Path(ellipse_95(covariance)).contains_points(drawn)
+    assert inside.mean() == pytest.approx(0.95, abs=0.005)

@@ -1,0 +1,190 @@
+"""The real window over a real session, driven as a user would."""
+
+import csv
+
+import numpy as np
+import pytest
+from PyQt5.QtCore import QPointF, Qt
+from PyQt5.QtGui import QImage
+from PyQt5.QtWidgets import QApplication, QLabel, QSplitter
+
+from lifilab.bench.session_state import BenchState, LifiState, LiveState, ModelsState, ReplayState
+from lifilab.rig.files import dump_rig, load_rig
+from lifilab.storage.models import load_model
+from lifilab.storage.recording import Recording
+from lifilab_gui.views.rig_editor import RigEditor
+
+
+def column(table, place):
+    return [table.cell(row, place).text() for row in range(table.rowCount())]
+
+
+def test_a_newcomer_follows_the_guide_from_survey_to_export(
+    open_window, qtbot, wait, choose, tmp_path
+):
+    window = open_window()
+
+    def press(key, modifier=Qt.NoModifier):
+        qtbot.keyClick(QApplication.focusWidget(), key, modifier)
+
+    def follow_guide(title):
+        wait(lambda: window.guide.action.text() == f"Go to {title}")
+        qtbot.mouseClick(window.guide.action, Qt.LeftButton)
+
+    wait(lambda: window.status.connection.text() == "● Simulated bench")
+    wait(lambda: len(window.signals.tones) == 4)
+    hz, levels = window.signals.spectrum_curve.getData()
+    assert min(abs(line.value() - hz[levels.argmax()]) for line in window.signals.tones) < 0.1
+
+    follow_guide("Survey")
+    survey = window.survey_page
+    wait(survey.record.isEnabled)
+    survey.coordinates[0].setFocus()
+    survey.coordinates[0].selectAll()
+    qtbot.keyClicks(survey.coordinates[0], "0,35")
+    press(Qt.Key_Space)
+    wait(lambda: column(survey.points, 1) == ["0.350"])
+    survey.points.selectRow(0)
+    press(Qt.Key_Delete)
+    wait(lambda: survey.points.rowCount() == 0)
+    press(Qt.Key_Z, Qt.ControlModifier)
+    wait(lambda: survey.points.rowCount() == 1)
+    press(Qt.Key_A)
+    wait(lambda: survey.points.rowCount() == 21)
+
+    follow_guide("Train")
+    train = window.train_page
+    assert train.method.currentText() == "calibrated"
+    for method in ("calibrated", "trilateration", "mmbp"):
+        train.method.setCurrentText(method)
+        qtbot.mouseClick(train.train, Qt.LeftButton)
+    wait(lambda: train.models.rowCount() == 3 and column(train.models, 1)[1] != "–")
+    train.cancel.click()
+    calibrated_cm, trilateration_cm = map(float, column(train.models, 1)[:2])
+    assert calibrated_cm < 2 < trilateration_cm
+    assert column(train.calibration.leds, 0) == ["L1", "L2", "L3", "L4"]
+    assert "Measure next at" in train.calibration.notes.toPlainText()
+    losses = train.loss_curve.getData()[1]
+    assert losses[-1] < losses[0]
+    rig_file = choose(tmp_path / "fitted.toml")
+    train.calibration.export_rig.click()
+    model_file = choose(tmp_path / "model.h5")
+    train.save.click()
+    wait(model_file.exists)
+    assert load_rig(rig_file).layout().calibrated
+    assert load_model(model_file).method == "calibrated"
+
+    follow_guide("Live")
+    live = window.live_page
+    qtbot.wait(50)
+    spot = live.map.mapFromScene(live.map.getViewBox().mapViewToScene(QPointF(0.5, 1.2)))
+    qtbot.mouseClick(live.map.viewport(), Qt.LeftButton, pos=spot)
+
+    def drawn_near(label, metres):
+        x, y = live.tracks.drawings[label].marker.getData()
+        return len(x) and np.hypot(x[0] - 0.5, y[0] - 1.2) < metres
+
+    wait(lambda: drawn_near("calibrated", 0.03) and drawn_near("mmbp", 0.1))
+    assert drawn_near("trilateration", 0.4)
+    assert len(live.tracks.drawings["calibrated"].ellipse.getData()[0])
+    press(Qt.Key_B)
+    wait(lambda: set(column(live.tracks.table, 4)) == {"blocked"})
+    press(Qt.Key_B)
+    press(Qt.Key_W)
+    press(Qt.Key_Space)
+    wait(lambda: live.record.text() != "Record" and window.hub.latest(LiveState).recorded > 30)
+    press(Qt.Key_Space)
+    wait(live.replay.isEnabled)
+
+    live.replay.click()
+    replay = window.replay_page
+    wait(replay.play.isEnabled)
+    replay.timeline.setValue(20)
+    press(Qt.Key_Right)
+    wait(lambda: replay.clock.text().startswith("Frame 22 of"))
+    for row in (1, 2):
+        replay.tracks.table.cell(row, 0).setCheckState(Qt.Unchecked)
+    wait(lambda: len(window.hub.latest(ReplayState).picture.tracks) == 1)
+    exports = {replay.image: "page.png", replay.readings: "rss.csv", replay.positions: "fixes.csv"}
+    for button, name in exports.items():
+        choose(tmp_path / name)
+        button.click()
+    wait((tmp_path / "fixes.csv").exists)
+    assert QImage(str(tmp_path / "page.png")).size() == replay.size()
+    with Recording(window.hub.latest(BenchState).recorded) as recording:
+        truth = recording.column("truth_m")
+    assert len((tmp_path / "rss.csv").read_text().splitlines()) == 1 + len(truth)
+    fixes = list(csv.DictReader((tmp_path / "fixes.csv").read_text().splitlines()))
+    assert [float(fix["x"]) for fix in fixes] == pytest.approx(truth[:, 0], abs=0.05)
+
+    window.turn_to("Train")
+    train.calibration.follow.click()
+    wait(lambda: survey.isVisible() and "suggestions: 5 to go" in survey.progress.text())
+    assert not window.problem.isVisible(), window.problem.text.text()
+    assert len(window.hub.latest(ModelsState).cards) == 3
+
+
+def test_errors_are_plain_text_and_the_window_remembers(open_window, wait, choose, cell, tmp_path):
+    name = "<b>{L1} & co"
+    leds = [
+        cell.leds[0].model_dump() | {"name": name},
+        *(led.model_dump() for led in cell.leds[1:]),
+    ]
+    (rig_file := tmp_path / "my rig, new.toml").write_text(dump_rig(cell.with_changes(leds=leds)))
+    window = open_window(rig=str(rig_file))
+    connect = window.connect_page
+    wait(lambda: column(connect.leds, 4) == ["ok"] * 4)
+    assert (
+        column(connect.leds, 0)[0] == window.signals.tones[0].childItems()[0].toPlainText() == name
+    )
+    connect.leds.cell(0, 0).setCheckState(Qt.Unchecked)
+    wait(lambda: column(connect.leds, 4) == ["off", "ok", "ok", "ok"])
+
+    choose(tmp_path / "missing & gone.h5")
+    window.replay_page.open_recording()
+    wait(window.problem.isVisible)
+    assert "missing & gone.h5: no such file" in window.problem.text.text()
+    assert {label.textFormat() for label in window.findChildren(QLabel)} == {Qt.PlainText}
+    assert window.minimumSizeHint().width() <= 1366
+    assert window.minimumSizeHint().height() <= 700
+
+    window.findChild(QSplitter, "signals").setSizes([700, 500])
+    window.signals_wanted.trigger()
+    window.remote.process.kill()
+    wait(lambda: "process has ended" in window.problem.text.text())
+    window.close()
+    again = open_window()
+    wait(lambda: again.hub.latest(BenchState).rig.names[0] == name)
+    assert not again.signals.isVisible()
+    again.recent.aboutToShow.emit()
+    assert [action.text() for action in again.recent.actions()] == [f"Rig: {rig_file.resolve()}"]
+
+
+def test_the_rig_editor_names_a_wrong_key(qtbot, cell):
+    editor = RigEditor(None, dump_rig(cell))
+    qtbot.addWidget(editor)
+    assert editor.use.isEnabled()
+    editor.text.setPlainText(dump_rig(cell).replace("size_m", "sise_m"))
+    assert "did you mean size_m" in editor.verdict.text()
+    assert not editor.use.isEnabled()
+
+
+def test_the_lifi_page_shows_users_and_rates(open_window, wait, choose, tmp_path):
+    from lifilab.mobility.pose_methods import make_predictor
+    from lifilab.mobility.sequences import Scenario, make_sequences
+
+    scenario = Scenario(rig=load_rig("lifi-room"))
+    predictor = make_predictor("best", scenario).fit(make_sequences(scenario, 300), epochs=1)
+    predictor.save(choose(tmp_path / "poses.h5"))
+    window = open_window()
+    window.turn_to("LiFi")
+    page = window.lifi_page
+    page.count.setValue(3)
+    page.speed.setValue(20)
+    page.load.click()
+    wait(lambda: page.play.text() == "Pause" and len(page.curves["stale"].getData()[0]) > 5)
+    assert len(page.users.getData()[0]) == len(page.guesses.getData()[0]) == 3
+    perfect, predicted, stale = map(float, column(page.rates, 1))
+    assert perfect > max(predicted, stale) >= 0
+    window.turn_to("Live")
+    wait(lambda: not window.hub.latest(LifiState).playing)
