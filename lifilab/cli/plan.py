@@ -1,0 +1,75 @@
+"""`lifilab plan`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lifilab.cli.console import print_json, print_table, say
+from lifilab.cli.options import DEFAULT_RIG, Force, Json, RigOption
+
+if TYPE_CHECKING:
+    from lifilab.arrays import FloatArray
+
+_FIGURE, _TABLE = "plan.png", "plan.csv"
+_LABELS = {
+    "illuminance_lx": ("illuminance (lx)", 1),
+    "snr_db": ("SNR of the third LED (dB)", 1),
+    "bound_m": ("Cramér-Rao bound (cm)", 100),
+}
+
+
+def plan(
+    rig: RigOption = DEFAULT_RIG,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help=f"A folder for {_FIGURE} and {_TABLE}.")
+    ] = None,
+    height: Annotated[
+        float | None, typer.Option(metavar="Z", help="The receiver's height, if not the rig's.")
+    ] = None,
+    step: Annotated[
+        float | None, typer.Option(metavar="M", help="The grid's spacing in metres.")
+    ] = None,
+    solve_height: Annotated[
+        bool, typer.Option("--3d", help="The bound when the height is unknown too.")
+    ] = False,
+    force: Force = False,
+    json: Json = False,
+) -> None:
+    """Predict a layout's illuminance, SNR and best possible accuracy."""
+    from lifilab.outputs import output_folder
+    from lifilab.positioning.coverage import predict_coverage
+    from lifilab.rig.files import load_rig
+
+    bench = load_rig(rig)
+    folder = output and output_folder(output, (_FIGURE, _TABLE), force)
+    coverage = predict_coverage(bench, height, step, solve_height)
+    maps = {name: getattr(coverage, name) for name in _LABELS}
+    ranges = {name: _range(values) for name, values in maps.items()}
+    covered = float((coverage.bound_m < float("inf")).mean())
+    if json:
+        print_json({"rig": bench.name, **ranges, "covered": covered})
+    else:
+        rows = [
+            [label, *(f"{scale * value:.4g}" for value in ranges[name].values())]
+            for name, (label, scale) in _LABELS.items()
+        ]
+        print_table(("", "min", "median", "max"), rows)
+        print(f"The LEDs determine a position over {covered:.0%} of the work area.")
+    if not folder:
+        say("Pass -o FOLDER to draw the maps.")
+        return
+    from lifilab.figures import save_figure
+    from lifilab.positioning.coverage_map import draw_coverage
+    from lifilab.storage.tables import write_table
+
+    save_figure(draw_coverage(bench, coverage), folder / _FIGURE)
+    write_table(
+        folder / _TABLE, dict(zip("xyz", coverage.positions_m.T, strict=True)) | maps, force
+    )
+    say(f"Wrote {folder / _FIGURE} and {folder / _TABLE}")
+
+
+def _range(values: "FloatArray") -> dict[str, float]:
+    ordered = sorted(values.tolist())
+    return {"min": ordered[0], "median": ordered[len(ordered) // 2], "max": ordered[-1]}
