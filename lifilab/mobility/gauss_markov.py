@@ -95,17 +95,15 @@ class Crowd:
             [*map(astuple, (model.speed, model.heading, model.tilt, model.azimuth))], float
         )
         habits[1:] = np.radians(habits[1:])
-        self._rules = _Rules(
-            *habits.T.copy(),
-            *np.array(model.area_m, float),
-            memory=model.memory ** (1 / _SUBSTEPS),
-            new_goal_odds=_SUBSTEP_S / model.spell_s,
-            mean_tilt=math.radians(model.mean_tilt_deg),
-        )
-        self._places = rng.uniform(*model.area_m, (count, 2))
-        means = self._rules.reach * rng.uniform(-1, 1, (count, 4))
+        jitter, reach, rate_per_s = habits.T.copy()
+        low_m, high_m = np.array(model.area_m, float)
+        memory, odds = model.memory ** (1 / _SUBSTEPS), _SUBSTEP_S / model.spell_s
+        mean_tilt = math.radians(model.mean_tilt_deg)
+        self._rules = _Rules(jitter, reach, rate_per_s, low_m, high_m, memory, odds, mean_tilt)
+        self._places = rng.uniform(low_m, high_m, (count, 2))
+        means = reach * rng.uniform(-1, 1, (count, 4))
         means[:, _HEADING] = rng.uniform(-np.pi, np.pi, count)
-        jitters = self._rules.jitter * rng.standard_normal((count, 4))
+        jitters = jitter * rng.standard_normal((count, 4))
         self._minds = np.stack([means, means, jitters], axis=1)
         self.walk(_WARM_UP_STEPS)
 

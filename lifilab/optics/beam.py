@@ -26,7 +26,7 @@ def beam_irradiance(
 ) -> FloatArray:
     """W/m² per watt of the beam, at a distance along its axis and a squared distance from it."""
     spread = 2 / np.square(beam_radius_m(axial_m, waist_m, wavelength_m))
-    exponent = -spread * offset2_m2
+    exponent = -spread * np.asarray(offset2_m2)
     lit = (exponent > _DARK_EXPONENT) & (np.asarray(axial_m) > 0)
     return spread * np.exp(np.maximum(exponent, _DARK_EXPONENT)) * lit / math.pi
 

@@ -113,8 +113,9 @@ class _Study:
         mixed, *by_speed = self._batches(prediction_trial, cases, _PREDICTION, "predicting")
         for column, horizon_s in enumerate(HORIZONS_S):
             yield from _error_rows("-vs-horizon", horizon_s, mixed, column)
-        for speed, batches in zip(SPEEDS_M_PER_S, by_speed, strict=True):
-            yield from _error_rows("-vs-speed", speed, batches, 0)
+            suffix = f"-vs-speed-{1000 * horizon_s:.0f}ms" if column else "-vs-speed"
+            for speed, batches in zip(SPEEDS_M_PER_S, by_speed, strict=True):
+                yield from _error_rows(suffix, speed, batches, column)
 
     def trace_rows(self) -> Iterator[Row]:
         services = run_scenarios(
