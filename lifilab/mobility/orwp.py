@@ -88,8 +88,8 @@ class Walkers:
         self.position_m = self.leg_start_m + along * (self.waypoint_m - self.leg_start_m)
         self.pause_left_s = paused * rng.exponential(model.mean_pause_s, count)
         self.height_m = rng.uniform(*model.height_m, count)
-        self._sway = rng.standard_normal((count, 3))
-        self._tremor = rng.standard_normal((4, count, 3))
+        self._sway: FloatArray = rng.standard_normal((count, 3))
+        self._tremor: FloatArray = rng.standard_normal((4, count, 3))
 
     def place(self, position_m: FloatArray, leg_start_m: FloatArray) -> None:
         """Put users along legs, or pausing where the start is NaN, and draw what follows."""
@@ -120,8 +120,8 @@ class Walkers:
 
     def move(self) -> None:
         """Advance the positions alone by one slot."""
-        users = np.arange(len(self.position_m))
-        left_s = np.full(len(users), self.model.slot_s)
+        users: IntArray = np.arange(len(self.position_m))
+        left_s: FloatArray = np.full(len(users), self.model.slot_s)
         while len(users):
             users, left_s = self._move_to_waypoint(users, left_s)
 

@@ -67,10 +67,12 @@ class PosePredictor(ABC):
         """
         if not self.losses:
             raise InputError(f"the {self.method} predictor is not trained yet: call fit first")
+        if users < 1:
+            raise InputError("at least one user must share the band")
         alone = checked_snr(snr, PAST_SLOTS, len(self.scenario.rig.leds)) / users
         low, high = self.snr_range
         familiar = (alone >= low / _RANGE_MARGIN) & (alone <= high * _RANGE_MARGIN)
-        trusted = familiar.all(axis=(1, 2)) & alone.any(axis=2).all(axis=1)
+        trusted = familiar.all(axis=(1, 2)) & (alone.max(axis=2) > 0).all(axis=1)
         alone[~trusted] = np.nan
         return self._predict(alone)
 

@@ -30,11 +30,13 @@ def robust_precoder(draws: ArrayLike, qos_nats: float = 1.0) -> FloatArray:
     while True:
         weights = _climb(channels, weights, served)
         rates = user_rates(channels, weights.swapaxes(1, 2)[:, None]).mean(axis=1)
+        # A list, which keeps the axis of starts.
         best = [np.where(rates < qos_nats, 0, rates).sum(axis=1).argmax()]
         weights, served, rates = weights[best], served[best], rates[best]
         short = served & (rates < qos_nats)
         if not short.any():
             return weights[0].T.astype(float)
+        # The worst goes, and with it any who are far short.
         served = served & ~(short & (rates <= max(rates[short].min(), qos_nats / 2)))
 
 
@@ -44,15 +46,15 @@ def _starts(channels: FloatArray) -> tuple[FloatArray, BoolArray]:
     mean = channels.mean(axis=0)
     covariances = np.einsum("ska,skb->kab", channels, channels, optimize=True) / len(channels)
     served = np.ones(users, bool)
-    starts = []
+    starts, masks = [], []
     for _ in range(users):
         weights = np.linalg.solve(covariances[served].sum(axis=0) + np.eye(aps), mean.T).T
-        starts.append((weights / (np.abs(weights).max(axis=1, keepdims=True) + 1e-30), served))
+        starts.append(weights / (np.abs(weights).max(axis=1, keepdims=True) + 1e-30))
+        masks.append(served)
         clarity = np.where(served, (weights * mean).sum(axis=1), np.inf)
         served = served & (np.arange(users) != clarity.argmin())
     chosen = np.unique(np.linspace(1, users, _MOST_STARTS).round().astype(int))
-    weights, masks = zip(*(starts[-count] for count in chosen), strict=True)
-    return np.array(weights), np.array(masks)
+    return np.array(starts)[-chosen], np.array(masks)[-chosen]
 
 
 def _climb(channels: FloatArray, weights: FloatArray, served: BoolArray) -> FloatArray:

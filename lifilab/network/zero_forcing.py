@@ -66,7 +66,7 @@ class _Problem(NamedTuple):
     def amplitudes(self, weights: FloatArray) -> FloatArray:
         return self.units * (weights @ self.basis.T * self.aims).sum(axis=1)
 
-    def solve(self, least: FloatArray, *terms: ArrayLike) -> FloatArray:
+    def solve(self, least: FloatArray, *terms: float | FloatArray) -> FloatArray:
         """The weights (users, APs) that maximise a sum of logs of quadratics in the amplitudes."""
         scaled = np.column_stack([term * self.units**power for power, term in enumerate(terms)])
         return maximise(self.basis, self.aims, least, scaled, 0.0)[0]

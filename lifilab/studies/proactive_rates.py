@@ -30,7 +30,7 @@ class _Setting(NamedTuple):
     peak_w: float = 1.0
 
 
-_SWEEPS = {
+_SWEEPS: dict[str, dict[float, _Setting]] = {
     "users": {users: _Setting(users=users) for users in _USERS},
     "qos": {nats: _Setting(qos_nats=nats) for nats in (0.5, 1.0, 2.0, 3.0, 4.0, 5.0)},
     "power": {watts: _Setting(peak_w=watts) for watts in (0.1, 0.3, 1.0, 3.0, 10.0)},
@@ -49,7 +49,7 @@ def rate_rows(
     ]
     seeded = [(*job, (seed, number)) for number, job in enumerate(jobs)]
     results = run_jobs(_serve, seeded, scheduler=scheduler, progress=progress, task="sum rates")
-    outcomes = defaultdict(list)
+    outcomes: dict[_Setting, list[dict[str, _Outcome]]] = defaultdict(list)
     for (_, setting), result in zip(jobs, results, strict=True):
         outcomes[setting] += result
     return [
