@@ -49,9 +49,7 @@ def locate(
 
         fixes = tracking.smooth(readings.time_s, fixes)
         counts = _status_counts(fixes)
-    # A micrometre is finer than any fix, and writes faster than seventeen digits.
-    columns = dict(zip("xyz", fixes.position_m.T.round(6), strict=True))
-    write_table(output, columns | {"r95": fixes.r95_m.round(6), "status": fixes.status}, force)
+    write_table(output, fixes.columns(), force)
     errors = None
     if (truth := readings.positions_m) is not None and (known := np.isfinite(truth[:, 0])).any():
         errors = error_statistics(horizontal_errors(fixes, truth)[known])

@@ -67,7 +67,7 @@ def train(
     if data and file_kind(data) == "sequence-set":
         from lifilab.cli.sequences import train_pose_predictor
 
-        train_pose_predictor(data, output, method, epochs, seed, force)
+        train_pose_predictor(data, output, method, epochs, seed, force, json)
         return
     model: Any = make_estimator(method or DEFAULT_METHOD, height_m=height, seed=seed)
     extras = [("--report", report), ("--residual-map", residual_map), ("--write-rig", write_rig)]

@@ -14,7 +14,6 @@ from lifilab.rig.layout import Layout
 
 _POINTS_FOR_KERNEL = 300
 _MOST_CENTRES = 800
-_ROWS_WORTH_THREADS = 4000
 
 
 class KNN(Learned):
@@ -44,7 +43,6 @@ class KNN(Learned):
 
             regressor = KNeighborsRegressor(self.neighbours, weights="distance")
             self._regressor = regressor.fit(self.features_.astype(float), self.targets_)
-        self._regressor.n_jobs = -1 if len(features) > _ROWS_WORTH_THREADS else None
         return self._regressor.predict(features.astype(float))
 
 

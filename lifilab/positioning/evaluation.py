@@ -165,6 +165,8 @@ def _splits(groups: IntArray, test: Readings | None, points: int | None, seed: i
     if test is None:
         return point_splits(groups, points, seed)
     rows = np.flatnonzero(point_groups(test) >= 0)
+    if not len(rows):
+        raise InputError("no row of the test data has a true x and y")
     if points is None:
         return [Split(np.flatnonzero(groups >= 0), rows)]
     return [Split(split.train, rows) for split in point_splits(groups, points, seed)]

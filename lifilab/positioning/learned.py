@@ -38,6 +38,10 @@ class Learned(Estimator):
     def _regress(self, features: FloatArray) -> FloatArray:
         raise NotImplementedError
 
+    def _power(self, rss: FloatArray, positions_m: FloatArray) -> float:
+        """The power of RSS that the method reads; 0 stands for the logarithm."""
+        return 0.0
+
     def _fit(self, survey: Readings, progress: Progress) -> None:
         self._learn(*self._prepare(survey), progress)
 
@@ -61,10 +65,11 @@ class Learned(Estimator):
         points = point_numbers(positions)
         rss, positions = group_means(rss, points), group_means(positions, points)
         rss = np.where(np.isnan(rss), self.light_map_.expected_rss(positions), rss)
-        self.dark_rss_ = _DARK_SHARE * float(np.median(rss.max(axis=1)))
-        logs = np.log(rss + self.dark_rss_)
-        self.feature_mean_ = logs.mean(axis=0).astype(np.float32)
-        self.feature_scale_ = np.maximum(logs.std(axis=0), _LEAST_DEVIATION).astype(np.float32)
+        self.unit_rss_ = float(np.median(rss.max(axis=1)))
+        self.power_ = self._power(rss / self.unit_rss_ + _DARK_SHARE, positions)
+        levels = self._levels(rss)
+        self.feature_mean_ = levels.mean(axis=0)
+        self.feature_scale_ = np.maximum(levels.std(axis=0), _LEAST_DEVIATION)
         axes = 3 if np.ptp(positions[:, 2]) > _LEVEL_M else 2
         self.centre_m_ = positions.mean(axis=0)
         self.scale_m_ = float(np.sqrt(positions[:, :axes].var(axis=0).sum() / 2))
@@ -89,8 +94,12 @@ class Learned(Estimator):
             )
         return survey.rss[np.ix_(known, self.used_)], survey.positions_m[known]
 
+    def _levels(self, rss: FloatArray) -> FloatArray:
+        logs = np.log((rss / self.unit_rss_ + _DARK_SHARE).astype(np.float32))
+        return np.exp(self.power_ * logs) / self.power_ if self.power_ else logs
+
     def _features(self, rss: FloatArray) -> FloatArray:
-        features = np.log((rss + self.dark_rss_).astype(np.float32))
+        features = self._levels(rss)
         features -= self.feature_mean_
         features /= self.feature_scale_
         return features

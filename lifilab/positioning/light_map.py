@@ -18,7 +18,7 @@ from lifilab.positioning.points import group_means, pool_points, reading_floor, 
 
 _SIDE = 64
 _MARGIN = 0.45
-_MOST_POINTS = 200
+_MOST_POINTS = 160
 _LENGTHS = (0.07, 0.12, 0.2, 0.35, 0.6, 1.0)
 _NOISE_RATIOS = np.geomspace(1e-5, 1, 11)
 _PEDESTAL = 0.1
@@ -109,14 +109,19 @@ class LightMap:
             status[weakest < self.least / _RANGE] = Status.BLOCKED.value
         status[strongest <= max(self.darkest, self.floor)] = Status.BLOCKED.value
         status[strongest > self.brightest] = Status.NO_FIT.value
-        return rss, status
+        return np.minimum(rss, self.brightest), status
 
     def judge(self, rss: FloatArray, positions_m: FloatArray, status: NDArray[np.str_]) -> None:
         """Set the status of rows that fit no cell. Most fit where they were located."""
-        far = np.abs(self._misfit(rss, self.cells(positions_m))) > self.limit
-        if not far.any():
-            return
-        suspects = np.unique(np.flatnonzero(far) // rss.shape[1])
+        suspects, cells = np.arange(len(rss)), self.cells(positions_m)
+        for again in (True, False):
+            misfit = self._misfit(rss[suspects] if len(suspects) < len(rss) else rss, cells)
+            if np.abs(misfit).max() <= self.limit:
+                return
+            far = (np.abs(misfit) > self.limit) @ np.ones(rss.shape[1], np.float32) > 0
+            suspects, cells = suspects[far], cells[far]
+            if again:
+                cells = self._downhill(cells, misfit[far])
         for rows in _in_batches(suspects[status[suspects] == Status.OK.value]):
             centres = self.corner_m + _cell_steps() * self.cell_m
             apart2 = squared_distances(positions_m[rows, :2], centres)
@@ -125,6 +130,23 @@ class LightMap:
             too_dark, too_bright = -misfit.min(axis=1), misfit.max(axis=1)
             status[rows[too_bright > self.limit]] = Status.NO_FIT.value
             status[rows[too_dark > np.maximum(too_bright, self.limit)]] = Status.BLOCKED.value
+
+    def _downhill(self, cells: IntArray, misfit: FloatArray) -> IntArray:
+        """A short Gauss-Newton step along each axis, far cheaper than trying every cell."""
+        steps = _cell_steps()[cells]
+        for axis, slopes in enumerate(self._slopes):
+            slope = slopes[cells]
+            step = np.einsum("ij,ij->i", slope, misfit) / (
+                np.einsum("ij,ij->i", slope, slope) + 1e-6
+            )
+            reach = 2 * _STRAY_SHARE * self.span_m / self.cell_m[axis]
+            steps[:, axis] += step.clip(-reach, reach)
+        return _cells(steps, np.zeros(2), np.ones(2))
+
+    @cached_property
+    def _slopes(self) -> list[FloatArray]:
+        slopes = np.gradient(self.level.reshape(_SIDE, _SIDE, -1), axis=(0, 1))
+        return [slope.reshape(self.level.shape) / self.spread for slope in slopes]
 
     def _levels(self, rss: FloatArray) -> FloatArray:
         return np.log((rss + self.pedestal).astype(np.float32))
@@ -180,8 +202,9 @@ def _smooth(places: FloatArray, values: FloatArray, targets: FloatArray) -> _Fie
     mean, known = np.nanmean(values, axis=0), ~np.isnan(values)
     apart2 = squared_distances(places, places)
     # To choose the kernel, a gap borrows its nearest neighbour's value.
-    nearest = np.where(known.T[:, None, :], apart2, np.inf).argmin(axis=2).T
-    centred = np.take_along_axis(values, nearest, axis=0) - mean
+    centred = values - mean
+    for led in np.flatnonzero(~known.all(axis=0)):
+        centred[:, led] = centred[np.where(known[:, led], apart2, np.inf).argmin(axis=1), led]
     choices = []
     for length in _LENGTHS:
         eigenvalues, vectors = np.linalg.eigh(np.exp(-apart2 / (2 * length**2)))

@@ -19,6 +19,7 @@ _CHECKPOINTS = (100, 200, 400, 800, 1600, 3200, 6400)
 _FOLDS = 5
 _POINTS_FOR_CHOICE = 400
 _PAPER_ROWS = 100
+_DISTANCE_POWER = -0.5  # Eq. 8, for LEDs of order 1.
 _REPORT_EVERY = 100
 
 
@@ -63,6 +64,18 @@ class MMBP(Learned):
 
     def summary(self) -> dict[str, Any]:
         return {"hidden": len(self.hidden_layer_), "iterations": len(self.loss_curve_)}
+
+    def _power(self, rss: FloatArray, positions_m: FloatArray) -> float:
+        """Squared distances, where position is much nearer linear in them than in log RSS."""
+
+        def residual(levels: FloatArray) -> float:
+            inputs = np.column_stack([levels, np.ones(len(levels))])
+            fitted = inputs @ np.linalg.lstsq(inputs, positions_m)[0]
+            return float(np.linalg.norm(fitted - positions_m))
+
+        enough = len(rss) > rss.shape[1] + 3
+        linear = enough and 2 * residual(rss**_DISTANCE_POWER) < residual(np.log(rss))
+        return _DISTANCE_POWER if linear else 0.0
 
     def _learn(self, features: FloatArray, targets: FloatArray, progress: Progress) -> None:
         sizes, checkpoints = self._candidates()

@@ -61,7 +61,7 @@ class Descent:
 
     def layers(self) -> tuple[FloatArray, FloatArray]:
         """The hidden and the output layer that had the least error so far."""
-        hidden, output = np.split(self._best.copy(), [np.prod(self._shapes[0])])
+        hidden, output = np.split(self._best.astype(float), [np.prod(self._shapes[0])])
         hidden = hidden.reshape(self._shapes[0])
         hidden[:, :-1] *= self._gain
         return hidden, output.reshape(self._shapes[1])

@@ -38,14 +38,15 @@ _PROTOCOLS = {PAPER_PROTOCOL: "The paper's protocol", HELD_OUT: "Held-out points
 def draw_all(trials: Sequence[Trial], times: Mapping[tuple[str, str], float], folder: Path) -> None:
     figures = {
         "summary": (_summary(trials, times), "Errors, and the times of Tables 3 and 5"),
-        "positions": (_positions(trials[0]), "Figures 5, 7, 11 and 13: the first trial"),
+        "positions": (_positions(trials[0]), "Figures 5, 7, 11 and 13"),
         "hidden-size": (_hidden_sizes(trials), "Figures 6 and 12"),
         "error-maps": (_error_maps(trials), "Figures 8 and 14: mean error at each point"),
         "cdf": (_cdfs(trials), "Figures 9, 15 and 17"),
         "training-curve": (_training_curves(trials), "Figures 10 and 16"),
     }
     for name, (figure, title) in figures.items():
-        figure.suptitle(f"{title} (simulated, {len(trials)} trials)")
+        count = "the first trial" if name == "positions" else f"{len(trials)} trials"
+        figure.suptitle(f"{title} (simulated, {count})")
         save_figure(figure, folder / f"{name}.png")
 
 
@@ -73,7 +74,7 @@ def _bars(axes: "Axes", labels: Sequence[str], series: Mapping[str, Sequence[flo
         colour = (_PAPER, COLOURS[0], COLOURS[2])[place]
         axes.bar_label(axes.barh(offsets, values, height, label=name, color=colour), fmt=_short)
     axes.set_yticks(range(len(labels)), labels)
-    axes.margins(x=0.12)
+    axes.margins(x=0.16)
     axes.invert_yaxis()
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, fontsize="small")
 
@@ -83,7 +84,7 @@ def _short(value: float) -> str:
 
 
 def _positions(trial: Trial) -> "Figure":
-    figure, panels = new_figure(1, 3, figsize=(13, 4.9), sharex=True, sharey=True)
+    figure, panels = new_figure(1, 3, figsize=(12.5, 5.4), sharex=True, sharey=True)
     for axes, (name, misses) in zip(panels, outcomes([trial], PAPER_PROTOCOL).items(), strict=True):
         truth, fixes = trial.truth_m, trial.truth_m + misses[0]
         axes.plot(*np.stack([truth, fixes]).transpose(2, 0, 1), color=_PAPER, linewidth=0.7)
