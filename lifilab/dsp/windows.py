@@ -47,7 +47,7 @@ def demodulate_windows(
     records = sliding_window_view(samples, count)
 
     shape = len(starts), len(tones)
-    result = Demodulation(*np.empty((3, *shape)), np.empty(shape, np.uint8))  # type: ignore[call-arg]
+    result = Demodulation._make(np.empty(shape, kind) for kind in (float, float, float, np.uint8))
     step = max(1, _VALUES_AT_ONCE // (count + 12 * len(tones) ** 2))
     for first in range(0, len(starts), step):
         rows = slice(first, first + step)

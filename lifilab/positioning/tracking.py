@@ -1,9 +1,9 @@
 """Following a moving receiver: a tracker for live use, and a smoother for a whole run."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from lifilab.arrays import BoolArray, FloatArray, IntArray
 from lifilab.errors import InputError
@@ -60,9 +60,9 @@ class Tracker:
         times, tracked = _checked(time_s, fixes), []
         for start in range(0, max(len(fixes), 1), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
-            part = _rows(fixes, rows)
+            part = fixes.rows(rows)
             tracked.append(_as_fixes(self._advance(times[rows], part), part))
-        return _joined(tracked)
+        return tracked[0] if len(tracked) == 1 else Fixes.joined(tracked)
 
     def _advance(self, time_s: FloatArray, fixes: Fixes, stages: int = 1) -> _Pass:
         rows, given = len(fixes), np.asarray(fixes.covariance_m2, float)
@@ -96,22 +96,22 @@ def smooth(time_s: ArrayLike, fixes: Fixes, max_coast_s: float = MAX_COAST_S) ->
     for start in range(0, max(len(fixes), 1), _ROWS_AT_ONCE):
         lead = min(start, _OVERLAP)
         rows = slice(start - lead, start + _ROWS_AT_ONCE + _OVERLAP)
-        part = _smooth(times[rows], _rows(fixes, rows), max_coast_s)
-        smoothed.append(_rows(part, slice(lead, lead + _ROWS_AT_ONCE)))
-    return _joined(smoothed)
+        part = _smooth(times[rows], fixes.rows(rows), max_coast_s)
+        smoothed.append(part.rows(slice(lead, lead + _ROWS_AT_ONCE)))
+    return Fixes.joined(smoothed)
 
 
 def _smooth(time_s: FloatArray, fixes: Fixes, max_coast_s: float) -> Fixes:
     back = slice(None, None, -1)
     forward = Tracker(max_coast_s)._advance(time_s, fixes, stages=2)
-    backward = Tracker(max_coast_s)._advance(-time_s[back], _rows(fixes, back), stages=2)
-    backward = _Pass(*(column[back] for column in backward))
+    backward = Tracker(max_coast_s)._advance(-time_s[back], fixes.rows(back), stages=2)
+    backward = _Pass._make(column[back] for column in backward)
     backward.estimates[...] *= _REVERSED
     backward.estimates[:, :, : bank.MEAN] *= _REVERSED[:, None]
 
     # One pass gives its estimate with the fix, and the other its forecast without it.
     swap = backward.outcomes > forward.outcomes
-    leading = _Pass(*(_choose(swap, b, f) for b, f in zip(backward, forward, strict=True)))
+    leading = _Pass._make(_choose(swap, b, f) for b, f in zip(backward, forward, strict=True))
     forecast = _choose(swap, forward.estimates[:, 1], backward.estimates[:, 1])
     _fuse(leading.estimates[:, 0], forecast)
     leading.outcomes[leading.outcomes == bank.REJECTED] = bank.COASTED
@@ -156,15 +156,5 @@ def _zero_nan(values: FloatArray) -> FloatArray:
     return np.where(np.isfinite(values), values, 0)
 
 
-def _choose(rows: BoolArray, chosen: FloatArray, otherwise: FloatArray) -> FloatArray:
+def _choose(rows: BoolArray, chosen: NDArray[Any], otherwise: NDArray[Any]) -> NDArray[Any]:
     return np.where(rows.reshape(-1, *[1] * (chosen.ndim - 1)), chosen, otherwise)
-
-
-def _rows(fixes: Fixes, rows: slice) -> Fixes:
-    return Fixes(*(column[rows] for column in vars(fixes).values()))
-
-
-def _joined(parts: list[Fixes]) -> Fixes:
-    if len(parts) == 1:
-        return parts[0]
-    return Fixes(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))

@@ -74,7 +74,7 @@ def _inside(
     if positions is None or layout is None:
         return readings
     low, high = _bounds(layout, rig)
-    outside = ((positions < low) | (positions > high)).any(axis=1)
+    outside = np.logical_or.reduce((positions < low) | (positions > high), axis=1)
     if not outside.any():
         return readings
     rows = np.flatnonzero(outside)

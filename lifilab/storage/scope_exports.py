@@ -28,8 +28,8 @@ class ScopeExport:
     def read(self, places: Sequence[int], rate_hz: float | None) -> list[Waveform]:
         channels = [self._layout.channels[place] for place in places]
         samples = {channel.column: bytearray() for channel in channels}
-        clocks = {c.time_column: _Clock() for c in channels if c.time_column is not None}
-        columns, count = [*samples, *clocks], 0
+        clocks = {channel.time_column: _Clock() for channel in channels}
+        columns, count = [*samples, *(column for column in clocks if column is not None)], 0
         for block in self._sheet.blocks(self._layout.first, columns, self._layout.width):
             count += len(block)
             require_within(count, MAX_RECORD_SAMPLES, "samples in a record")
@@ -40,12 +40,12 @@ class ScopeExport:
                     samples[column] += np.ascontiguousarray(values).data
         self._require_whole(count)
         return [
-            self._waveform(c, np.frombuffer(samples[c.column]), clocks.get(c.time_column), rate_hz)
+            self._waveform(c, np.frombuffer(samples[c.column]), clocks[c.time_column], rate_hz)
             for c in channels
         ]
 
     def _waveform(
-        self, channel: Channel, samples: FloatArray, clock: "_Clock | None", rate_hz: float | None
+        self, channel: Channel, samples: FloatArray, clock: "_Clock", rate_hz: float | None
     ) -> Waveform:
         interval_s, start_s = self._layout.interval_s or np.nan, self._layout.start_s or 0.0
         if clock and not rate_hz and not clock.even():
@@ -101,6 +101,9 @@ class _Clock:
         self.most = steps.max(initial=self.most)
         if self.least <= 0:
             self.least_rise = steps.min(initial=self.least_rise, where=steps > 0)
+
+    def __bool__(self) -> bool:
+        return self._count > 0
 
     @property
     def step(self) -> float:

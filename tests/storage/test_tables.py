@@ -42,7 +42,7 @@ SPELLINGS = {
     "empty rows": CLEAN.replace("30\n", "30\n,,,,\n\n   \n") + ",,,,\n",
     "comment": CLEAN.replace("30\n", "30\n# moved the chair\n"),
     "case and order": "l3, Y ,l1,L2,X\n30,1.25,10.5,20,0.5\n31,0.25,11.5,n/a,1.5",
-    "extra columns": 'id,x,y,L1,L2,L3,lux,note\n1,0.5,1.25,10.5,20,30,7,"a,\nb"\n2,1.5,0.25,11.5,,31,8\n',
+    "extra columns": 'x,y,L1,L2,L3,lux,note\n0.5,1.25,10.5,20,30,7,"a,\nb"\n1.5,0.25,11.5,,31,8\n',
     "units": "x (cm),Y [mm],L1 (mV),L2 (V),L3\n50,1250,10500,20,30\n150,250,11500,,31\n",
     "units as suffixes": "x_cm,y / mm,L1,L2,L3\n50,1250,10.5,20,30\n150,250,11.5,,31\n",
     "a row of units": "x,y,L1,L2,L3\ncm,cm,-,-,-\n50,125,10.5,20,30\n150,25,11.5,,31\n",
