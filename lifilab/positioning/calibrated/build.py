@@ -13,6 +13,7 @@ from lifilab.positioning.calibrated.spreads import noise_terms
 from lifilab.positioning.calibrated.table import Grid, LightTable
 
 _NODES_PER_REACH = 9
+_PLACING_TAILS = 1.3  # The fit sets its worst-placed points loose, but later points have those too.
 _CELLS_AT_ONCE = 400_000
 
 
@@ -48,22 +49,20 @@ def tabulate(fit: Fit, grid: Grid, extent: Extent, units: FloatArray, fov_deg: f
     for some in np.array_split(nodes, cells // _CELLS_AT_ONCE + 1):
         roots, slopes = fit.lamps.linearise(some)
         change = posterior.fields(some, roots, slopes) + np.einsum("lnk,lk->ln", slopes, step)
-        parts.append(
-            (np.maximum(roots + change, 0.3 * roots), *posterior.doubts(some, roots, slopes))
-        )
+        parts.append((np.maximum(roots + change, 0), *posterior.doubts(some, roots, slopes)))
     roots, doubts, shared = (np.hstack(part).T for part in zip(*parts, strict=True))
     flicker, placing, wobble = posterior.variances[terms.POINT]
     return LightTable(
         grid=grid,
         roots=roots,
         doubts=doubts,
-        shared=shared + np.array([flicker, placing]),
+        shared=shared + np.array([flicker, _PLACING_TAILS * placing]),
         noise=fit.spreads.reading_noise() + _averaged_away(fit.points)[:, None],
         wobble=float(wobble),
         units=units,
         floors=fit.points.floors,
         leds_m=fit.lamps.positions_m,
-        exponent=float(fit.lamps.values[0, EXPONENT]),
+        exponent=float(np.exp(fit.lamps.values[0, EXPONENT])),
         fov_deg=fov_deg - FOV_MARGIN_DEG,
         area_m=extent.area_m,
         margin_m=extent.margin_m,

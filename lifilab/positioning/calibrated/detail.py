@@ -9,11 +9,14 @@ from dataclasses import replace
 import numpy as np
 
 from lifilab.arrays import BoolArray, FloatArray
+from lifilab.optics.lambertian import UP
 from lifilab.positioning.calibrated.build import Extent, room_grid
 from lifilab.positioning.calibrated.fit import Fit
 from lifilab.positioning.calibrated.points import Points
+from lifilab.positioning.calibrated.polish import learn_polish
 from lifilab.positioning.calibrated.spreads import noise_terms
 from lifilab.positioning.calibrated.table import Grid, LightTable
+from lifilab.positioning.fixes import Fixes
 from lifilab.progress import Progress, Step
 
 _FINEST = 40  # Nodes to an LED's reach.
@@ -36,9 +39,15 @@ def add_detail(
     spacing = float(sides.prod() / len(points)) ** (1 / len(sides))
     table = _refined(table, room_grid(fit, extent, max(spacing / 2, table.reach_m / _FINEST)))
     # A tilted reading counts as the upright one that it implies.
-    tilt = fit.lamps.roots(points.positions_m) / fit.lamps.roots(points.positions_m, points.normals)
-    points = replace(points, rss=np.where(points.lit, points.rss * tilt**2, points.rss))
-    order = np.random.default_rng(seed).permutation(len(points))
+    places = points.positions_m
+    tilt = fit.lamps.roots(places) - fit.lamps.roots(places, points.normals)
+    points = replace(
+        points, rss=np.where(points.lit, (np.sqrt(points.rss) + tilt) ** 2, points.rss)
+    )
+    points, order = (
+        points.take(np.random.default_rng(seed).permutation(len(points))),
+        np.arange(len(points)),
+    )
     held = order < min(_HELD_BACK * len(points), _MOST_HELD_BACK)
     trial, final = _Smoother(table, points, ~held), _Smoother(table, points, order >= 0)
     levels = max(int(np.log2(table.reach_m / table.grid.steps_m[0])), 1)
@@ -49,9 +58,11 @@ def add_detail(
             final.advance(final.steps(width, (reluctance,))[0])
     progress(Step("Adding detail", len(widths), len(widths)))
     tried = replace(table, roots=trial.roots, inflation=1.0)
-    checked = points.take(held)
-    inflation = _inflation(tried, checked, table.inflation)
-    return replace(table, roots=final.roots, inflation=inflation)
+    inflation = _inflation(tried, points.take(held), table.inflation)
+    table = replace(table, roots=final.roots, inflation=inflation)
+    errors = points.positions_m - _locate(table, points).position_m
+    errors[:, 2] *= extent.solid
+    return replace(table, polish=learn_polish(np.sqrt(points.rss.T), errors, held))
 
 
 def _refined(table: LightTable, grid: Grid) -> LightTable:
@@ -131,9 +142,13 @@ def _blur(grid: Grid, values: FloatArray, width_m: float) -> FloatArray:
     return cube.reshape(values.shape)
 
 
+def _locate(table: LightTable, points: Points) -> Fixes:
+    return table.locate(points.rss.T * table.units, np.array([UP]))
+
+
 def _inflation(table: LightTable, points: Points, before: float) -> float:
     """The factor on covariances with which r95 holds 95% of held-back points."""
-    fixes = table.locate(points.rss.T * table.units, np.array([[0.0, 0.0, 1.0]]))
+    fixes = _locate(table, points)
     errors = np.linalg.norm((fixes.position_m - points.positions_m)[:, :2], axis=1)
     ratios = (errors / fixes.r95_m)[fixes.located]
     if len(ratios) < 10:

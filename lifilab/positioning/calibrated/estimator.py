@@ -71,16 +71,15 @@ class Calibrated(Estimator):
         table, lamps = self.calibration_.table, self.calibration_.fit.lamps
         places = self._places(positions_m)
         facing = None if normals is None else np.asarray(normals, float)
-        # The table's ratio to the lamps is smooth, and carries over to any height and tilt.
-        ratios = table.roots / lamps.roots(table.grid.nodes_m()).T
+        # What the table adds to the lamps is smooth, and carries over to any height and tilt.
+        fields = table.roots - lamps.roots(table.grid.nodes_m()).T
         rss = np.full((len(places), len(self.names_)), np.nan)
         step = 200_000 // len(self.names_)
         for rows in (slice(start, start + step) for start in range(0, len(places), step)):
             turned = facing[rows] if facing is not None and facing.ndim == 2 else facing
-            roots = lamps.roots(places[rows], turned).T * (
-                table.grid.weights(places[rows]) @ ratios
-            )
-            rss[rows, self.calibration_.live] = np.maximum(roots**2, table.floors) * table.units
+            roots = lamps.roots(places[rows], turned).T + table.grid.weights(places[rows]) @ fields
+            roots = np.maximum(roots, np.sqrt(table.floors))
+            rss[rows, self.calibration_.live] = roots**2 * table.units
         return rss
 
     def report(self) -> CalibrationReport:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
+from lifilab.arrays import BoolArray, FloatArray
 from lifilab.errors import InputError
 from lifilab.positioning.calibrated.fit import Fit
 from lifilab.positioning.calibrated.points import Points
@@ -45,6 +45,13 @@ def of_leds(start: Start, fit: Fit, layout: Layout) -> list[str]:
         if np.linalg.norm(place[:2] - given[:2]) > _MISPLACED * fit.spreads.drop_m:
             told.append(f"LED {names[column]} seems to be at {_place(place)}, not {_place(given)}")
     return told
+
+
+def of_unseen_leds(layout: Layout, live: BoolArray) -> tuple[str, ...]:
+    return tuple(
+        f"LED {name} was left out: it is dead or blocked, or the walk never came near it"
+        for name in np.array(layout.names)[~live]
+    )
 
 
 def of_points(points: Points, found_m: FloatArray) -> list[str]:

@@ -117,7 +117,7 @@ def _slack_for_strays(fit: Fit) -> FloatArray:
     sigmas = fit.left_out_sigmas()
     errors = fit.posterior.left_out_points()[0]
     astray = sigmas > max(_ASTRAY * float(np.median(sigmas)), _OUTLIER)
-    return astray * np.sum(errors**2, axis=1)
+    return astray * 25 * np.sum(errors**2, axis=1)
 
 
 def _out_of_view(points: Points, lamps: Lamps, fov_deg: float) -> BoolArray:

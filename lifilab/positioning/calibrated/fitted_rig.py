@@ -36,7 +36,7 @@ def fitted_rig(
             half_power_angle_deg=round(angle, 3),
             gain=float(report.gain[led]),
         )
-    values["receiver"]["cosine_exponent"] = round(max(report.cosine_exponent, 0.05), 4)
+    values["receiver"]["cosine_exponent"] = round(report.cosine_exponent, 4)
     # The fitted LEDs now hold the room's own flaws, so none is drawn on top.
     values["simulation"].update(gain_spread=0, tilt_spread_deg=0, order_spread=0)
     values["room"].update(_enclose(values["room"], report.position_m[live]))

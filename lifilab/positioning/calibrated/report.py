@@ -105,7 +105,7 @@ def make_report(calibration: Calibration, names: tuple[str, ...]) -> Calibration
         axis=by_led(lamps.pointing()),
         position_m=by_led(lamps.positions_m),
         position_sd_m=by_led(sd[:, col.PLACE]),
-        cosine_exponent=float(lamps.values[0, col.EXPONENT]),
+        cosine_exponent=calibration.table.exponent,
         points_m=fit.points.positions_m[shown],
         residuals=by_led(residuals).T[shown],
         errors_m=errors,

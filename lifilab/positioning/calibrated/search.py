@@ -26,10 +26,11 @@ _ADDITIVE, _SHOT, _PROPORTIONAL, _PER_UNIT, _FLOOR = range(3, 8)
 _WOBBLE, _EXPONENT, _COS_VIEW, _MARGIN, _SPACING, _INFLATION = range(6)
 # A solution is six unknowns, then these, then a 3 x 3 covariance.
 _COST, _CHI2, _MISFIT, _LIT, _AGREEING, _LOW_OUTLIERS, _HIGH_OUTLIERS, _BLUR = range(6, 14)
-_COVARIANCE = 14
+_DRIFTED, _COVARIANCE = 14, 15
 _DOF = 5.0
 _SHADOW_COST = 4.0  # Minus the logarithm of a shadow's probability, less the density's constant.
 _DRIFT = 0.012  # Of a root. Lamps drift this much, so less is never a reason to refuse.
+_DRIFTED_GAIN, _DRIFTED_COST = 0.12, 4.0  # Now and then, all LEDs change together by this much.
 _OUTLIER2 = 25.0
 _TRIES = 4
 _FEW_LEDS = 8
@@ -215,6 +216,7 @@ def _weigh(
 @_compiled
 def _add_priors(
     gain_variance: float,
+    searching: bool,
     frame: FloatArray,
     numbers: FloatArray,
     solution: FloatArray,
@@ -233,10 +235,15 @@ def _add_priors(
     for i in range(3, 6):
         variance = gain_variance if i == 3 else numbers[_WOBBLE]
         heavy = 1 + solution[i] ** 2 / (_DOF * variance)
-        weight = (_DOF + 1) / (_DOF * heavy * variance)
+        weight, cost = (_DOF + 1) / (_DOF * heavy * variance), 3 * math.log(heavy)
+        if i == 3 and variance < _DRIFTED_GAIN**2:
+            drifted = _DRIFTED_COST + solution[i] ** 2 / (2 * _DRIFTED_GAIN**2)
+            drifted += math.log(_DRIFTED_GAIN**2 / variance) / 4
+            if searching or drifted < cost:
+                weight, cost, solution[_DRIFTED] = 1 / _DRIFTED_GAIN**2, drifted, 1.0
         system[i, i] += weight
         system[6, i] -= weight * solution[i]
-        solution[_COST] += 3 * math.log(heavy)
+        solution[_COST] += cost
         solution[_CHI2] += solution[i] ** 2 * weight
         solution[_MISFIT] += solution[i] ** 2 / (variance + (0.08 if i == 3 else 0.02) ** 2)
 
@@ -265,19 +272,25 @@ def _move(frame: FloatArray, limit: float, solution: FloatArray, system: FloatAr
 
 @_compiled
 def _judge(
-    found: FloatArray, best: int, tried: int, needed: int, frame: FloatArray, inflation: float
+    found: FloatArray, best: int, tried: int, needed: int, frame: FloatArray, numbers: FloatArray
 ) -> int:
     """The verdict on the best solution, whose covariance is widened by its misfit and its rivals."""
-    fix = found[best]
+    fix, inflation = found[best], numbers[_INFLATION]
     unknowns = 3 if frame[_HIGH, 2] > frame[_LOW, 2] else 2
-    spare = max(fix[_LIT] - unknowns, 0.0)
+    spare = max(fix[_LIT] - unknowns - fix[_DRIFTED], 0.0)
     low, high = fix[_LOW_OUTLIERS], fix[_HIGH_OUTLIERS]
     if fix[_AGREEING] < needed or fix[_LIT] < unknowns:
         return _NO_FIT if high else (_BLOCKED if low else _TOO_FEW)
     if not fix[_MISFIT] < 20 + 4 * spare or 2 * high > spare or low + high > fix[_LIT]:
         return _NO_FIT
+    # With LEDs set aside and little left to check against, a chance fit is easy to come by.
+    thin = low + high > 0 and fix[_AGREEING] - fix[_DRIFTED] <= unknowns + 1
+    if thin and (fix[_DRIFTED] > 0 or fix[_CHI2] > 12):
+        return _BLOCKED if low else _NO_FIT
     for i in range(unknowns):
-        if fix[i] <= frame[_LOW, i] or fix[i] >= frame[_HIGH, i]:
+        outside = max(frame[_AREA_LOW, i] - fix[i], fix[i] - frame[_AREA_HIGH, i])
+        at_edge = fix[i] <= frame[_LOW, i] or fix[i] >= frame[_HIGH, i]
+        if at_edge or (thin and outside > numbers[_MARGIN]):
             return _NO_FIT
     scale = (_DOF + fix[_CHI2]) / (_DOF + spare)
     for k in range(9):
@@ -337,7 +350,11 @@ def _locate_rows(
             # The first tries start from the best sites. If they fit badly, leave out each LED.
             skipped = max(attempt - _TRIES, -1)
             clean = tried and found[best, _LOW_OUTLIERS] + found[best, _HIGH_OUTLIERS] == 0
-            if skipped >= 0 and clean and found[best, _CHI2] < 6 + count:
+            if (
+                skipped >= 0
+                and clean
+                and found[best, _CHI2] + 99 * found[best, _DRIFTED] < 6 + count
+            ):
                 break
             if attempt == 0 or skipped >= 0:
                 _score_sites(roots, normal, skipped, leds, sites, starts, scores)
@@ -362,14 +379,16 @@ def _locate_rows(
                 _interpolate(spline, frame, solution, basis, light)
                 left_out = skipped if blur > 0 else -1
                 _weigh(roots, normal, left_out, blur, light, leds, numbers, solution, system)
-                _add_priors(light[0, 2 * count], frame, numbers, solution, system)
+                _add_priors(
+                    light[0, 2 * count], blur > 0 and skipped < 0, frame, numbers, solution, system
+                )
                 solution[_BLUR] = light[0, 2 * count + 1]
                 size2 = _move(frame, spacing * 0.8**step, solution, system)
                 if blur == 0 and size2 < 0.01:
                     break
                 # While steps are long, errors of their size are no sign of an outlier.
-                blur = min(blur / 2, system[7, 0] / 2)
-                if blur * blur < 0.1 * (system[0, 0] + system[1, 1]) or step > 8:
+                blur = min(blur / 2, system[7, 0] / 2 + spacing * abs(system[7, 3]))
+                if blur * blur < 0.02 * (system[0, 0] + system[1, 1]) or step > 8:
                     blur = 0.0
             if solution[_COST] < found[best, _COST]:
                 best = tried
@@ -379,7 +398,7 @@ def _locate_rows(
                 gap2 = (sites[0, other] - x) ** 2 + (sites[1, other] - y) ** 2
                 if gap2 + (sites[2, other] - z) ** 2 < 3.1 * spacing**2:
                     scores[other] = 1e9
-        verdicts[row] = _judge(found, best, tried, needed, frame, numbers[_INFLATION])
+        verdicts[row] = _judge(found, best, tried, needed, frame, numbers)
         if verdicts[row] == _OK:
             for i in range(3):
                 positions[row, i] = found[best, i]

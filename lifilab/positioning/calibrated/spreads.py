@@ -22,11 +22,11 @@ _PRIORS = {
     "own order": (0.08, 0.8), "all order": (0.5, 0.0),
     "own tilt": (0.025, 0.8), "all tilt": (0.01, 0.8),
     "own across": (0.015, 1.2), "all across": (0.015, 1.0),
-    "own height": (0.01, 0.8), "all height": (0.03, 0.8),
-    "own diffuse": (0.002, 1.0), "all diffuse": (0.01, 1.0),
+    "own height": (0.01, 0.8), "all height": (0.025, 0.0),
+    "own diffuse": (0.003, 1.0), "all diffuse": (0.015, 1.0),
     "own ripple": (0.01, 0.8), "all ripple": (0.025, 0.8),
     "own oval": (0.015, 0.8), "all oval": (0.015, 0.8),
-    "all exponent": (0.15, 0.8), "all lean": (0.01, 0.8),
+    "all exponent": (0.15, 0.0), "all lean": (0.01, 0.8),
     # Smooth fields over the floor, each at every one of FIELD_SCALES.
     **{f"relative {k}": (0.004, 1.0) for k in range(3)},
     **{f"absolute {k}": (0.002, 1.0) for k in range(3)},
@@ -123,7 +123,7 @@ class Spreads:
         level = np.sum(self.logs[_LEARNED]) / (_LEARNED.sum() + 3)
         logs = _step(self.logs, seen, expected, level, np.maximum(_WIDTHS, 1e-3)) * _LEARNED
         led_logs = _step(self.led_logs, *by_led, 0.0, _LED_NOISE_WIDTH)
-        return replace(self, logs=np.maximum(logs, np.log(_LEAST)), led_logs=led_logs)
+        return replace(self, logs=np.clip(logs, np.log(_LEAST), 3 * _WIDTHS), led_logs=led_logs)
 
 
 def noise_terms(roots: FloatArray) -> FloatArray:

@@ -1,19 +1,22 @@
 """A rough, robust first fit by exhaustive search, which also finds what is wrong with the LEDs."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from lifilab.arrays import BoolArray, FloatArray, IntArray
 from lifilab.optics.lambertian import falloff, link_geometry
-from lifilab.positioning.calibrated.lamps import Lamps
+from lifilab.positioning.calibrated.lamps import DIFFUSE, Lamps
 from lifilab.positioning.calibrated.points import Points
 from lifilab.rig.layout import Layout
 
 DOWN = (0.0, 0.0, -1.0)
 _ORDERS = np.geomspace(0.25, 40, 12)
+_DIFFUSE = np.array([0, 0.03, 0.1, 0.25])  # Of the light right under an LED.
 _HEIGHTS_PER_WIDTH = np.geomspace(0.12, 4, 9)
 _SITES_PER_SIDE = 21
+_ROUNDS = 4
 _TINY = 1e-30
 
 
@@ -33,6 +36,7 @@ class Start:
     dead: BoolArray
     misfits: FloatArray
     fov_deg: float
+    diffuse: float = 0.0
 
     def lamps(self, height_m: float) -> tuple[Lamps, FloatArray]:
         """The live LEDs, and their units: about what each gives right beneath it."""
@@ -40,6 +44,7 @@ class Start:
         drop2 = np.median(self.positions_m[live, 2] - height_m) ** 2
         gains = np.full(live.sum(), drop2)
         lamps = Lamps.ideal(gains, self.orders[live], self.positions_m[live], self.axes[live])
+        lamps.values[:, DIFFUSE.start] = self.diffuse
         return lamps, self.gains[live] / drop2
 
 
@@ -51,13 +56,26 @@ class _Match:
         self.roots = np.sqrt(np.nan_to_num(points.rss))
         # Zero says nothing yet: the LED may be blocked, or outside the field of view.
         peaks = np.where(self.lit, self.roots, 0).max(axis=1, keepdims=True)
-        self.read = self.roots > 0.03 * peaks
+        self.read = self.readable = self.roots > 0.03 * peaks
         self.weights = self.read * np.where(self.lit, 1.0, 0.3)
 
-    def shapes(self, sites_m: FloatArray, axes: FloatArray, orders: FloatArray) -> FloatArray:
-        """(sites, points), for each of any leading axes of `orders`."""
+    def keep_in_view(self, sites_m: FloatArray, placed: BoolArray, fov_deg: float) -> float:
+        """Ignore readings outside the field of view: the one given, or a narrower one that shows."""
         poses = self.points.positions_m, self.points.normals
-        return np.sqrt(falloff(sites_m[:, None], axes[..., None, :], orders[..., None], *poses))
+        _, cosines, distance2 = link_geometry(sites_m[:, None], DOWN, *poses)
+        edge = _field_of_view(self.points, cosines * placed[:, None], distance2)
+        edge = max(edge, np.cos(np.radians(fov_deg)))
+        self.read = self.readable & ((cosines > edge) | ~placed[:, None])
+        self.weights = self.weights * self.read
+        return float(np.degrees(np.arccos(edge)))
+
+    def shapes(
+        self, sites_m: FloatArray, axes: FloatArray, orders: FloatArray, diffuse: Any = 0.0
+    ) -> FloatArray:
+        """(sites, points), for each of any leading axes of `orders` and `diffuse`."""
+        poses = self.points.positions_m, self.points.normals
+        direct = falloff(sites_m[:, None], axes[..., None, :], orders[..., None], *poses)
+        return np.sqrt(direct + diffuse / np.median(sites_m[:, 2] - poses[0][0, 2]) ** 2)
 
     def costs(self, shapes: FloatArray) -> FloatArray:
         """(..., sites, columns): the share of each column's energy that a shape leaves over."""
@@ -89,35 +107,46 @@ class _Match:
 
 
 def first_fit(points: Points, layout: Layout, height_m: float) -> Start:
-    match, count = _Match(points), len(layout)
-    columns = np.arange(count)
+    match, columns = _Match(points), np.arange(len(layout))
     placed = np.isfinite(layout.positions_m).all(axis=1)
-    positions = np.nan_to_num(layout.positions_m)
-    axes = np.where(np.isfinite(layout.axes), layout.axes, DOWN)
+    positions = np.where(placed[:, None], layout.positions_m, [0, 0, height_m + 1])
     stated = np.where(layout.orders > 0, layout.orders, 1.0)
-    for _ in range(4):
-        sources, ratios = columns, stated / np.median(stated)
+    ratios, sources, diffuse, free = stated / np.median(stated), columns, 0.0, ~placed
+    match.keep_in_view(positions, placed, 90)
+    for _ in range(_ROUNDS):
         order, found, found_costs = _search(match, positions[placed, 2] - height_m, height_m)
-        free = ~placed
         if placed.any():
-            costs = match.costs(match.shapes(positions, axes, _ORDERS[:, None] * ratios))
-            nearest = np.where(placed[:, None], costs, 1).min(axis=1)
-            level = match.best_shape(nearest, -(np.log(_ORDERS / np.median(stated)) ** 2) / 2)
-            order, sources = _ORDERS[level], _assign(costs[level].T, placed, match.lit)
-            own = costs[level, sources, columns]
-            free = free | ((own > 0.03 + 8 * found_costs) & (match.lit.sum(axis=1) >= 7))
+            order, diffuse, costs = _nominal(match, positions, layout.axes, stated, placed)
+            sources = _assign(costs, placed, match.lit)
+            misplaced = costs[columns, sources] > 0.03 + 8 * found_costs
+            free = ~placed | (misplaced & (match.lit.sum(axis=1) >= 7))
         sites = np.where(free[:, None], found, positions[sources])
-        pointing = np.where(free[:, None], DOWN, axes[sources])
-        shapes = match.shapes(sites, pointing, order * ratios[sources])
+        axes = np.where(free[:, None], DOWN, layout.axes[sources])
+        orders = order * ratios[sources]
+        shapes = match.shapes(sites, axes, orders, diffuse)
         misfits = match.reweigh(shapes)
+        fov_deg = match.keep_in_view(sites, columns >= 0, layout.fov_deg)
     gains = match.amplitudes(shapes) ** 2
     seen = match.lit.any(axis=1) & (gains > 0)
     usual = float(np.median(gains[seen])) if seen.any() else 1.0
     dead = _dead(match, shapes, gains / usual, usual, free)
     gains = np.where(seen, gains, usual)
-    fov_deg = _field_of_view(points, sites, gains[:, None] * shapes**2 * ~dead[:, None], layout)
-    orders = order * ratios[sources]
-    return Start(gains, orders, sites, pointing, sources, free, dead, misfits, fov_deg)
+    return Start(gains, orders, sites, axes, sources, free, dead, misfits, fov_deg, diffuse)
+
+
+def _nominal(
+    match: _Match, positions_m: FloatArray, axes: FloatArray, stated: FloatArray, placed: BoolArray
+) -> tuple[float, float, FloatArray]:
+    """The order and diffuse light that suit the layout, and (columns, LEDs) costs with them."""
+    usual = np.median(stated)
+    orders = _ORDERS[:, None] * stated / usual
+    costs = np.concatenate(
+        [match.costs(match.shapes(positions_m, axes, orders, share)) for share in _DIFFUSE]
+    )
+    preference = -(np.log(_ORDERS / usual) ** 2) / 2 - 2 * np.arange(len(_DIFFUSE))[:, None]
+    best = match.best_shape(costs[:, placed].min(axis=1), preference.ravel())
+    share, order = divmod(best, len(_ORDERS))
+    return _ORDERS[order], _DIFFUSE[share], costs[best].T
 
 
 def _search(
@@ -168,15 +197,30 @@ def _dead(
     return np.where(match.lit.any(axis=1), erratic & (match.lit.sum(axis=1) >= 4), ~distant)
 
 
-def _field_of_view(
-    points: Points, sites_m: FloatArray, expected: FloatArray, layout: Layout
-) -> float:
-    """The layout's, or the angle past which every LED goes dark when it should not."""
-    cosines = link_geometry(sites_m[:, None], DOWN, points.positions_m, points.normals)[1]
-    clear = expected > 4 * points.floors[:, None]
-    bright = clear & (points.rss > 0.35 * expected)
-    edge = np.quantile(cosines[bright], 0.01) if bright.any() else 0.0
-    beyond = clear & (cosines < edge) & ~np.isnan(points.rss)
-    if beyond.sum() >= 4 and np.mean(points.rss[beyond] <= 0.3 * expected[beyond]) > 0.7:
-        return min(float(np.degrees(np.arccos(edge))), layout.fov_deg)
-    return layout.fov_deg
+def _field_of_view(points: Points, cosines: FloatArray, distance2: FloatArray) -> float:
+    """The cosine of the incidence past which every LED goes dark at once, or 0 if there is none.
+
+    Apart from each LED's gain, log(RSS * distance**2) is about linear in log(cosine). A field of
+    view adds a step down.
+    """
+    peaks = np.fmax.reduce(points.rss, axis=1, keepdims=True)
+    known = ~np.isnan(points.rss) & (peaks > points.floors[:, None]) & (cosines > 0.05)
+    if known.sum() < 20:
+        return 0.0
+    leds = np.nonzero(known)[0]
+    counts = np.maximum(np.bincount(leds), 1)
+
+    def centred(values: FloatArray) -> FloatArray:
+        return values - (np.bincount(leds, values) / counts)[leds]
+
+    levels = centred(np.log(((points.rss + 0.01 * peaks) * distance2)[known]))
+    cosines = cosines[known]
+    slope = centred(np.log(cosines))
+    least = 0.4 * np.sum(np.linalg.lstsq(slope[:, None], levels)[1])
+    edge = 0.0
+    for cosine in np.quantile(cosines, np.linspace(0.04, 0.9, 60)):
+        design = np.column_stack([slope, centred(1.0 * (cosines < cosine))])
+        (_, step), left_over, *_ = np.linalg.lstsq(design, levels)
+        if step < np.log(0.3) and len(left_over) and left_over[0] < least:
+            least, edge = left_over[0], cosine
+    return edge

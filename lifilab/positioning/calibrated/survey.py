@@ -141,4 +141,5 @@ def _strained(fit: Fit) -> BoolArray:
 
 def _inflation(fit: Fit) -> float:
     """Widens covariances for what the posterior leaves out: that its own spreads are estimates."""
-    return 1.25 + 9 / len(fit.points)
+    surprise = np.mean(np.minimum(fit.left_out_sigmas(), 5) ** 2) / 2
+    return float((0.8 + 2.6 / np.sqrt(len(fit.points))) * np.clip(surprise, 0.6, 1.4) ** 1.3)

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from lifilab.arrays import FloatArray
+from lifilab.positioning.calibrated.polish import Polish
 from lifilab.positioning.calibrated.spreads import noise_terms
 from lifilab.positioning.fixes import Fixes
 
@@ -111,12 +112,18 @@ class LightTable:
     margin_m: float
     reach_m: float
     inflation: float = 1.0
+    polish: Polish | None = None
 
     def locate(self, rss: FloatArray, normals: FloatArray) -> Fixes:
         """`normals` has a unit vector for each row of RSS, or one for all."""
         from lifilab.positioning.calibrated.search import search  # Fitting need not load numba.
 
-        return search(rss, normals, self._packed)
+        fixes = search(rss, normals, self._packed)
+        if self.polish is None:
+            return fixes
+        # The polish knows only an upright receiver, and leaves rows with NaN alone.
+        roots = np.sqrt(np.where(normals[:, 2:] == 1, rss / self.units, np.nan))
+        return self.polish.apply(roots, fixes)
 
     @cached_property
     def _packed(self) -> tuple[Any, ...]:

@@ -47,8 +47,8 @@ def from_walk(
     bias_m = _require_determined(fit)
     extent = extent_of(fit, layout, fit.points.positions_m, np.array([height_m]), solve_height)
     table = tabulate(fit, room_grid(fit, extent), extent, units, layout.fov_deg)
-    table = replace(table, shared=table.shared + np.array([0, bias_m**2 / 2]), inflation=1.5)
-    warnings = tuple(findings.of_leds(start, fit, layout))
+    table = replace(table, shared=table.shared + np.array([0, bias_m**2]), inflation=1.5)
+    warnings = findings.of_unseen_leds(layout, live)
     return Calibration(WALK, fit, table, live, start.sources, len(points), warnings)
 
 
@@ -56,7 +56,12 @@ def _readings(walk: Readings, height_m: float, seed: int) -> tuple[Points, BoolA
     """The most varied of the readings that see three LEDs, and which LEDs are alive."""
     floor = floors(walk.rss)
     peaks = np.fmax.reduce(walk.rss, axis=0)
-    live = (peaks > floor) & (peaks > 0.03 * np.median(np.nan_to_num(peaks)))
+    live = (peaks > 1.5 * floor) & (peaks > 0.03 * np.quantile(np.nan_to_num(peaks), 0.75))
+    if 2 * live.sum() <= len(live):
+        raise InputError(
+            f"the walk does not determine the model: it passes near only {live.sum()} of the "
+            f"{len(live)} LEDs; {_ADVICE}"
+        )
     usable = np.flatnonzero(np.sum(walk.rss[:, live] > floor[live], axis=1) >= 3)
     if len(usable) < _LEAST_READINGS:
         raise InputError(
@@ -121,10 +126,6 @@ def _require_determined(fit: Fit) -> float:
     common2 = covariance[each, nearest] + covariance[each + count, nearest + count]
     bias = float(np.sqrt(max(np.median(common2), 0)))
     across = places @ np.linalg.eigh(np.cov(places.T))[1][:, 0]
-    import os
-
-    if os.environ.get("DBG"):
-        print("walk", across.std() / reach, bias / reach, np.sqrt(np.median(scatter2)) / reach)
     if across.std() < _LEAST_WIDTH * reach:
         cause = "it keeps to one spot or one line"
     elif np.sqrt(np.median(scatter2)) > _MOST_SCATTER * reach:
