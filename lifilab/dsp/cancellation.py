@@ -26,10 +26,10 @@ def cancel_hidden_harmonics(
     sampling: Sampling,
 ) -> FloatArray:
     """The records without them. Their levels in `others` become what may be left."""
-    clear, level = others.of_harmonics(others.clear), others.of_harmonics(others.level)
+    clear, under, level = map(others.of_harmonics, (others.clear, others.hidden, others.level))
     least = _WORTH_IT * amplitudes.min(axis=1)[:, None, None]
-    hidden = ~clear[..., 1::2] & (level[..., 1::2] > least)
-    maybe_pulse = clear[..., 1] & (level[..., 1] > amplitudes / 12) & ~clear[..., :6:2].all(axis=2)
+    hidden = under[..., 1::2] & (level[..., 1::2] > least)
+    maybe_pulse = clear[..., 1] & (level[..., 1] > amplitudes / 12) & under[..., :6:2].any(axis=2)
     sources = (hidden.any(axis=2) | maybe_pulse).any(axis=0).nonzero()[0]
     if not len(sources):
         return records
@@ -41,7 +41,7 @@ def cancel_hidden_harmonics(
     gain = droop(bins / sampling.length, sampling.block) + 1e-12
     ideal = np.exp(1j * _ODD * np.angle(seen[..., :1])) * gain * (-1) ** (_ODD // 2) / _ODD
     ratio = seen / ideal
-    evens = _even_harmonics(ratio) * maybe_pulse[:, sources, None] * ~clear[:, sources, ::2]
+    evens = _even_harmonics(ratio) * maybe_pulse[:, sources, None] * under[:, sources, ::2]
     level[:, sources, ::2] = np.maximum(level[:, sources, ::2], evens)
 
     expected, doubt = _from_siblings(ratio, gain**2, clear[:, sources, 1::2])

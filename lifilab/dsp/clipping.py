@@ -16,9 +16,10 @@ def rails_of(samples: NDArray[Any]) -> list[float]:
     whole = samples.dtype.kind in "iu"
     at_bottom = at_top = False
     if whole:
-        limits = np.iinfo(samples.dtype)
-        slack = (limits.max - limits.min) >> 8  # A narrower converter's codes, shifted left.
-        at_bottom, at_top = low == limits.min, high >= limits.max - slack
+        span = 1 << 8 * samples.itemsize
+        least = -span // 2 if samples.dtype.kind == "i" else 0
+        slack = (span - 1) >> 8  # A narrower converter's codes, shifted left.
+        at_bottom, at_top = low == least, high >= least + span - 1 - slack
     if not at_top and high in _TOP_CODES:
         at_top = _piles_up(samples, high, high - 1)
     if not at_bottom and (low in _BOTTOM_CODES or (whole and low == 0)):

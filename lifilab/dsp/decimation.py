@@ -1,6 +1,5 @@
 """Bringing a fast record down to the rate that its tones need."""
 
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -13,7 +12,9 @@ from lifilab.waveform import Waveform
 
 _SAMPLES_PER_CYCLE = 20
 _LEAST_SAMPLES = 256
-_CACHED_SAMPLES = 65_536  # Converted to floats at a time, so that they stay in the cache.
+_WIDE_BLOCK = 256
+_STAIRS = 8
+_CACHED_SAMPLES = 100_000  # Converted to floats at a time, so that they stay in the cache.
 
 
 def decimate(waveform: Waveform, tones_hz: ArrayLike) -> Waveform:
@@ -23,20 +24,23 @@ def decimate(waveform: Waveform, tones_hz: ArrayLike) -> Waveform:
     samples, rate_hz = waveform.samples, waveform.sample_rate_hz
     clipped = waveform.clipped or bool(rails_of(samples))
     block = block_size(len(samples), rate_hz, tones_hz)
-    return replace(
-        waveform,
+    return Waveform(
         samples=triangular_means(samples, block),
         sample_rate_hz=rate_hz / block,
-        start_s=waveform.start_s + (block - 1) / rate_hz,
+        volts_per_unit=waveform.volts_per_unit,
+        offset_v=waveform.offset_v,
+        start_s=waveform.start_s + (block - (_stair(block) + 1) / 2) / rate_hz,
         block=block,
         clipped=clipped,
+        saturated=waveform.saturated,
     )
 
 
 def block_size(count: int, sample_rate_hz: float, tones_hz: ArrayLike) -> int:
     """How many of a record's `count` samples one sample can stand for."""
-    top_hz = np.asarray(tones_hz).max()
-    return max(1, min(int(sample_rate_hz / (_SAMPLES_PER_CYCLE * top_hz)), count // _LEAST_SAMPLES))
+    top_hz = max(np.ravel(tones_hz).tolist())
+    block = min(int(sample_rate_hz / (_SAMPLES_PER_CYCLE * top_hz)), count // _LEAST_SAMPLES)
+    return max(1, block if block < _WIDE_BLOCK else block - block % _STAIRS)
 
 
 def triangular_means(samples: NDArray[Any], block: int) -> NDArray[Any]:
@@ -46,16 +50,28 @@ def triangular_means(samples: NDArray[Any], block: int) -> NDArray[Any]:
     """
     if block == 1:
         return samples
-    blocks = samples[: len(samples) // block * block].reshape(-1, block)
     dtype = np.result_type(samples.dtype, np.float32)
-    slopes, halves = _slopes(block, dtype), np.empty((2, len(blocks)), dtype)
-    step = max(1, _CACHED_SAMPLES // block)
     with np.errstate(invalid="ignore"):
-        for start in range(0, len(blocks), step):
-            part = blocks[start : start + step].astype(dtype, copy=False)
-            np.dot(part, slopes[0], out=halves[0, start : start + step])
-            np.dot(part, slopes[1], out=halves[1, start : start + step])
-        return halves[0, :-1] + halves[1, 1:]
+        if (stair := _stair(block)) > 1:
+            [samples] = _weighted_sums(samples, np.full((1, stair), 1 / stair, dtype))
+        rises, falls = _weighted_sums(samples, _slopes(block // stair, dtype))
+        return rises[:-1] + falls[1:]
+
+
+def _stair(block: int) -> int:
+    """A wide triangle is a staircase, whose steps take one pass over the samples, not two."""
+    return 1 if block < _WIDE_BLOCK else block // _STAIRS
+
+
+def _weighted_sums(samples: NDArray[Any], weights: FloatArray) -> FloatArray:
+    block = weights.shape[1]
+    blocks = samples[: len(samples) // block * block].reshape(-1, block)
+    sums, step = np.empty((len(weights), len(blocks)), weights.dtype), _CACHED_SAMPLES // block + 1
+    for start in range(0, len(blocks), step):
+        part = blocks[start : start + step].astype(weights.dtype, copy=False)
+        for row, weight in enumerate(weights):
+            part.dot(weight, out=sums[row, start : start + step])
+    return sums
 
 
 @lru_cache(maxsize=4)

@@ -20,7 +20,8 @@ from lifilab.waveform import Waveform
 
 Method = Literal["fit", "fft"]
 _LEAST_SAMPLES = 8
-_HUGE = np.float64(1e30)  # Like NaN and infinity, a mark for a sample that was not measured.
+_HUGE = 1e30  # Like NaN and infinity, a mark for a sample that was not measured.
+_MISSING, _TOO_SHORT = np.uint8(Flag.TONE_MISSING), np.uint8(Flag.TOO_SHORT)
 _MOST_CROSSTALK = 0.15
 
 
@@ -117,8 +118,10 @@ def demodulate_records(
     bin_hz = source.sample_rate_hz / count
     bands = bands_of(tuple((tones_hz / bin_hz).tolist()), count, clock_tolerance)
     centred = records[:, :count].astype(np.float64)
-    broken = ~(records.max(axis=1) < _HUGE) | ~(records.min(axis=1) > -_HUGE)
-    centred[broken] = 0
+    sizes = np.abs(records, dtype=np.promote_types(records.dtype, np.float32)).max(axis=1)
+    broken = (~(sizes < _HUGE)).nonzero()[0]
+    if len(broken):
+        centred[broken] = 0
     centred -= centred.sum(axis=1, keepdims=True) / count
     if bands.crowded:
         tones = bands.nominal * common_clock(hann_spectra(centred), bands, clock_tolerance)
@@ -131,7 +134,7 @@ def demodulate_records(
     result = Demodulation(
         fit.amplitude * scale, fit.bins * bin_hz, 20 * np.log10(snr + 1e-3), flags
     )
-    if broken.any():
+    if len(broken):
         for column, blank in zip(result, (np.nan, np.nan, np.nan, Flag.GAP), strict=True):
             column[broken] = blank
     return result
@@ -140,7 +143,7 @@ def demodulate_records(
 def _flags(fit: ToneFit, bands: Bands) -> IntArray:
     missing = fit.amplitude <= bands.threshold * fit.noise + 2 * fit.crosstalk
     mixed = bands.unresolved | (~missing & (fit.crosstalk > _MOST_CROSSTALK * fit.amplitude))
-    return (missing * Flag.TONE_MISSING.value + mixed * Flag.TOO_SHORT.value).astype(np.uint8)
+    return missing * _MISSING | mixed * _TOO_SHORT
 
 
 def _fft_peaks(records: FloatArray, bands: Bands, sampling: Sampling) -> ToneFit:

@@ -19,6 +19,7 @@ _LIKENESS = np.where((_STEPS > 0) & (_STEPS % 2 == 0), 1 / np.maximum(_STEPS, 1)
 _MAINS_HZ = np.array([100.0, 120.0, 200.0, 240.0, 300.0, 360.0])
 _BASELINE_BINS = np.array([0, 0.5, 1.25, 2, 2.75, 3.5])
 _LOBE_BINS = 2.5
+_HIDDEN_BINS = 1.75
 _SPARE_LINES = 12
 _MOST_SHAPE = 3.0  # A 10% pulse's third harmonic is 2.6 times a square wave's.
 _LEAST_GAIN = 0.02
@@ -33,7 +34,7 @@ class Sampling(NamedTuple):
 
 
 class Interference:
-    """Lines at `bins`, (records, lines), of about `level`. One that is not `clear` is on a tone.
+    """Lines at `bins`, (records, lines), of about `level`. A `hidden` one is on a tone.
 
     Levels are read from the spectra. That of a hidden harmonic is inferred from its siblings.
     """
@@ -55,17 +56,22 @@ class Interference:
         self.bins = fold(bins, sampling.length)
         self._places = (self.bins + 0.499).astype(int)
         self._distance = np.abs(self.bins[:, None, :] - tone_bins[..., None]).min(axis=1)
-        self.clear: BoolArray = self._distance > _LOBE_BINS
+        self.hidden: BoolArray = self._distance < _HIDDEN_BINS
         self._seen = spectra[np.arange(len(spectra))[:, None], self._places] - 3 * floor
         self._seen[:, -len(_BASELINE_BINS) :] = spectra[:, :3].max(axis=1, keepdims=True)
         np.maximum(self._seen, 0, out=self._seen)
-        self.level = self._seen * self.clear
+        self.level = self._seen * ~self.hidden
         hidden = self.of_harmonics(self._seen - self.level) * passed
         self.hides = bool(hidden.any())
         if self.hides:
             self.of_harmonics(self.level)[...] += np.minimum(
                 hidden, self._shape * self.gain / ORDERS
             )
+
+    @property
+    def clear(self) -> BoolArray:
+        """The lines that no tone's lobe touches."""
+        return self._distance > _LOBE_BINS
 
     def of_harmonics(self, values: NDArray[Any]) -> NDArray[Any]:
         """A (records, tones, orders) view of the harmonics' part of (records, lines)."""

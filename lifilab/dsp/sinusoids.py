@@ -63,20 +63,19 @@ class Sinusoids:
     def __init__(self, bins: FloatArray, count: int) -> None:
         self._bins, self._count = bins, count
         self._columns = _near_root_divisor(count)
-        angle = bins[:, None, :] * (-2j * np.pi / count)
-        self._along = _powers(1, np.exp(angle), self._columns)
-        self._down = _powers(
-            np.exp(angle * -(count // 2)), np.exp(angle * self._columns), count // self._columns
-        )
+        exponents = _phase_steps(count, self._columns) * bins[:, None, :]
+        along, first, up = np.exp(exponents).swapaxes(0, 1)
+        self._along = _powers(1, along, self._columns)
+        self._up = _powers(first, up, count // self._columns)
 
     def project(self, tapered: FloatArray) -> ComplexArray:
         """Each record's Fourier transform at its lines."""
         rows = tapered.reshape(len(tapered), -1, self._columns) @ self._along.view(np.float64)
-        return (rows.view(np.complex128) * self._down).sum(axis=1)
+        return np.vecdot(self._up, rows.view(np.complex128), axis=1)
 
     def synthesise(self, amplitudes: ComplexArray) -> FloatArray:
-        down = (self._down * amplitudes.conj()[:, None, :]).conj()
-        samples = down.view(np.float64) @ self._along.view(np.float64).swapaxes(1, 2)
+        weighted = self._up * amplitudes[:, None, :]
+        samples = weighted.view(np.float64) @ self._along.view(np.float64).swapaxes(1, 2)
         return samples.reshape(len(samples), -1)
 
     def gram(self) -> FloatArray:
@@ -86,9 +85,15 @@ class Sinusoids:
         return overlap[:, :1] + _SIGNS * overlap[:, 1:]
 
 
+@lru_cache(maxsize=64)
+def _phase_steps(count: int, columns: int) -> ComplexArray:
+    """For a line at one bin: back by a sample, from the middle to the start, and on by a row."""
+    return np.array([[-1], [-(count // 2)], [columns]]) * (2j * np.pi / count)
+
+
 def _powers(first: ComplexArray | int, ratio: ComplexArray, count: int) -> ComplexArray:
-    terms = ratio.repeat(count, axis=1)
-    terms[:, :1] = first
+    terms = ratio[:, None].repeat(count, axis=1)
+    terms[:, 0] = first
     return np.multiply.accumulate(terms, axis=1, out=terms)
 
 

@@ -123,10 +123,11 @@ def _solve(
     solved = np.linalg.solve(gram, sides)
 
     influence = solved[..., :-1]
-    held = influence[:, :, 2 * tones :] ** 2 * ridge[..., None]
-    crosstalk = np.sqrt((held * (ridge * levels**2)[..., None]).sum(axis=(1, 2)) / 2)
+    pulls = influence[:, :, 2 * tones :] ** 2
+    held = (pulls[:, 0] + pulls[:, 1]) * ridge.swapaxes(1, 2)
+    crosstalk = np.sqrt(((ridge * levels**2) @ held)[:, 0] / 2)
     variance = np.maximum(
-        ((influence * sides[..., :-1]).sum(axis=(1, 2)) - held.sum(axis=(1, 2))) / 2, 1
+        ((influence * sides[..., :-1]).sum(axis=(1, 2)) - held.sum(axis=1)) / 2, 1
     )
     return solved[:, 1, :, -1] + 1j * solved[:, 0, :, -1], variance, crosstalk
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 MISSING = ("", "nan", "NaN", "n/a", "N/A", "na", "NA", "#N/A", "null", "NULL", "None", "-")
@@ -49,13 +50,14 @@ def unit_of(text: str) -> str:
     return _SPELLINGS.get(word) or _SPELLINGS.get(word.removesuffix("s"), word)
 
 
+@lru_cache(maxsize=2048)
 def key_of(text: str) -> str:
     """What is compared of a name: its letters and digits, in lower case."""
     return re.sub(r"[\W_]", "", text.casefold())
 
 
 def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell))
+    return cell.replace(".", "", 1).isdecimal() or bool(_NUMBER.fullmatch(cell))
 
 
 def is_text(cell: str) -> bool:

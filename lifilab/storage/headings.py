@@ -72,6 +72,7 @@ class Headings:
         """The other columns of numbers; of those, a family such as L1, L2, L3 if there is one."""
         known = {self.field(field) for field in self._keys}
         rows = self._sheet.rows[self.first :]
+        rows = rows[:: len(rows) // 16 + 1]
         names = []
         for place, label in enumerate(self.labels):
             cells = [row[place] for row in rows if place < len(row)]

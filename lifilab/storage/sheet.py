@@ -19,6 +19,7 @@ _BLOCK_BYTES = 1 << 22
 _SEPARATORS = (",", ";", "\t", "|", " ")
 
 Row = list[str]
+_Bytes = bytes | bytearray
 
 
 class Sheet:
@@ -40,7 +41,7 @@ class Sheet:
             raise InputError(f"{self.path} has no rows")
         self._starts = [line for line, _ in found]
         self.rows = [row for _, row in found]
-        self.decimal = _decimal_mark(self.rows[-40:], self.separator)
+        self.decimal = _decimal_mark(self.rows[-16:], self.separator)
 
     def text_rows(self, first: int) -> Iterator[tuple[int, Row]]:
         """Line numbers and cells of a small file, from `rows[first]` on."""
@@ -68,24 +69,38 @@ class Sheet:
             offset += len(block)
             yield values
 
-    def _raw_blocks(self, offset: int) -> Iterator[bytes]:
+    def numbers(self, first: int, columns: Sequence[int], width: int) -> FloatArray:
+        """All the `blocks` as one array, with each column in one piece of memory."""
+        values, count = np.empty((len(columns), 0)), 0
+        for block in self.blocks(first, columns, width):
+            if count + len(block) > values.shape[1]:
+                # Room for the whole file, if it goes on like this. Unused pages cost nothing.
+                expected = len(block) * (1 + 2 * self.path.stat().st_size // _BLOCK_BYTES)
+                values, earlier = np.empty((len(columns), 2 * count + expected)), values
+                values[:, :count] = earlier[:, :count]
+            values[:, count : count + len(block)] = block.T
+            count += len(block)
+        return values[:, :count].T
+
+    def _raw_blocks(self, offset: int) -> Iterator[bytearray]:
         with self.path.open("rb") as file:
-            file.seek(offset)
-            while block := file.read(_BLOCK_BYTES):
-                if len(block) == _BLOCK_BYTES:
-                    end = _last_row_end(block)
-                    if not end:
-                        raise InputError(f"{self.path} has a row of over {_BLOCK_BYTES:,} bytes")
-                    file.seek(end - len(block), io.SEEK_CUR)
-                    block = block[:end]
+            size = file.seek(0, io.SEEK_END)
+            while (left := size - file.seek(offset)) > 0:
+                block = bytearray(min(left, _BLOCK_BYTES))
+                file.readinto(block)
+                if left > _BLOCK_BYTES:
+                    del block[_last_row_end(block) :]
+                if not block:
+                    raise InputError(f"{self.path} has a row of over {_BLOCK_BYTES:,} bytes")
+                offset += len(block)
                 yield block
 
-    def _tidy_numbers(self, block: bytes, columns: Sequence[int], width: int) -> FloatArray | None:
+    def _tidy_numbers(self, block: _Bytes, columns: Sequence[int], width: int) -> FloatArray | None:
         """Arrow's reading of a block, or None if it is not a plain grid of numbers."""
         import pyarrow as pa
         from pyarrow import csv as arrow
 
-        _, top = next(self._split(_decode(block[: _last_row_end(block[:16384]) or None])), (0, []))
+        _, top = next(self._split(_decode(block[: _last_row_end(block[:4096]) or None])), (0, []))
         if any(top[width:]) or len(top) <= max(columns):
             return None
         wanted = [str(column) for column in columns]
@@ -109,10 +124,10 @@ class Sheet:
             filled, removed = re.subn(empty_row, b"", block)
             if removed:
                 return self._tidy_numbers(filled, columns, width)
-        return np.concatenate([part.to_numpy() for part in parts])
+        return np.concatenate([part.to_numpy().T for part in parts], axis=1).T
 
     def _untidy_numbers(
-        self, block: bytes, columns: Sequence[int], width: int, offset: int
+        self, block: _Bytes, columns: Sequence[int], width: int, offset: int
     ) -> FloatArray:
         """Cell by cell: for ragged rows, comments and the like, and to name what is wrong."""
         rows = [(line, row) for line, row in self._split(_decode(block)) if not _is_comment(row)]
@@ -153,7 +168,7 @@ class Sheet:
             raise InputError(f"{self.path} is not a table: {error}") from None
 
 
-def _decode(data: bytes) -> str:
+def _decode(data: _Bytes) -> str:
     return data.decode("utf-8-sig", "replace")
 
 
@@ -196,7 +211,7 @@ def _decimal_mark(rows: list[Row], separator: str) -> str:
     return "," if commas > sum("." in number for number in numbers) else "."
 
 
-def _last_row_end(block: bytes) -> int:
+def _last_row_end(block: _Bytes) -> int:
     """Just past the last line end that is not inside a quoted cell, or zero."""
     mark = b"\n" if b"\n" in block else b"\r"
     last = end = block.rfind(mark)

@@ -44,7 +44,9 @@ def read_table(path: StrPath, names: Sequence[str] | None = None) -> Readings:
     flagged = {led: place for led, place in marked.items() if place is not None}
     values = _numbers(sheet, headings, [*leds, *fields.values(), *flagged.values()])
     rss, known, bits = np.split(values, [len(leds), len(leds) + len(fields)], axis=1)
-    rss *= [VOLTS.get(headings.labels[place].unit, 1.0) for place in leds]
+    for column, place in zip(rss.T, leds, strict=True):
+        if headings.labels[place].unit in VOLTS:
+            column *= headings.scale(place, VOLTS)
     columns = _in_si_units(sheet, headings, fields, known)
     flags = _flags(sheet, bits, list(flagged), len(names)) if flagged else None
     if ("x" in columns) != ("y" in columns):
@@ -197,12 +199,10 @@ def _fields(headings: Headings, fields: Fields) -> dict[str, int]:
 
 
 def _numbers(sheet: Sheet, headings: Headings, columns: list[int]) -> FloatArray:
-    values = bytearray()  # Grows in place, where joining blocks would hold everything twice.
-    for block in sheet.blocks(headings.first, columns, len(headings.labels)):
-        values += np.ascontiguousarray(block).data
-    if not values:
+    values = sheet.numbers(headings.first, columns, len(headings.labels))
+    if not len(values):
         raise InputError(f"{sheet.path} has a header, but no rows")
-    return np.frombuffer(values).reshape(-1, len(columns))
+    return values
 
 
 def _in_si_units(
@@ -214,7 +214,7 @@ def _in_si_units(
             raise InputError(
                 f"{sheet.path}: {field} is infinite in row {np.isinf(column).argmax() + 1}"
             )
-        if field in _UNITS:
+        if field in _UNITS and headings.labels[place].unit:
             column *= headings.scale(place, _UNITS[field])
         columns[field] = column
     return columns
@@ -224,7 +224,7 @@ def _vectors(columns: dict[str, FloatArray], fields: Sequence[str]) -> FloatArra
     if fields[0] not in columns or np.isnan(columns[fields[0]]).all():
         return None
     unknown = np.broadcast_to(np.nan, len(columns[fields[0]]))
-    return np.column_stack([columns.get(field, unknown) for field in fields])
+    return np.array([columns.get(field, unknown) for field in fields]).T
 
 
 def _flags(sheet: Sheet, bits: FloatArray, leds: list[int], count: int) -> IntArray:
