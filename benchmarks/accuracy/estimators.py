@@ -62,7 +62,8 @@ def measured_table() -> Iterator[str]:
                 cells.append("no LED positions")
                 continue
             folder = SHARED / "measured" / survey
-            found = [error_statistics(split_errors(folder, method, size)) for size in SIZES]
+            sizes = (20,) if method == "lstm" else SIZES
+            found = [error_statistics(split_errors(folder, method, size)) for size in sizes]
             cells.append(" / ".join(f"{100 * each.mean_m:.1f}" for each in found))
             lost = max(lost, *(each.not_located for each in found))
         yield f"| `{method}` | {' | '.join(cells)} | {lost:.1%} |"
@@ -89,6 +90,6 @@ if __name__ == "__main__":
     print("Simulated: mean error in cm on a walk in mmbp-cell, from 20 random static points.\n")
     print(*walking_table(), sep="\n", flush=True)
     if (SHARED / "measured").is_dir():
-        print("\nMeasured: mean error in cm from 10 / 20 / 50 training points.\n")
+        print("\nMeasured: mean error in cm from 10 / 20 / 50 training points (lstm: 20).\n")
         for line in measured_table():
             print(line, flush=True)

@@ -1,7 +1,7 @@
 """`lifilab evaluate`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -87,8 +87,10 @@ def _write(
     from lifilab.positioning.error_figures import draw_cdf, draw_error_maps, draw_learning_curves
     from lifilab.storage.tables import write_table
 
-    table = [{"method": name} | row._asdict() for name, row in statistics.items()]
-    curves = [
+    table: list[dict[str, Any]] = [
+        {"method": name} | row._asdict() for name, row in statistics.items()
+    ]
+    curves: list[dict[str, Any]] = [
         {"method": name, "points": points} | curve[points]._asdict()
         for name, curve in comparison.curves.items()
         for points in sorted(curve)

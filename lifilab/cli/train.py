@@ -153,7 +153,7 @@ def _write_calibration(
 
 def _calibration_facts(model: "Calibrated", suggest: int, quiet: bool) -> dict[str, Any]:
     report = model.report()
-    points = model.suggest(suggest) if suggest else []
+    points = model.suggest(suggest).tolist() if suggest else []
     for warning in report.warnings:
         say(f"lifilab: warning: {warning}")
     if not quiet:

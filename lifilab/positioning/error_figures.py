@@ -21,11 +21,13 @@ _MAP_POINTS = 5000
 _MAP_COLUMNS = 3
 
 
-def plot_cdf(axes: "Axes", errors_m: FloatArray, **style: object) -> None:
+def plot_cdf(axes: "Axes", errors_m: FloatArray, label: str, colour: str) -> None:
     """A curve stops short of 100% by the share of rows that were not located."""
     located = np.sort(errors_m[~np.isnan(errors_m)])
     ranks = np.linspace(0, len(located) - 1, min(len(located), _CDF_STEPS)).astype(int)
-    axes.step(100 * located[ranks], 100 * (ranks + 1) / errors_m.size, where="post", **style)
+    axes.step(
+        100 * located[ranks], 100 * (ranks + 1) / errors_m.size, where="post", label=label, c=colour
+    )
     axes.set(xlabel="Horizontal error (cm)", ylabel="Share of readings (%)", ylim=(0, 101))
 
 
@@ -41,7 +43,7 @@ def plain_log_labels(axis: "Axis") -> None:
 def draw_cdf(errors_m: Mapping[str, FloatArray], title: str = "Held-out points") -> "Figure":
     figure, axes = new_figure(figsize=(6.4, 4.2))
     for name, errors in errors_m.items():
-        plot_cdf(axes, errors, label=literal(name), color=series_colour(name))
+        plot_cdf(axes, errors, literal(name), series_colour(name))
     found = np.concatenate(list(errors_m.values()))
     if (found := 100 * found[found > 0]).size > 1:
         axes.set(xscale="log", xlim=(np.quantile(found, 0.01), 1.1 * found.max()))

@@ -205,7 +205,7 @@ def _smooth(places: FloatArray, values: FloatArray, targets: FloatArray) -> _Fie
     centred = values - mean
     for led in np.flatnonzero(~known.all(axis=0)):
         centred[:, led] = centred[np.where(known[:, led], apart2, np.inf).argmin(axis=1), led]
-    choices = []
+    choices: list[tuple[float, float, float, float]] = []
     for length in _LENGTHS:
         eigenvalues, vectors = np.linalg.eigh(np.exp(-apart2 / (2 * length**2)))
         spectra = eigenvalues + _NOISE_RATIOS[:, None]

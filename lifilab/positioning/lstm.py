@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from lifilab.arrays import BoolArray, FloatArray, IntArray
 from lifilab.errors import InputError
@@ -12,18 +13,27 @@ from lifilab.positioning.fixes import Fixes, Status
 from lifilab.positioning.inputs import make_fixes
 from lifilab.positioning.kernel_ridge import KernelRidge
 from lifilab.positioning.learned import Learned
-from lifilab.positioning.lstm_windows import FRAMES, Windows, examples, histories, read, shares
-from lifilab.progress import Progress
+from lifilab.positioning.lstm_windows import (
+    FRAMES,
+    Examples,
+    Windows,
+    examples,
+    histories,
+    read,
+    shares,
+)
+from lifilab.progress import Progress, Step
 from lifilab.readings import Readings
 from lifilab.recurrent import last_hidden
 from lifilab.rig.layout import Layout
 
-_WALKS = 30_000
+_WALKS, _WALKS_AT_ONCE = 30_000, 1500
 _FRAMES_FOR_MAPS = 6000
 _LENGTHS = (0.5, 1, 2, 4)
 _NOISES = (1e-7, 1e-4)
 _MARGIN = 0.03
 _TRACK_FRAMES = 200
+_MOST_RECORDED = 200_000
 _TRACK_STEP = 0.8  # Unrelated points are about 1.8 apart, in the survey's spreads.
 _WINDOWS_AT_ONCE = 512
 
@@ -62,13 +72,10 @@ class LSTM(Learned):
         room = Calibrated(self.layout, self.height_m_, self.seed).fit_readings(survey, progress)
         box_m = _box_around(self._positions(targets))
         self._fit_maps(room, box_m, features, targets, random)
-        positions = lstm_walks.walks(random, box_m, _WALKS, FRAMES)
-        rss = lstm_walks.noisy(random, self._simulated_rss(room, positions))
-        features = self._features(rss.reshape(_WALKS * FRAMES, -1))
-        first = np.maximum(random.integers(-4 * FRAMES, FRAMES - 1, (_WALKS, 1)), 0)
-        rows = np.arange(_WALKS * FRAMES).reshape(_WALKS, FRAMES)
-        walked = self._windows(features, self._regress(features), rows, np.arange(FRAMES) >= first)
-        sets = [examples(walked, self._targets(positions)), *self._recorded(survey, random)]
+        sets = self._recorded(survey, random)
+        for done in range(_WALKS_AT_ONCE, _WALKS + 1, _WALKS_AT_ONCE):
+            sets.append(self._walked(room, box_m, random))
+            progress(Step("Simulating walks", done, _WALKS))
 
         from lifilab.positioning.lstm_network import train_blend
 
@@ -77,6 +84,16 @@ class LSTM(Learned):
             cues, corrections, misses, self.epochs, self.seed, progress
         )
         self.loss_curve_, self.recorded_windows_ = np.array(losses), len(cues) - _WALKS
+
+    def _walked(self, room: Calibrated, box_m: FloatArray, random: Generator) -> Examples:
+        positions = lstm_walks.walks(random, box_m, _WALKS_AT_ONCE, FRAMES)
+        rss = lstm_walks.noisy(random, self._simulated_rss(room, positions))
+        features = self._features(rss.reshape(-1, rss.shape[2]))
+        rows = np.arange(len(features)).reshape(-1, FRAMES)
+        # About one walk in six has only just begun.
+        valid = np.arange(FRAMES) >= random.integers(-4 * FRAMES, FRAMES - 1, (len(rows), 1))
+        windows = self._windows(features, self._regress(features), rows, valid)
+        return examples(windows, self._targets(positions))
 
     def _simulated_rss(self, room: Calibrated, positions_m: FloatArray) -> FloatArray:
         places = positions_m.reshape(-1, 3)
@@ -91,7 +108,7 @@ class LSTM(Learned):
         box_m: FloatArray,
         features: FloatArray,
         targets: FloatArray,
-        random: np.random.Generator,
+        random: Generator,
     ) -> None:
         """One frame to its position and back, from the survey's points topped up by simulation."""
         count = max(_FRAMES_FOR_MAPS - 2 * len(targets), _FRAMES_FOR_MAPS // 6)
@@ -104,17 +121,14 @@ class LSTM(Learned):
         self.inverse_ = _best_ridge(features, targets, centres)
         self.forward_ = _best_ridge(targets, features, centres)
 
-    def _recorded(
-        self, survey: Readings, random: np.random.Generator
-    ) -> list[tuple[FloatArray, ...]]:
+    def _recorded(self, survey: Readings, random: Generator) -> list[Examples]:
         """Examples from the survey's own rows, if they follow one another through the room."""
+        survey = survey.rows(slice(_MOST_RECORDED))
         assert survey.positions_m is not None
-        survey = survey.rows(slice(10 * _WALKS))
         features, targets, status = self._each_frame(survey.rss)
         truths = self._targets(survey.positions_m)
-        rows, valid = histories(
-            (status == Status.OK.value) & ~np.isnan(truths[:, 0]), survey.time_s
-        )
+        good = (status == Status.OK.value) & ~np.isnan(truths[:, 0])
+        rows, valid = histories(good, survey.time_s)
         steps = np.linalg.norm(np.diff(truths, axis=0), axis=1)[valid[1:, -2]]
         if np.count_nonzero(steps) < _TRACK_FRAMES or np.median(steps) > _TRACK_STEP:
             return []
@@ -136,12 +150,11 @@ class LSTM(Learned):
 
     def _locate(self, readings: Readings) -> Fixes:
         features, targets, status = self._each_frame(readings.rss)
-        windows = self._windows(
-            features, targets, *histories(status == Status.OK.value, readings.time_s)
-        )
+        rows, valid = histories(status == Status.OK.value, readings.time_s)
+        windows = self._windows(features, targets, rows, valid)
         for start in range(0, len(targets), _WINDOWS_AT_ONCE):
             part = slice(start, start + _WINDOWS_AT_ONCE)
-            cues, corrections = read(Windows(*(array[part] for array in windows)))
+            cues, corrections = read(Windows._make(array[part] for array in windows))
             output = last_hidden(self.weights_, cues) @ self.weights_["head.weight"].T
             output += self.weights_["head.bias"]
             targets[part] += np.einsum("nf,nfa->na", shares(output), corrections)

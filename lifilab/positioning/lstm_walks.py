@@ -53,4 +53,5 @@ def noisy(random: np.random.Generator, rss: FloatArray, loudest: float = 1.0) ->
 def _log_uniform(
     random: np.random.Generator, limits: tuple[float, float], shape: tuple[int, ...]
 ) -> FloatArray:
-    return np.exp(random.uniform(*np.log(limits), shape))
+    low, high = np.log(limits)
+    return np.exp(random.uniform(low, high, shape))

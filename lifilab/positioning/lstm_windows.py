@@ -10,6 +10,8 @@ FRAMES = 8
 _PAUSE_STEPS = 3
 _FINE = 0.003  # Of the survey's spread: below it, differences do not matter.
 
+Examples = tuple[FloatArray, FloatArray, FloatArray]
+
 
 class Windows(NamedTuple):
     """Each frame's own position and the part of its RSS that no position explains.
@@ -57,6 +59,7 @@ def read(windows: Windows) -> tuple[FloatArray, FloatArray]:
     steps, jitter = _change(offsets, valid), _change(windows.residuals, valid)
     bends = _change(steps, np.roll(valid, 1, axis=1) & valid)
     vectors = (offsets, steps, bends, windows.residuals, jitter, *np.split(corrections, 2, axis=1))
+    # The spare column ends up as a mark of the valid frames.
     cues = np.zeros((*windows.valid.shape, len(vectors) + 1), np.float32)
     for place, vector in enumerate(vectors):
         cues[:, : vector.shape[1], place] = np.einsum("nfk,nfk->nf", vector, vector)
@@ -68,7 +71,7 @@ def shares(output: Any) -> Any:
     return output**2 / ((output**2).sum(1)[:, None] + 1e-2)
 
 
-def examples(windows: Windows, truths: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+def examples(windows: Windows, truths: FloatArray) -> Examples:
     """Cues, corrections and the right correction, scaled so that quiet windows count as much."""
     cues, corrections = read(windows)
     misses = np.where(windows.valid[..., None], truths - windows.targets, 0)

@@ -20,6 +20,7 @@ _FOLDS = 5
 _POINTS_FOR_CHOICE = 400
 _PAPER_ROWS = 100
 _DISTANCE_POWER = -0.5  # Eq. 8, for LEDs of order 1.
+_STRETCH = 1.5  # Makes up for how the hidden units flatten large inputs.
 _REPORT_EVERY = 100
 
 
@@ -75,7 +76,7 @@ class MMBP(Learned):
 
         enough = len(rss) > rss.shape[1] + 3
         linear = enough and 2 * residual(rss**_DISTANCE_POWER) < residual(np.log(rss))
-        return _DISTANCE_POWER if linear else 0.0
+        return _STRETCH * _DISTANCE_POWER if linear else 0.0
 
     def _learn(self, features: FloatArray, targets: FloatArray, progress: Progress) -> None:
         sizes, checkpoints = self._candidates()
@@ -138,8 +139,8 @@ class MMBP(Learned):
                     misses = _outputs(features[held], *descent.layers()) - targets[held]
                     errors[place, stage] += np.linalg.norm(misses, axis=1).sum()
         progress(Step("Choosing the hidden size", len(sizes), len(sizes)))
-        size, stage = np.unravel_index(errors.argmin(), errors.shape)
-        return sizes[size], checkpoints[stage]
+        place, stage = divmod(int(errors.argmin()), len(checkpoints))
+        return sizes[place], checkpoints[stage]
 
 
 def _outputs(

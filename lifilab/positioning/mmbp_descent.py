@@ -149,7 +149,7 @@ def _forward(
                 miss[k, p] += weight * hidden[j, p]
         for p in range(size):
             error += miss[k, p] * miss[k, p]
-    return error / 2
+    return float(error) / 2
 
 
 @_compiled

@@ -138,7 +138,7 @@ def _cdfs(trials: Sequence[Trial]) -> "Figure":
     for axes, (protocol, title) in zip(panels, _PROTOCOLS.items(), strict=True):
         for name, misses in outcomes(trials, protocol).items():
             label, colour = _METHODS[name]
-            plot_cdf(axes, distances(misses).ravel(), label=label, color=colour)
+            plot_cdf(axes, distances(misses).ravel(), label, colour)
             if paper := PAPER_ERRORS.get(name):
                 marks = [paper["p80"], paper["max"]], [80, 100]
                 axes.plot(*marks, "D", color=colour, fillstyle="none", clip_on=False)

@@ -33,7 +33,7 @@ def sweep_errors(trials: Sequence[Trial], name: str, protocol: str) -> FloatArra
     """(trials, hidden sizes): the mean error with the paper's settings for a training set."""
     means = []
     for trial in trials:
-        left_out = trial.training[name] if protocol == HELD_OUT else []
+        left_out = trial.training[name] if protocol == HELD_OUT else slice(0)
         means.append(np.nanmean(np.delete(distances(trial.swept[name]), left_out, axis=1), axis=1))
     return np.array(means)
 
