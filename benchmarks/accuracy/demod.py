@@ -16,9 +16,7 @@ CASES = ((1e8, 0.5, 8), (1e7, 0.5, 3), (1e6, 0.5, 1), (1e7, 0.3, 3))  # Rate, du
 
 
 def simulated():
-    print(
-        "| Rate | Duty | Noise, codes | Ours | Plain FFT | Hann | Flat-top | Of Hann's | Of flat-top's |"
-    )
+    print("| Rate | Duty | Noise | Ours | Plain FFT | Hann | Flat-top | ÷ Hann | ÷ flat-top |")
     print("|---" * 9 + "|")
     for rate_hz, duty, noise in CASES:
         rng, count, errors = np.random.default_rng(21), round(0.012 * rate_hz), []
@@ -42,9 +40,7 @@ def measured(folder):
     spectra = np.abs(np.fft.rfft(sliding_window_view(waveform.samples, 2000)[::200] * window))
     peer = spectra[:, leds.tones_hz.astype(int)] * 2 / window.sum()
     at_rest = times < 17
-    print(
-        "\n| LED | Our median | Hamming's | Difference | Our scatter at rest | Hamming's | Flagged |"
-    )
+    print("\n| LED | Median | Hamming's | Difference | Scatter at rest | Hamming's | Flagged |")
     print("|---" * 7 + "|")
     for name, ours, theirs, flags in zip(
         leds.names, result.amplitude.T, peer.T, result.flags.T, strict=True

@@ -11,7 +11,7 @@ from lifilab.dsp.decimation import decimate, droop
 from lifilab.dsp.interference import Sampling
 from lifilab.dsp.search import Bands, bands_of, common_clock
 from lifilab.dsp.sinusoids import fast_length, hann_spectra
-from lifilab.dsp.tone_fit import ToneFit, fit_tones
+from lifilab.dsp.tone_fit import MOST_CROSSTALK, ToneFit, fit_tones
 from lifilab.errors import InputError
 from lifilab.flags import Flag
 from lifilab.limits import MAX_LEDS, MAX_RECORD_SAMPLES, require_within
@@ -22,7 +22,6 @@ Method = Literal["fit", "fft"]
 _LEAST_SAMPLES = 8
 _HUGE = 1e30  # Like NaN and infinity, a mark for a sample that was not measured.
 _MISSING, _TOO_SHORT = np.uint8(Flag.TONE_MISSING), np.uint8(Flag.TOO_SHORT)
-_MOST_CROSSTALK = 0.15
 
 
 class Demodulation(NamedTuple):
@@ -142,7 +141,7 @@ def demodulate_records(
 
 def _flags(fit: ToneFit, bands: Bands) -> IntArray:
     missing = fit.amplitude <= bands.threshold * fit.noise + 2 * fit.crosstalk
-    mixed = bands.unresolved | (~missing & (fit.crosstalk > _MOST_CROSSTALK * fit.amplitude))
+    mixed = bands.unresolved | (~missing & (fit.crosstalk > MOST_CROSSTALK * fit.amplitude))
     return missing * _MISSING | mixed * _TOO_SHORT
 
 

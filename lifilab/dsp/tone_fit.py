@@ -12,6 +12,7 @@ from lifilab.dsp.noise import DYNAMIC_RANGE, local_noise, rough_floor
 from lifilab.dsp.search import Bands, find_peaks
 from lifilab.dsp.sinusoids import ComplexArray, Sinusoids, hann_response, hann_spectra, taper
 
+MOST_CROSSTALK = 0.15
 _SPLIT_BINS = 0.005
 _LONGEST_STEP_BINS = 0.4
 _MOST_STEPS = 8
@@ -52,6 +53,8 @@ def fit_tones(records: FloatArray, bands: Bands, sampling: Sampling) -> ToneFit:
     if others.hides:
         records = cancel_hidden_harmonics(records, bins, amplitudes, others, sampling)
     fit = _refine(_Problem(records, spectra, bins, *others.worst(), floor), bands, _MOST_STEPS)
+    if others.hides:
+        _spread_doubt(fit)
 
     strongest = fit.amplitude.max(axis=1, keepdims=True)
     faint = fit.amplitude < strongest * (3 / lowest_high_order(bands, sampling))
@@ -59,6 +62,17 @@ def fit_tones(records: FloatArray, bands: Bands, sampling: Sampling) -> ToneFit:
         stray = others.high_harmonics(row, fit.bins[row]) * faint[row]
         fit.crosstalk[row] = np.hypot(fit.crosstalk[row], stray)
     return fit
+
+
+def _spread_doubt(fit: ToneFit) -> None:
+    """A tone lost under a harmonic hides its own shape, so tones at its multiples are unsure."""
+    lost = fit.crosstalk > MOST_CROSSTALK * fit.amplitude
+    if lost.any():
+        ratio = fit.bins[:, :, None] / (fit.bins[:, None, :] + 1e-100)
+        order = np.rint(ratio).clip(2, None)
+        near = np.abs(ratio - order) * fit.bins[:, None, :] < order
+        stray = (near / order * (lost * fit.crosstalk)[:, None, :]).max(axis=2)
+        np.hypot(fit.crosstalk, stray, out=fit.crosstalk)
 
 
 def _refine(problem: _Problem, bands: Bands, steps: int) -> ToneFit:

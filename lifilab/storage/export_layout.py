@@ -46,6 +46,7 @@ _LENGTH_KEYS = ("recordlength", "points")
 _QUANTITY = re.compile(
     r"(?:[A-Za-z]\w*\s*:\s*)?([-+]?[\d.,]+(?:e[-+]?\d+)?)\s*(\S*)", re.IGNORECASE
 )
+_MOST_COLUMNS = 128
 _RATE_UNITS = {**HERTZ, "ksa/s": 1e3, "msa/s": 1e6, "gsa/s": 1e9}
 
 
@@ -79,6 +80,8 @@ def find_layout(sheet: Sheet) -> ExportLayout:
     first = next(full, None)
     if not columns or first is None:
         raise InputError(f"{sheet.path} is not a waveform: it has no columns of samples")
+    if len(columns) > _MOST_COLUMNS:
+        raise InputError(f"{sheet.path} has {len(columns):,} columns; put one sample in each row")
     above = [row for row in sheet.rows[:first] if not is_number(_cells(row, columns)[0])]
     labels = _labels(above, columns)
     if {"x", "y"} <= {key_of(label.name) for label in labels} and len(labels) > 2:

@@ -13,11 +13,11 @@ Fields = Mapping[str, Sequence[str]]
 """Each column that a reader knows, and the other names that it goes by."""
 
 COORDINATES: Fields = {
-    axis: (f"pos{axis}", f"{axis}pos", f"position{axis}", f"{axis}position") for axis in "xyz"
-}
+    axis: (f"pos{axis}", f"{axis}pos", f"position{axis}", f"{axis}position") for axis in "xy"
+} | {"z": ("posz", "zpos", "positionz", "zposition", "height")}
 _BOOKKEEPING = re.compile(
     r"|id|no|nr|n|index|idx|row|frame|point(id|no)?|run|trial|sample|repeat|date|year|timestamp"
-    r"|unnamed\d*|temp(erature)?|humidity|notes?|comments?|remarks?|status|flags|r95|height"
+    r"|unnamed\d*|temp(erature)?|humidity|notes?|comments?|remarks?|status|flags|r95|height|time"
 )
 _LEAST_FAMILY = 3
 
@@ -26,7 +26,7 @@ class Headings:
     """`labels` of the header row. The data starts at `sheet.rows[first]`."""
 
     def __init__(self, sheet: Sheet, fields: Fields, names: Sequence[str] = ()) -> None:
-        self._sheet = sheet
+        self._sheet, self._leds = sheet, {name.casefold() for name in names}
         self._keys = {field: {key_of(field), *others} for field, others in fields.items()}
         known = {key_of(name) for name in names if not is_number(name)}.union(*self._keys.values())
 
@@ -45,10 +45,21 @@ class Headings:
         self.labels = [parse_label(*pair) for pair in zip_longest(header, units, fillvalue="")]
 
     def field(self, field: str) -> int | None:
-        keys = self._keys[field]
-        exact = [place for place, label in enumerate(self.labels) if key_of(label.text) in keys]
-        named = [place for place, label in enumerate(self.labels) if key_of(label.name) in keys]
-        return self._only(sorted({*exact, *named}), field)
+        """The column of this name or, failing that, of another that the field goes by."""
+        for keys in ({key_of(field)}, self._keys[field]):
+            places = [
+                place
+                for place, label in enumerate(self.labels)
+                if keys & {key_of(label.text), key_of(label.name)}
+                and label.text.casefold() not in self._leds
+            ]
+            if places:
+                return self._only(places, field)
+        return None
+
+    def is_numeric(self, column: int) -> bool:
+        cells = self._sample(column)
+        return sum(map(is_number, cells)) >= sum(map(is_text, cells))
 
     def named(self, name: str) -> int | None:
         """The column of this name, whatever its letter case or unit; failing that, its spacing."""
@@ -71,14 +82,13 @@ class Headings:
     def likely_leds(self) -> list[str]:
         """The other columns of numbers; of those, a family such as L1, L2, L3 if there is one."""
         known = {self.field(field) for field in self._keys}
-        rows = self._sheet.rows[self.first :]
-        rows = rows[:: len(rows) // 16 + 1]
-        names = []
-        for place, label in enumerate(self.labels):
-            cells = [row[place] for row in rows if place < len(row)]
-            numeric = sum(map(is_number, cells)) >= sum(map(is_text, cells))
-            if numeric and place not in known and not _BOOKKEEPING.fullmatch(key_of(label.name)):
-                names.append((_led_name(label), any(map(is_number, cells))))
+        names = [
+            (_led_name(label), any(map(is_number, self._sample(place))))
+            for place, label in enumerate(self.labels)
+            if place not in known
+            and self.is_numeric(place)
+            and not _BOOKKEEPING.fullmatch(key_of(label.name))
+        ]
         details = {f"{name}_{end}" for name, _ in names for end in ("flags", "snr", "hz")}
         names = [(name, filled) for name, filled in names if name not in details]
         stems = Counter(_stem(name) for name, _ in names if _stem(name) is not None)
@@ -88,6 +98,10 @@ class Headings:
     def listing(self) -> str:
         texts = [label.text[:30] for label in self.labels if label.text]
         return ", ".join(texts[:20]) + (", ..." if len(texts) > 20 else "")
+
+    def _sample(self, column: int) -> list[str]:
+        rows = self._sheet.rows[self.first :]
+        return [row[column] for row in rows[:: len(rows) // 16 + 1] if column < len(row)]
 
     def _only(self, places: list[int], name: str) -> int | None:
         if len(places) > 1:

@@ -34,6 +34,8 @@ class Sheet:
         self._lines = head.splitlines(keepends=True)[:_HEAD_LINES]
         if len(head) == _HEAD_BYTES:
             self._lines.pop()
+            if not self._lines:
+                raise InputError(f"{self.path} starts with a row of over {_HEAD_BYTES:,} bytes")
         text = _decode(b"".join(self._lines))
         self.separator = _separator([line.strip() for line in text.splitlines() if line.strip()])
         found = list(self._split(text))

@@ -14,25 +14,23 @@ from lifilab.storage.sheet import Sheet
 from lifilab.storage.tables import read_leds, read_points, read_table
 from lifilab.storage.waveforms import waveform_summary
 
+_LED_KEYS = {"name", "x", "y", "z", "nx", "ny", "nz", "tone", "frequency", "gain", "order"}
+
 
 def describe(
     path: StrPath, channel: str | None = None, rate_hz: float | None = None
 ) -> dict[str, Any]:
-    """A summary whose "kind" is recording, model, waveform, table, leds or points."""
+    """A summary whose "kind" is recording, model, waveform, table, leds, points or the like."""
     container = container_of(path)
     if container == "hdf5":
         return _describe_hdf5(Path(path))
     if container == "mat":
         return _describe_readings(load_data(path).readings)
     keys = column_keys(Sheet(path)) if container == "text" else set()
-    if {"name", "x", "y", "z"} <= keys and len(keys) < 12 and not _has_rss(keys):
+    if {"name", "x", "y", "z"} <= keys and len(keys - _LED_KEYS) < 3:
         layout = read_leds(path)
-        columns = {"positions_m": layout.positions_m, "tones_hz": layout.tones_hz}
-        return {
-            "kind": "leds",
-            "leds": list(layout.names),
-            "calibrated": layout.calibrated,
-        } | columns
+        known = {key: getattr(layout, key) for key in ("positions_m", "tones_hz", "calibrated")}
+        return {"kind": "leds", "leds": list(layout.names)} | known
     if {"x", "y"} <= keys and len(keys) > 2 and keys <= {"x", "y", "z", "time", "r95", "status"}:
         points = read_points(path, complete=False)
         return {"kind": "points", "rows": len(points)} | _extent(points)
@@ -47,8 +45,12 @@ def _has_rss(keys: set[str]) -> bool:
 
 def _describe_hdf5(path: Path) -> dict[str, Any]:
     from lifilab.hdf5 import MODEL, RECORDING, file_kind
+    from lifilab.storage.sequence_file import SEQUENCE_SET, sequence_summary
 
-    if file_kind(path) == MODEL:
+    kind = file_kind(path)
+    if kind == SEQUENCE_SET:
+        return sequence_summary(path)
+    if kind == MODEL:
         from lifilab.storage.model_file import model_summary
 
         return model_summary(path)

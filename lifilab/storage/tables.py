@@ -40,6 +40,8 @@ def read_table(path: StrPath, names: Sequence[str] | None = None) -> Readings:
     names = tuple(headings.likely_leds() if names is None else names)
     leds = _led_columns(sheet, headings, names)
     fields = _fields(headings, _READING_FIELDS)
+    if (time := fields.get("time_s")) is not None and not _holds_seconds(headings, time):
+        del fields["time_s"]
     marked = {led: headings.named(f"{name}_flags") for led, name in enumerate(names)}
     flagged = {led: place for led, place in marked.items() if place is not None}
     values = _numbers(sheet, headings, [*leds, *fields.values(), *flagged.values()])
@@ -192,6 +194,11 @@ def _led_names(sheet: Sheet, rows: list[tuple[int, list[str]]], column: int) -> 
     if not names:
         raise InputError(f"{sheet.path} lists no LEDs")
     return tuple(names.values())
+
+
+def _holds_seconds(headings: Headings, column: int) -> bool:
+    """Not so for a time of day, or for "T (°C)"."""
+    return headings.is_numeric(column) and headings.labels[column].unit in ("", *SECONDS)
 
 
 def _fields(headings: Headings, fields: Fields) -> dict[str, int]:

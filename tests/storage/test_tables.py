@@ -43,6 +43,8 @@ SPELLINGS = {
     "comment": CLEAN.replace("30\n", "30\n# moved the chair\n"),
     "case and order": "l3, Y ,l1,L2,X\n30,1.25,10.5,20,0.5\n31,0.25,11.5,n/a,1.5",
     "extra columns": 'x,y,L1,L2,L3,lux,note\n0.5,1.25,10.5,20,30,7,"a,\nb"\n1.5,0.25,11.5,,31,8\n',
+    "time of day": "Time,x,y,L1,L2,L3\n10:30,0.5,1.25,10.5,20,30\n10:31,1.5,0.25,11.5,,31\n",
+    "temperature": "T (°C),x,y,L1,L2,L3\n21,0.5,1.25,10.5,20,30\n22,1.5,0.25,11.5,,31\n",
     "units": "x (cm),Y [mm],L1 (mV),L2 (V),L3\n50,1250,10500,20,30\n150,250,11500,,31\n",
     "units as suffixes": "x_cm,y / mm,L1,L2,L3\n50,1250,10.5,20,30\n150,250,11.5,,31\n",
     "a row of units": "x,y,L1,L2,L3\ncm,cm,-,-,-\n50,125,10.5,20,30\n150,25,11.5,,31\n",
@@ -142,6 +144,11 @@ def test_leds(saved):
 def test_bad_leds(saved, text, cause):
     with pytest.raises(InputError, match=cause):
         read_leds(saved(text))
+
+
+def test_an_led_may_have_a_name_that_time_goes_by(saved):
+    readings = read_table(saved("time (ms),T,B\n500,1,2\n"), ["T", "B"])
+    assert (readings.time_s.tolist(), readings.rss.tolist()) == ([0.5], [[1, 2]])
 
 
 def test_points(saved):

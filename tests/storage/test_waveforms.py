@@ -43,6 +43,10 @@ LAYOUTS = {
         "Model,MSO54,,Model,MSO54\n\nTIME,CH1,,TIME,CH2\n",
         "{t:e},5,,{t:e},{v}",
     ),
+    "siglent, settings beside": (
+        "Record Length,200,,Source,CH2\nSample Interval,CH2:0.00001,,Second,Volt\n",
+        ",,,{t:.8f},{v}",
+    ),
     "units in a row": ("Time\tChannel 1\tChannel 2\n(ms)\t(V)\t(mV)\n\n", "{ms:.3f}\t5\t{mv}"),
     "index and time": ("nr  time  ch1  ch2\n", "{i}  {t:e}   5  {v}"),
     "bare": ("", "{t:.18e} 5 {v:.18e}"),
@@ -129,6 +133,7 @@ def test_over_range_marks_mean_clipped(saved):
         (export("siglent, with settings")[:-500], "truncated"),
         (export("siglent").replace("-0.00050000000,", "# "), "not evenly spaced"),
         (export("siglent") + export("siglent"), "line 203"),
+        ("1.5," * 200, "one sample in each row"),
         ("x,y,L1\n1,2,3\n", "table with coordinates"),
         ("Dear colleague,\nhere are the samples.\n", "no columns of samples"),
     ],
