@@ -19,6 +19,7 @@ from lifilab.bench.session_state import Problem, Publish, Tracking, explain
 from lifilab.bench.session_station import Station
 from lifilab.bench.session_survey import USUAL_GRID, Surveyor, require_resumable
 from lifilab.bench.session_tracks import Follower
+from lifilab.bench.session_training import warm_up
 from lifilab.errors import InputError, LifilabError
 from lifilab.hdf5 import RECORDING, file_kind
 from lifilab.outputs import new_file, require_writable
@@ -45,7 +46,7 @@ class Session:
         self.models = Shelf(desk, self.jobs, self._refollow)
         self.station = Station(desk, self._follow)
         self.receiver = self.station.receiver
-        self.survey = Surveyor(desk, self.station, self.jobs.warm_up)
+        self.survey = Surveyor(desk, self.station, partial(self.jobs.warm_up, warm_up))
         self.player = Player(desk, self._follow)
         self.lifi = LifiShow(desk, self.jobs)
         logging.getLogger("lifilab").addHandler(desk)

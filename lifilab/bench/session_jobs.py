@@ -1,6 +1,5 @@
 """Long work, one job at a time, in a process that can be killed."""
 
-import importlib
 import os
 import queue
 import sys
@@ -39,6 +38,11 @@ class _Done:
     result: object
 
 
+@dataclass(frozen=True)
+class _Prepare:
+    work: Callable[[], None]
+
+
 class Jobs:
     def __init__(self, publish: Publish) -> None:
         self._publish = publish
@@ -47,12 +51,10 @@ class Jobs:
         self._worker: Child | None = None
         self._inbox: queue.SimpleQueue[object] = queue.SimpleQueue()
 
-    def warm_up(self) -> Child:
-        """Start the worker, so that it has loaded its libraries by the time there is a job."""
+    def warm_up(self, prepare: Callable[[], None]) -> None:
+        """Start the worker with `prepare`, so that it is ready by the time there is a job."""
         if self._worker is None:
-            self._inbox = queue.SimpleQueue()
-            self._worker = Child(_serve, self._inbox.put)
-        return self._worker
+            self._running_worker().send(_Prepare(prepare))
 
     def submit(self, *jobs: Job) -> None:
         self._waiting.extend(jobs)
@@ -96,10 +98,15 @@ class Jobs:
             self._worker.kill()
         self._worker, self._inbox = None, queue.SimpleQueue()
 
+    def _running_worker(self) -> Child:
+        if self._worker is None:
+            self._worker = Child(_serve, self._inbox.put)
+        return self._worker
+
     def _start_next(self) -> None:
         self._current = job = self._waiting.popleft() if self._waiting else None
         if job:
-            self.warm_up().send(job.work)
+            self._running_worker().send(job.work)
         self._publish(JobState(job.title if job else "", waiting=len(self._waiting)))
 
 
@@ -137,9 +144,11 @@ def _serve(connection: Connection) -> None:
     link = Link(
         connection, lambda work: os._exit(0) if isinstance(work, Hangup) else inbox.put(work)
     )
-    importlib.import_module("lifilab.bench.session_training")
     while True:
         work, reporter = inbox.get(), _Reporter(link)
+        if isinstance(work, _Prepare):
+            work.work()
+            continue
         try:
             outcome: object = _Done(work(reporter))
         except Exception as error:

@@ -1,5 +1,6 @@
 """The jobs that make and judge a model. They run in a process of their own."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,17 @@ from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.evaluation import error_statistics, held_out_errors
 from lifilab.progress import Progress
 from lifilab.readings import Readings
+from lifilab.rig.files import load_rig
 from lifilab.storage.models import load_model, save_model
 
 _CDF_POINTS = 500
 _SUGGESTIONS = 5
+
+
+def warm_up() -> None:
+    """Load the default method's kernel, or compile it, while the user is still surveying."""
+    layout = replace(load_rig().layout(), calibrated=True)
+    Calibrated(layout).fit(layout.gains).locate(layout.gains)
 
 
 def fit(model: Estimator, readings: Readings, path: Path, progress: Progress) -> Calibration | None:

@@ -49,7 +49,7 @@ def driven(tmp_path):
 @pytest.fixture
 def no_worker(monkeypatch):
     """Spares tests that train nothing the process that a survey starts in readiness."""
-    monkeypatch.setattr("lifilab.bench.session_jobs.Jobs.warm_up", lambda _: None)
+    monkeypatch.setattr("lifilab.bench.session_jobs.Jobs.warm_up", lambda *_: None)
 
 
 @pytest.fixture

@@ -81,12 +81,12 @@ def test_a_newcomer_follows_the_guide_from_survey_to_export(
     qtbot.mouseClick(live.map.viewport(), Qt.LeftButton, pos=spot)
 
     def drawn_near(label, metres):
-        x, y = live.tracks.drawings[label].marker.getData()
-        return len(x) and np.hypot(x[0] - 0.5, y[0] - 1.2) < metres
+        points = live.tracks.drawings[label].marker.points
+        return len(points) and np.linalg.norm(points[0] - (0.5, 1.2)) < metres
 
     wait(lambda: drawn_near("calibrated", 0.03) and drawn_near("mmbp", 0.1))
     assert drawn_near("trilateration", 0.4)
-    assert len(live.tracks.drawings["calibrated"].ellipse.getData()[0])
+    assert len(live.tracks.drawings["calibrated"].ellipse.points)
     press(Qt.Key_B)
     wait(lambda: set(column(live.tracks.table, 4)) == {"blocked"})
     press(Qt.Key_B)
@@ -183,7 +183,7 @@ def test_the_lifi_page_shows_users_and_rates(open_window, wait, choose, tmp_path
     page.speed.setValue(20)
     page.load.click()
     wait(lambda: page.play.text() == "Pause" and len(page.curves["stale"].getData()[0]) > 5)
-    assert len(page.users.getData()[0]) == len(page.guesses.getData()[0]) == 3
+    assert len(page.users.points) == len(page.guesses.points) == 3
     perfect, predicted, stale = map(float, column(page.rates, 1))
     assert perfect > max(predicted, stale) >= 0
     window.turn_to("Live")

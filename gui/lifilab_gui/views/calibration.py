@@ -6,9 +6,10 @@ from PyQt5.QtWidgets import QGroupBox, QPlainTextEdit
 
 from lifilab.bench.session_state import Calibration, ModelCard
 from lifilab_gui import files, theme
+from lifilab_gui.chart import strokes
 from lifilab_gui.hub import Hub
 from lifilab_gui.table import Table
-from lifilab_gui.views.room_map import RoomMap, place, strokes
+from lifilab_gui.views.room_map import RoomMap
 from lifilab_gui.widgets import button, column, panel, row, split
 
 _TYPICAL_ARROW = 0.05  # Of the map's width.
@@ -65,13 +66,13 @@ class CalibrationView(QGroupBox):
         """Each line leads from a point towards where the other points would locate it."""
         starts = report.points_m[:, :2]
         self.map.show_leds(report.leds_m, [*report.points_m, *report.suggested_m])
-        place(self._points, starts)
-        place(self._suggested, report.suggested_m[:1])
+        self._points.place(starts)
+        self._suggested.place(report.suggested_m[:1])
         lengths = np.linalg.norm(report.errors_m, axis=1)
         lengths = lengths[lengths > 0]
         scale = _TYPICAL_ARROW * np.ptp(starts) / np.median(lengths) if len(lengths) else 1
         scale = max(1, float(f"{scale:.1g}"))
-        place(self._errors, strokes(starts, starts + scale * report.errors_m))
+        self._errors.place(strokes(starts, starts + scale * report.errors_m))
         self.map.caption(f"Left-out errors × {scale:g}; ring: next")
 
     def _follow(self) -> None:

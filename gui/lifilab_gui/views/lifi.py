@@ -7,10 +7,11 @@ from PyQt5.QtWidgets import QWidget
 
 from lifilab.bench.session_state import CIRCLE, JobState, LifiState
 from lifilab_gui import files, theme
+from lifilab_gui.chart import strokes
 from lifilab_gui.hub import Hub
 from lifilab_gui.table import Table
 from lifilab_gui.views.page import Page
-from lifilab_gui.views.room_map import RoomMap, place, strokes
+from lifilab_gui.views.room_map import RoomMap
 from lifilab_gui.widgets import Label, Number, Plot, button, centimetres, group, panel, row
 
 # Each series' wording, and the number of its colour and marker.
@@ -96,15 +97,15 @@ class LifiPage(Page):
 
     def _draw_room(self, scene: LifiState) -> None:
         self.map.show_rig(scene.rig)
-        place(self._trails, strokes(*scene.trails_m))
-        place(self.users, scene.poses)
-        place(self.guesses, scene.predicted)
-        place(self._misses, strokes(scene.poses[:, :2], scene.predicted[:, :2]))
+        self._trails.place(strokes(*scene.trails_m))
+        self.users.place(scene.poses)
+        self.guesses.place(scene.predicted)
+        self._misses.place(strokes(scene.poses[:, :2], scene.predicted[:, :2]))
         for line, poses in zip(self._facing, (scene.poses, scene.predicted), strict=True):
             ahead = np.column_stack([np.cos(poses[:, 2]), np.sin(poses[:, 2])])
-            place(line, strokes(poses[:, :2], poses[:, :2] + _HEADING_M * ahead))
+            line.place(strokes(poses[:, :2], poses[:, :2] + _HEADING_M * ahead))
         rims = (scene.predicted[:, :2] + np.outer(scene.r95_m, at) for at in CIRCLE)
-        place(self._rings, strokes(*rims))
+        self._rings.place(strokes(*rims))
 
     def hideEvent(self, event: object) -> None:
         if self._playing:

@@ -7,7 +7,7 @@ from lifilab.bench.session_state import ReplayState
 from lifilab_gui import files, theme
 from lifilab_gui.hub import Hub
 from lifilab_gui.views.page import Page
-from lifilab_gui.views.room_map import RoomMap, place
+from lifilab_gui.views.room_map import RoomMap
 from lifilab_gui.views.tracks import Tracks
 from lifilab_gui.widgets import Label, button, choice, group, panel, row
 
@@ -69,7 +69,7 @@ class ReplayPage(Page):
     def _draw(self, replay: ReplayState) -> None:
         self.map.show_rig(replay.rig)
         self.tracks.draw(replay.picture)
-        place(self.receiver, replay.picture.frame.truth_m)
+        self.receiver.place(replay.picture.frame.truth_m)
         self._playing = replay.playing
         self.play.setText("Pause" if replay.playing else "Play")
         self.transport.setEnabled(True)

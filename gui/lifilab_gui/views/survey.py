@@ -11,7 +11,7 @@ from lifilab_gui import files, theme
 from lifilab_gui.hub import Hub
 from lifilab_gui.table import Table
 from lifilab_gui.views.page import Page
-from lifilab_gui.views.room_map import ReceiverMap, place
+from lifilab_gui.views.room_map import ReceiverMap
 from lifilab_gui.widgets import Label, Number, button, choice, group, panel, row
 
 _GRIDS = ((3, 4), (4, 5), (6, 6), (10, 10))
@@ -103,9 +103,9 @@ class SurveyPage(Page):
         self.points.fill([_cells(place, point) for place, point in enumerate(survey.points)])
         if grew:
             self.points.scrollToBottom()
-        place(self.pending, survey.pending_m)
-        place(self.recorded, [point.position_m for point in survey.points])
-        place(self.flagged, [point.position_m for point in survey.points if point.flags])
+        self.pending.place(survey.pending_m)
+        self.recorded.place([point.position_m for point in survey.points])
+        self.flagged.place([point.position_m for point in survey.points if point.flags])
         offered = survey.pending_m[0].tolist() if len(survey.pending_m) else None
         if offered != self._offered:
             self._offered = offered
@@ -133,7 +133,7 @@ class SurveyPage(Page):
         self.edit.setEnabled(chosen is not None)
         self.delete.setEnabled(chosen is not None)
         self.undo.setEnabled(survey.can_undo)
-        place(self.selected, [chosen.position_m] if chosen else None)
+        self.selected.place([chosen.position_m] if chosen else None)
 
     def _selected(self) -> SurveyPoint | None:
         chosen, points = self.points.selected_row(), self._survey.points
@@ -149,7 +149,7 @@ class SurveyPage(Page):
         self._mark_target()
 
     def _mark_target(self) -> None:
-        place(self.target, [[box.value() for box in self.coordinates]])
+        self.target.place([[box.value() for box in self.coordinates]])
 
     def _record(self) -> None:
         x, y, z = (box.value() for box in self.coordinates)

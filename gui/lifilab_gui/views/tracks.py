@@ -3,20 +3,19 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pyqtgraph as pg
 from PyQt5.QtCore import QObject
 from PyQt5.QtWidgets import QWidget
 
 from lifilab.arrays import FloatArray
 from lifilab.bench.session_state import ModelCard, ModelsState, Picture, Track, Tracking
 from lifilab_gui import files, theme
+from lifilab_gui.chart import Chart
 from lifilab_gui.hub import Hub
 from lifilab_gui.table import Table
-from lifilab_gui.views.room_map import Chart, RoomMap, place
+from lifilab_gui.views.room_map import RoomMap
 from lifilab_gui.widgets import Label, button, centimetres, check_box, choice, group, panel, row
 
 _LOOK_AHEAD_MS = (100, 200, 300, 400, 500)
-_REACHES_CM = (2.5, 10, 50)
 _KEY = "+: the true position.  Outline: the 95% ellipse.  Hollow marker: the look-ahead."
 
 
@@ -66,7 +65,7 @@ class Tracks(QObject):
             self._session.models.load(path)
 
     def draw(self, picture: Picture) -> None:
-        place(self._truth_trail, picture.truth_trail_m)
+        self._truth_trail.place(picture.truth_trail_m)
         tracks = {track.label: track for track in picture.tracks}
         centres = {"the truth": picture.frame.truth_m}
         centres |= {
@@ -74,16 +73,16 @@ class Tracks(QObject):
         }
         about = next((name for name, at in centres.items() if np.isfinite(at[0])), "the truth")
         self._centre_label.setText(f"Close-up, in cm from {about}")
-        place(self._truth, 100 * (picture.frame.truth_m - centres[about]))
+        self._truth.place(100 * (picture.frame.truth_m - centres[about]))
         for label, drawing in self.drawings.items():
-            drawing.draw(tracks.get(label), centres[about])
+            drawing.draw(tracks.get(label) or Track(label, ""), centres[about])
 
     def tabulate(self, tracks: Sequence[Track]) -> None:
         found = {track.label: _cells(track) for track in tracks}
         rows = [[card.label, *found.get(card.label, [""] * 4)] for card in self._cards]
         self.table.fill(rows, [card.shown for card in self._cards])
-        if (reach_cm := _reach_cm(tracks)) != self._reach_cm:
-            self._reach_cm = reach_cm
+        if not self._reach_cm / 3 < (spread_cm := _spread_cm(tracks)) <= self._reach_cm:
+            self._reach_cm = reach_cm = 1.5 * spread_cm
             self.close_up.setRange(xRange=(-reach_cm, reach_cm), yRange=(-reach_cm, reach_cm))
 
     def _set(self) -> None:
@@ -96,8 +95,8 @@ class Tracks(QObject):
     def _show_models(self, models: ModelsState) -> None:
         self._cards = models.cards
         for drawing in self.drawings.values():
-            for item in drawing.items:
-                item.getViewBox().removeItem(item)
+            self._room.remove(*drawing.shapes)
+            self.close_up.remove(*drawing.shapes)
         self.drawings = {
             card.label: _Drawing(self._room, self.close_up, card.style) for card in models.cards
         }
@@ -117,30 +116,24 @@ class _Drawing:
         self.marker = room.add_markers(symbol, 12, "w", colour)
         self.near_ellipse = close_up.add_line(colour, 2)
         self.near_marker = close_up.add_markers(symbol, 12, "w", colour)
-        self.items: list[pg.GraphicsObject] = list(vars(self).values())
-        for item in self.items:
-            item.setZValue(item.zValue() + 1 / (2 + style))
+        self.shapes = list(vars(self).values())
+        for shape in self.shapes:
+            shape.depth -= 1 / (2 + style)
 
-    def draw(self, track: Track | None, centre_m: FloatArray) -> None:
-        for item in self.items:
-            item.setVisible(track is not None)
-        if track is not None:
-            place(self.trail, track.trail_m)
-            place(self.ellipse, track.ellipse_m)
-            place(self.ahead, track.ahead_m)
-            place(self.marker, track.trail_m[-1:])
-            place(self.near_ellipse, 100 * (track.ellipse_m[:, :2] - centre_m[:2]))
-            place(self.near_marker, 100 * (track.trail_m[-1:] - centre_m))
+    def draw(self, track: Track, centre_m: FloatArray) -> None:
+        self.trail.place(track.trail_m)
+        self.ellipse.place(track.ellipse_m)
+        self.ahead.place(track.ahead_m)
+        self.marker.place(track.trail_m[-1:])
+        self.near_ellipse.place(100 * (track.ellipse_m[:, :2] - centre_m[:2]))
+        self.near_marker.place(100 * (track.trail_m[-1:] - centre_m))
 
 
-def _reach_cm(tracks: Sequence[Track]) -> float:
-    """Half the close-up's height: a round number that holds the better half of the models."""
-    sizes_m = np.fmax(
-        [track.r95_m for track in tracks], [2 * track.mean_error_m for track in tracks]
-    )
-    known_m = np.sort(sizes_m[np.isfinite(sizes_m)])
-    needed_cm = 150 * known_m[(len(known_m) - 1) // 2] if len(known_m) else 10
-    return next((reach for reach in _REACHES_CM if reach >= needed_cm), _REACHES_CM[-1])
+def _spread_cm(tracks: Sequence[Track]) -> float:
+    """How far from the truth the better half of the models usually are."""
+    sizes_m = np.fmax([t.r95_m for t in tracks], [2 * t.mean_error_m for t in tracks])
+    known_m = np.sort(sizes_m[sizes_m > 0])
+    return float(100 * known_m[(len(known_m) - 1) // 2]) if len(known_m) else 10.0
 
 
 def _cells(track: Track) -> list[str]:
