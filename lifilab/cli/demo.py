@@ -6,7 +6,7 @@ from lifilab.cli.positioning import print_errors
 
 
 def demo(output: OutputFolder, seed: Seed = 0) -> None:
-    """Survey, train, position live and replay, all on the simulated bench."""
+    """Run the whole chain on the simulated bench, with no display."""
     from lifilab.studies.demo import run
 
     with progress_bars() as progress:

@@ -38,6 +38,7 @@ def build_app(arguments: list[str]) -> typer.Typer:
         callback=_root,
         no_args_is_help=True,
         add_completion=False,
+        context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )

@@ -36,6 +36,7 @@ class Recording:
             self.plan: str = file["plan"].asstr()[()]
             self.instruments: dict[str, Any] = json.loads(file["instruments"][()])
             self.waveforms = str(file.attrs["waveforms"])
+            self.simulated = bool(file.attrs["simulated"])
             self.software_version = str(file.attrs["software_version"])
             self.journal_offset = int(file.attrs["journal_offset"])
             self._dtype = row_type(len(self.names))
@@ -127,7 +128,7 @@ class Recording:
             "reason": self.reason,
             "started": self.events[0]["utc"],
             "rig": self.rig.name,
-            "simulated": self.rig.simulated,
+            "simulated": self.simulated,
             "leds": list(self.names),
             "points": len(np.unique(points)),
             "flagged_frames": int(columns["flags"].any(axis=1).sum()),

@@ -58,7 +58,8 @@ def _describe(
         started=events[0]["utc"],
         outcome=outcome,
         reason=reason,
-        simulated=rig.simulated,
+        # Under `sim serve` the rig looks real, and only the scope's serial number tells.
+        simulated=rig.simulated or ",SIMULATED," in str(instruments.get("scope")),
         waveforms=waveforms,
         journal_offset=0,
         journal_note=_JOURNAL_NOTE,
