@@ -13,6 +13,7 @@ from lifilab.positioning.calibrated.spreads import noise_terms
 from lifilab.positioning.calibrated.table import Grid, LightTable
 
 _NODES_PER_REACH = 9
+_OVERCONFIDENCE = 2.0  # The posterior takes the learned spreads as known.
 _PLACING_TAILS = 1.3  # The fit sets its worst-placed points loose, but later points have those too.
 _CELLS_AT_ONCE = 400_000
 
@@ -55,7 +56,7 @@ def tabulate(fit: Fit, grid: Grid, extent: Extent, units: FloatArray, fov_deg: f
     return LightTable(
         grid=grid,
         roots=roots,
-        doubts=doubts,
+        doubts=_OVERCONFIDENCE * doubts,
         shared=shared + np.array([flicker, _PLACING_TAILS * placing]),
         noise=fit.spreads.reading_noise() + _averaged_away(fit.points)[:, None],
         wobble=float(wobble),

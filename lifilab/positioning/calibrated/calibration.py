@@ -17,10 +17,10 @@ SURVEY, WALK, STATED = "survey", "walk", "stated"
 MOST_POINTS = 100
 """The exact fit's cost grows with the cube of this. Larger surveys go on to `detail`."""
 # A calibration made elsewhere: its gains and orders are good to a few percent, and readings have
-# several percent of noise that nothing here has measured.
+# noise, and tilts of a few degrees, that nothing here has measured.
 _STATED_SPREADS = {
     "own gain": 0.2, "all gain": 0.05, "own order": 0.4, "all order": 0.05, "all exponent": 0.2,
-    "all height": 0.2, "all across": 0.3, "own across": 0.5, "wobble": 4.0,
+    "all height": 0.2, "all across": 0.3, "own across": 0.5, "wobble": 15.0, "placing": 2.0,
 }  # fmt: skip
 
 

@@ -140,6 +140,6 @@ def _strained(fit: Fit) -> BoolArray:
 
 
 def _inflation(fit: Fit) -> float:
-    """Widens covariances for what the posterior leaves out: that its own spreads are estimates."""
+    """Widens covariances, since few points underrate the noise, and real errors have long tails."""
     surprise = np.mean(np.minimum(fit.left_out_sigmas(), 5) ** 2) / 2
-    return float((0.8 + 2.6 / np.sqrt(len(fit.points))) * np.clip(surprise, 0.6, 1.4) ** 1.3)
+    return float((0.85 + 2.2 / np.sqrt(len(fit.points))) * np.clip(surprise, 0.5, 1.5) ** 0.7)

@@ -9,8 +9,10 @@ import numpy as np
 from lifilab.arrays import FloatArray
 from lifilab.positioning.calibrated.polish import Polish
 from lifilab.positioning.calibrated.spreads import noise_terms
+from lifilab.positioning.calibrated.verdict import judge
 from lifilab.positioning.fixes import Fixes
 
+_ROWS_AT_ONCE = 20_000
 _MOST_CELLS = 3_000_000
 _STARTS_PER_REACH = 4.5
 
@@ -118,7 +120,14 @@ class LightTable:
         """`normals` has a unit vector for each row of RSS, or one for all."""
         from lifilab.positioning.calibrated.search import search  # Fitting need not load numba.
 
-        fixes = search(rss, normals, self._packed)
+        if len(rss) > _ROWS_AT_ONCE:
+            facing = np.broadcast_to(normals, (len(rss), 3))
+            parts = [
+                slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(rss), _ROWS_AT_ONCE)
+            ]
+            return Fixes.joined([self.locate(rss[rows], facing[rows]) for rows in parts])
+        solutions, frame = search(rss, normals, self._packed), self._packed[1]
+        fixes = judge(solutions, frame, self.margin_m, len(self.units), self.inflation)
         if self.polish is None:
             return fixes
         # The polish knows only an upright receiver, and leaves rows with NaN alone.
@@ -127,7 +136,7 @@ class LightTable:
 
     @cached_property
     def _packed(self) -> tuple[Any, ...]:
-        """The arguments of the compiled search."""
+        """The arguments of the compiled search, laid out as `packing` says."""
         grid = self.grid
         pads = [(1, 1) if count > 1 else (0, 0) for count in grid.shape]
         # Variances are not prefiltered, which smooths them a little and keeps them positive.
@@ -137,7 +146,7 @@ class LightTable:
         leds = np.vstack([self.leds_m.T, self.noise, 1 / self.units, np.sqrt(self.floors)])
         cos_view = np.cos(np.radians(self.fov_deg))
         sites, starts, spacing = self._starts()
-        numbers = [self.wobble, self.exponent, cos_view, self.margin_m, spacing, self.inflation]
+        numbers = [self.wobble, self.exponent, cos_view, self.margin_m, spacing]
         arrays = np.concatenate(spline, axis=3), frame, leds, np.array(numbers), sites, starts
         return tuple(np.ascontiguousarray(array) for array in arrays)
 
