@@ -71,7 +71,7 @@ class Sinusoids:
     def project(self, tapered: FloatArray) -> ComplexArray:
         """Each record's Fourier transform at its lines."""
         rows = tapered.reshape(len(tapered), -1, self._columns) @ self._along.view(np.float64)
-        return np.vecdot(self._up, rows.view(np.complex128), axis=1)
+        return np.vecdot(self._up.swapaxes(1, 2), rows.view(np.complex128).swapaxes(1, 2))
 
     def synthesise(self, amplitudes: ComplexArray) -> FloatArray:
         weighted = self._up * amplitudes[:, None, :]

@@ -106,9 +106,12 @@ class Sheet:
         if any(top[width:]) or len(top) <= max(columns):
             return None
         wanted = [str(column) for column in columns]
+        # Arrow's threads abort the process if they let go of Python's memory as it exits.
+        copy = pa.allocate_buffer(len(block))
+        memoryview(copy).cast("B")[:] = block
         try:
             table = arrow.read_csv(
-                pa.BufferReader(block),
+                pa.BufferReader(copy),
                 arrow.ReadOptions(column_names=[str(column) for column in range(len(top))]),
                 arrow.ParseOptions(delimiter=self.separator, newlines_in_values=b'"' in block),
                 arrow.ConvertOptions(
