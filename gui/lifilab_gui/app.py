@@ -38,14 +38,16 @@ def run(rig: str | None = None, recording: Path | None = None) -> None:
         theme.apply(app)
         # Qt's objects must not be collected by the thread that listens to the session.
         _collector = GarbageCollector()
-        settings = QSettings(QSettings.IniFormat, QSettings.UserScope, "lifilab", "gui")
+        settings = QSettings(
+            QSettings.Format.IniFormat, QSettings.Scope.UserScope, "lifilab", "gui"
+        )
         window = MainWindow(remote, settings, rig, recording)
         # Without a hook of ours, PyQt aborts the process on any exception in a slot.
         sys.excepthook = lambda _kind, error, _trace: window.report_fault(error)
         on_end_signals(lambda: QTimer.singleShot(0, app.quit))
-        app.aboutToQuit.connect(window.close)
         window.show()
         app.exec()
+        window.close()
     finally:
         remote.close()
 

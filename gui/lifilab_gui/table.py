@@ -34,10 +34,10 @@ class Table(QTableWidget):
         self.setWordWrap(False)
         self.setHorizontalHeader(columns := QHeaderView(Qt.Orientation.Horizontal))
         self.setVerticalHeader(rows := QHeaderView(Qt.Orientation.Vertical))
-        columns.setStretchLastSection(True)
+        self._columns = columns
         columns.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
         columns.setResizeContentsPrecision(50)
-        columns.setMinimumSectionSize(20)
+        columns.setMinimumSectionSize(5 * self.fontMetrics().height() // 2)
         rows.setDefaultSectionSize(self.fontMetrics().height() + 8)
         rows.hide()
         self._rows: Sequence[Sequence[str]] = []
@@ -79,9 +79,11 @@ class Table(QTableWidget):
         self.setFixedHeight((rows + 1) * (self.fontMetrics().height() + 8) + 6)
 
     def fit(self) -> None:
-        for column in range(self.columnCount() - 1):
+        self._columns.setStretchLastSection(False)
+        for column in range(self.columnCount()):
             self.resizeColumnToContents(column)
             self.setColumnWidth(column, self.columnWidth(column) + _GAP)
+        self._columns.setStretchLastSection(True)
 
     def selected_row(self) -> int | None:
         return next((index.row() for index in self.selectedIndexes()), None)

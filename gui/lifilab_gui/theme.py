@@ -1,7 +1,8 @@
 """Colours, markers and the style sheet."""
 
 import pyqtgraph as pg
-from PyQt5.QtGui import QColor, QIcon, QPainter, QPalette, QPixmap
+from PyQt5.QtCore import Qt
+from PyQt5.QtGui import QColor, QIcon, QPainter, QPalette, QPen, QPixmap
 from PyQt5.QtWidgets import QApplication
 from pyqtgraph.graphicsItems.ScatterPlotItem import drawSymbol
 
@@ -57,6 +58,12 @@ def colour(place: int) -> str:
 
 def symbol(place: int) -> str:
     return SYMBOLS[place % len(SYMBOLS)]
+
+
+def pen(name: str, width: float = 1, style: Qt.PenStyle = Qt.PenStyle.SolidLine) -> QPen:
+    """pyqtgraph counts a pen's width in device pixels, which are tiny on a HiDPI screen."""
+    screen = QApplication.primaryScreen()
+    return pg.mkPen(name, width=width * (screen.devicePixelRatio() if screen else 1), style=style)
 
 
 def translucent(name: str, alpha: int) -> QColor:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import pyqtgraph as pg
-from PyQt5.QtCore import QEvent, QLocale, Qt
+from PyQt5.QtCore import QEvent, QLocale, QSize, Qt
 from PyQt5.QtWidgets import (
     QBoxLayout,
     QCheckBox,
@@ -62,11 +62,15 @@ class Plot(pg.PlotWidget):
             if text:
                 axis.setLabel(text)
 
+    def sizeHint(self) -> QSize:
+        """Small, so that a plot takes the room that is spare and never makes a page scroll."""
+        return QSize(200, 120)
+
     def caption(self, text: str) -> None:
         self.setTitle(html.escape(text), color=theme.MUTED, size=f"{self.font().pointSize()}pt")
 
 
-def button(text: str, act: Callable[[], object], tip: str = "", main: bool = False) -> QPushButton:
+def button(text: str, act: Callable[[], Any], tip: str = "", main: bool = False) -> QPushButton:
     widget = QPushButton(text)
     widget.setToolTip(tip)
     widget.setProperty("primary", main)
@@ -74,16 +78,14 @@ def button(text: str, act: Callable[[], object], tip: str = "", main: bool = Fal
     return widget
 
 
-def check_box(text: str, act: Callable[[bool], object], tip: str = "") -> QCheckBox:
+def check_box(text: str, act: Callable[[bool], Any], tip: str = "") -> QCheckBox:
     widget = QCheckBox(text)
     widget.setToolTip(tip)
     widget.clicked.connect(lambda checked: act(checked))
     return widget
 
 
-def choice(
-    items: Iterable[tuple[str, object]], act: Callable[[], object] | None = None
-) -> QComboBox:
+def choice(items: Iterable[tuple[str, object]], act: Callable[[], Any] | None = None) -> QComboBox:
     widget = QComboBox()
     widget.setSizeAdjustPolicy(QComboBox.AdjustToMinimumContentsLengthWithIcon)
     widget.setMinimumContentsLength(6)

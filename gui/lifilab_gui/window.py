@@ -20,6 +20,7 @@ from PyQt5.QtWidgets import (
 from lifilab.bench.session_link import Hangup
 from lifilab.bench.session_remote import RemoteSession
 from lifilab.bench.session_state import BenchState, LiveState, Problem, ReplayState, Used
+from lifilab.rig.files import DEFAULT_RIG
 from lifilab_gui.files import Files
 from lifilab_gui.hub import Hub
 from lifilab_gui.views.banners import Guide, ProblemBanner
@@ -54,7 +55,8 @@ class MainWindow(QMainWindow):
         self.session.set_folder(self.files.data_folder)
         if recording:
             self.session.player.open(recording)
-        self.session.start(rig or settings.value("rig", "", str))
+        edited_text = None if rig else settings.value("edited_rig", "", str)
+        self.session.start(rig or settings.value("rig", DEFAULT_RIG, str), edited_text)
         self.setWindowTitle("lifilab")
         self._add_pages()
         self._add_menus()
@@ -178,6 +180,7 @@ class MainWindow(QMainWindow):
     def _show_bench(self, bench: BenchState) -> None:
         self.setWindowTitle(f"{bench.rig.name} – lifilab")
         self._settings.setValue("rig", bench.source)
+        self._settings.setValue("edited_rig", bench.text if bench.edited else "")
         self._draw_signals(False)
 
     def _do_on(self, title: str, act: Callable[[], object]) -> None:

@@ -24,7 +24,7 @@ from lifilab.errors import InputError, LifilabError
 from lifilab.hdf5 import RECORDING, file_kind
 from lifilab.outputs import new_file, require_writable
 from lifilab.positioning.methods import make_estimator
-from lifilab.rig.files import DEFAULT_RIG, dump_rig, load_rig, parse_rig, rig_text
+from lifilab.rig.files import DEFAULT_RIG, dump_rig, parse_rig, rig_text
 from lifilab.rig.instruments import SIMULATED
 from lifilab.rig.rig import Rig
 from lifilab.storage.data import load_data
@@ -82,36 +82,42 @@ class Session:
             if part.due <= time.monotonic():
                 self._attempt(part.tick)
 
-    def start(self, source: str = "") -> None:
+    def start(self, source: str = DEFAULT_RIG, edited_text: str | None = None) -> None:
         """With that rig; or with the default, if it has gone or been spoilt since its last use."""
         try:
-            load_rig(source or DEFAULT_RIG)
+            parse_rig(edited_text or rig_text(source), source)
         except LifilabError as error:
             self._desk.publish(Problem(f"{error}. Using {DEFAULT_RIG} instead."))
-            source = DEFAULT_RIG
+            source, edited_text = DEFAULT_RIG, None
         with self._desk.busy("Starting"):
-            self.use_rig(source or DEFAULT_RIG)
+            self.use_rig(source, edited_text)
 
     def set_folder(self, folder: Path) -> None:
         self._desk.folder = folder
 
-    def use_rig(self, source: str, text: str | None = None) -> None:
-        """The rig in a file or built in; or `text`, which is that rig edited."""
-        text = rig_text(source) if text is None else text
+    def use_rig(self, source: str, edited_text: str | None = None) -> None:
+        """The rig in a file or built in. A simulated bench starts at once; real LEDs wait."""
+        text = edited_text or rig_text(source)
         rig = parse_rig(text, source)
         self.station.require_not_recording()
         if Path(source).is_file():
             self._desk.note_use("rig", Path(source))
             source = str(Path(source).resolve())
-        self._use(rig, source, text)
+        if _light(rig) != _light(self.station.rig):
+            self.survey.close()
+            self.models.hide_all()
+        self.station.use(rig, source, text, edited=bool(edited_text))
+        if not self.survey.path:
+            self.survey.follow_grid(*USUAL_GRID)
+        if set(self.station.state.addresses.values()) == {SIMULATED}:
+            self.station.connect()
 
     def open_survey(self, path: Path) -> None:
         """A survey of another room, or of other LEDs, brings its own rig."""
         with Recording(path) as recording:
             require_resumable(recording)
             if _light(recording.rig) != _light(self.station.rig):
-                self.station.require_not_recording()
-                self._use(recording.rig, "", dump_rig(recording.rig))
+                self.use_rig("", dump_rig(recording.rig))
             self.survey.resume(recording)
 
     def follow_suggestions(self, label: str | None = None) -> None:
@@ -165,17 +171,6 @@ class Session:
         require_writable(path, overwrite=True)
         job = Job(f"Exporting {path.name}", work, lambda _: self._desk.tell(f"Saved {path}"))
         self.jobs.submit(job)
-
-    def _use(self, rig: Rig, source: str, text: str) -> None:
-        if _light(rig) != _light(self.station.rig):
-            self.survey.close()
-            self.models.hide_all()
-        self.station.use(rig, source, text)
-        if not self.survey.path:
-            self.survey.follow_grid(*USUAL_GRID)
-        # A simulated bench starts at once, but real LEDs are lit only when the user asks.
-        if set(self.station.state.addresses.values()) == {SIMULATED}:
-            self.station.connect()
 
     def _follow(self, rig: Rig) -> Follower:
         return Follower(rig, self.models.shown, self._tracking)

@@ -1,12 +1,14 @@
-"""A session's states in words: how the bench is, and what to do next."""
+"""What a window says: which rigs there are, how the bench is, and what to do next."""
 
 import time
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from lifilab.bench.session_state import BenchState, LiveState, ModelsState, SurveyState
 from lifilab.flags import Flag
+from lifilab.rig.files import built_in_rigs, load_rig
 
 _ENOUGH_POINTS = 10
 _LOW_SNR_DB = 20
@@ -24,6 +26,12 @@ class Advice(NamedTuple):
     page: str
     there: str
     elsewhere: str
+
+
+@cache
+def bench_rigs() -> list[str]:
+    """The built-in rigs that have tones to capture."""
+    return [name for name in built_in_rigs() if all(led.tone_hz for led in load_rig(name).leds)]
 
 
 def health(bench: BenchState | None, live: LiveState | None) -> tuple[Verdict, Verdict, Verdict]:

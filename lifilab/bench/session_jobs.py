@@ -67,6 +67,9 @@ class Jobs:
         if current is None:
             self._start_next()
 
+    def has(self, title: str) -> bool:
+        return any(job and job.title == title for job in (self._current, *self._waiting))
+
     def cancel(self) -> None:
         """End the job in hand, and forget those that wait."""
         self._waiting.clear()

@@ -11,12 +11,13 @@ import numpy as np
 from lifilab.arrays import FloatArray
 from lifilab.bench.session_desk import Desk
 from lifilab.bench.session_jobs import Job, Jobs
-from lifilab.bench.session_state import LifiState
+from lifilab.bench.session_state import LIFI_RIG, LifiState
 from lifilab.progress import Progress
 
 if TYPE_CHECKING:
     from lifilab.bench.proactive_scene import ProactiveScene, Slot
 
+_TRAINING = "Training a pose predictor"
 _TRAIL_SLOTS = 6
 _SHOWN_SLOTS = 120
 _SMOOTHED_SLOTS = 10
@@ -40,10 +41,10 @@ class LifiShow:
         if self._scene:
             self.due = time.monotonic() if on else np.inf
             self._publish(self._scene)
-        elif on:
+        elif on and not self._jobs.has(_TRAINING):
             path = self._desk.scratch_path()
             work = partial(_train_predictor, path)
-            self._jobs.submit(Job("Training a pose predictor", work, lambda _: self.load(path)))
+            self._jobs.submit(Job(_TRAINING, work, lambda _: self.load(path)))
 
     def load(self, path: Path) -> None:
         with self._desk.busy("Loading the pose predictor"):
@@ -103,7 +104,7 @@ class LifiShow:
 def _train_predictor(path: Path, progress: Progress) -> None:
     from lifilab.bench.proactive_scene import open_scene
 
-    open_scene(progress=progress).predictor.save(path)
+    open_scene(LIFI_RIG, progress=progress).predictor.save(path)
 
 
 def _from_above(poses: FloatArray) -> FloatArray:

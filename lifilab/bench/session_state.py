@@ -16,6 +16,7 @@ from lifilab.rig.section import Vector
 
 Publish = Callable[[object], None]
 Curve = tuple[FloatArray, FloatArray]
+LIFI_RIG = "lifi-room"
 SCOPE = "Scope"
 STAGE = "Stage"
 _ANGLES = np.linspace(0, 2 * np.pi, 33)
@@ -62,15 +63,16 @@ class Used:
 
 @dataclass(frozen=True)
 class BenchState:
-    """`source` is the rig's file or built-in name, and `text` its TOML with any changes."""
+    """`source` is the rig's file or built-in name, and `text` its TOML, perhaps `edited`."""
 
     rig: Rig
     source: str
     text: str
+    edited: bool = False
     connected: bool = False
     off: frozenset[str] = frozenset()
     recording: Path | None = None
-    recorded: Path | None = None
+    last_recording: Path | None = None
 
     @property
     def addresses(self) -> dict[str, str]:

@@ -57,9 +57,9 @@ class Station:
             raise InputError("the bench is not connected; connect it on the Connect page")
         return self._bench
 
-    def use(self, rig: Rig, source: str, text: str) -> None:
+    def use(self, rig: Rig, source: str, text: str, edited: bool) -> None:
         self.disconnect()
-        self._change(rig=rig, source=source, text=text)
+        self._change(rig=rig, source=source, text=text, edited=edited)
         self.refollow()
 
     def refollow(self) -> None:
@@ -123,14 +123,14 @@ class Station:
             self._bench.lights.set(name, tone_hz=tone_hz)
         elif relisten := self.state.connected:
             self.require_not_recording()
-        self._change(rig=rig, text=dump_rig(rig))
+        self._change(rig=rig, text=dump_rig(rig), edited=True)
         if relisten:
             self.connect()
 
     def save_rig(self, path: Path) -> None:
         with new_file(path, overwrite=True) as scratch:
             scratch.write_text(self.state.text, "utf-8")
-        self._change(source=str(path.resolve()))
+        self._change(source=str(path.resolve()), edited=False)
         self._desk.note_use("rig", path)
         self._desk.tell(f"Saved {path}")
 
@@ -156,7 +156,7 @@ class Station:
     def stop_recording(self, outcome: str = "completed", reason: str = "") -> None:
         recorder, self._recorder = self._recorder, None
         if recorder is not None:
-            self._change(recording=None, recorded=recorder.path)
+            self._change(recording=None, last_recording=recorder.path)
             with self._desk.busy("Closing the recording"):
                 recorder.close(outcome, reason)
             self._desk.tell(f"Stored {len(recorder):,} frames in {recorder.path}")
@@ -204,7 +204,7 @@ class Station:
             boards = zip(self.rig.modulators, addresses.values(), strict=True)
             changes["modulators"] = [board.model_dump() | {"port": port} for board, port in boards]
             rig = self.rig.with_changes(**changes)
-            self._change(rig=rig, text=dump_rig(rig))
+            self._change(rig=rig, text=dump_rig(rig), edited=True)
 
     def _change(self, **changes: Any) -> None:
         self.state = replace(self.state, **changes)

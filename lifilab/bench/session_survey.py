@@ -56,8 +56,10 @@ class Surveyor:
 
     def follow_grid(self, across: int, up: int) -> None:
         rig = self._station.rig
-        area_m = rig.stage and np.clip(rig.room.area_m, *np.array(rig.stage.reach_m)[:, :2])
-        points = Points(grid=(across, up), area_m=None if area_m is None else area_m.tolist())
+        area_m = np.array(rig.room.area_m)
+        if rig.stage:
+            area_m = area_m.clip(*np.array(rig.stage.reach_m)[:, :2])
+        points = Points(grid=(across, up), area_m=area_m.tolist())
         self.follow(f"Grid of {across} × {up}", plan_points(Plan(points=points), rig))
 
     def follow_file(self, path: Path) -> None:

@@ -106,7 +106,7 @@ def test_a_full_disk_ends_the_recording_and_the_bench_lives_on(driven, monkeypat
     driven.until(lambda: driven[BenchState].recording is None)
     assert "No space left" in driven[Problem].text
     assert verdicts(driven)[0] == "● Simulated bench"
-    with Recording(driven[BenchState].recorded) as recording:
+    with Recording(driven[BenchState].last_recording) as recording:
         assert len(recording) == 3
 
 
@@ -124,7 +124,7 @@ def test_replay_gives_the_live_fixes_and_jobs_fail_or_cancel_cleanly(driven, mod
     (live,) = driven[LiveState].picture.tracks
     session.station.disconnect()
 
-    session.player.open(driven[BenchState].recorded)
+    session.player.open(driven[BenchState].last_recording)
     session.player.set_speed(4)
     session.player.play(True)
     driven.until(lambda: ReplayState in driven.states and not driven[ReplayState].playing)
@@ -137,7 +137,7 @@ def test_replay_gives_the_live_fixes_and_jobs_fail_or_cancel_cleanly(driven, mod
     session.train(["knn"], table)
     driven.until(lambda: not driven[JobState].title)
     assert driven[Problem].text.startswith("Training knn failed: ")
-    session.train(["lstm", "mmbp"], driven[BenchState].recorded)
+    session.train(["lstm", "mmbp"], driven[BenchState].last_recording)
     session.jobs.cancel()
     session.tick()
     assert driven[JobState].title == ""

@@ -111,7 +111,7 @@ def test_a_newcomer_follows_the_guide_from_survey_to_export(
         button.click()
     wait((tmp_path / "fixes.csv").exists)
     assert QImage(str(tmp_path / "page.png")).size() == replay.size()
-    with Recording(window.hub.latest(BenchState).recorded) as recording:
+    with Recording(window.hub.latest(BenchState).last_recording) as recording:
         truth = recording.column("truth_m")
     assert len((tmp_path / "rss.csv").read_text().splitlines()) == 1 + len(truth)
     fixes = list(csv.DictReader((tmp_path / "fixes.csv").read_text().splitlines()))
@@ -140,6 +140,9 @@ def test_errors_are_plain_text_and_the_window_remembers(open_window, wait, choos
     connect.leds.cell(0, 0).setCheckState(Qt.Unchecked)
     wait(lambda: column(connect.leds, 4) == ["off", "ok", "ok", "ok"])
 
+    window.session.station.tune(name, 3600.0)
+    wait(lambda: column(connect.leds, 1)[0] == "3600")
+
     choose(tmp_path / "missing & gone.h5")
     window.replay_page.open_recording()
     wait(window.problem.isVisible)
@@ -155,6 +158,7 @@ def test_errors_are_plain_text_and_the_window_remembers(open_window, wait, choos
     window.close()
     again = open_window()
     wait(lambda: again.hub.latest(BenchState).rig.names[0] == name)
+    assert again.hub.latest(BenchState).rig.tones_hz[0] == 3600
     assert not again.signals.isVisible()
     again.recent.aboutToShow.emit()
     assert [action.text() for action in again.recent.actions()] == [f"Rig: {rig_file.resolve()}"]

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from PyQt5.QtWidgets import QComboBox, QFormLayout, QPlainTextEdit, QWidget
 
+from lifilab.bench.session_guide import bench_rigs
 from lifilab.bench.session_state import Addresses, BenchState, Diagnosis, LiveState
 from lifilab.flags import flag_names
-from lifilab.rig.files import built_in_rigs
 from lifilab.rig.instruments import SIMULATED
 from lifilab_gui import files
 from lifilab_gui.hub import Hub
@@ -71,6 +71,8 @@ class ConnectPage(Page):
     def _choose_rig(self) -> None:
         if source := self.rigs.currentData():
             self.session.use_rig(source)
+        if self._bench:  # The list shows the new rig only once the session has taken it.
+            self.rigs.setCurrentIndex(self.rigs.findData(self._bench.source))
 
     def _names(self) -> tuple[str, ...]:
         return self._bench.rig.names if self._bench else ()
@@ -78,11 +80,12 @@ class ConnectPage(Page):
     def _show_bench(self, bench: BenchState) -> None:
         before, self._bench = self._bench, bench
         self.rigs.clear()
-        for source in dict.fromkeys([*built_in_rigs(), bench.source]):
+        for source in dict.fromkeys([*bench_rigs(), bench.source]):
             self.rigs.addItem(Path(source).name or "The survey's rig", source)
         self.rigs.setCurrentIndex(self.rigs.findData(bench.source))
         size = " × ".join(f"{side:g}" for side in bench.rig.room.size_m)
-        self.summary.setText(f"{bench.rig.name}: {len(bench.rig.leds)} LEDs in a {size} m room")
+        edited = " Changed here; pick it again to go back." if bench.edited and bench.source else ""
+        self.summary.setText(f"{len(bench.rig.leds)} LEDs in a {size} m room.{edited}")
         if before is None or before.addresses != bench.addresses:
             self._list_instruments(bench.addresses)
         for box in self.addresses.values():

@@ -1,11 +1,11 @@
 """Proactive LiFi: users walking, their predicted poses, and the sum rate that prediction buys."""
 
 import numpy as np
-import pyqtgraph as pg
 from PyQt5.QtCore import Qt
 from PyQt5.QtWidgets import QWidget
 
-from lifilab.bench.session_state import CIRCLE, JobState, LifiState
+from lifilab.bench.session_state import CIRCLE, LIFI_RIG, LifiState
+from lifilab.rig.files import load_rig
 from lifilab_gui import files, theme
 from lifilab_gui.chart import strokes
 from lifilab_gui.hub import Hub
@@ -37,6 +37,7 @@ class LifiPage(Page):
         super().__init__(hub, dialogs)
         self._playing = False
         self.map = RoomMap(named=False)
+        self.map.show_rig(load_rig(LIFI_RIG))
         guess = theme.colour(_SERIES["predicted"][1])
         self._trails = self.map.add_line(theme.FAINT, 2)
         self._rings = self.map.add_line(theme.translucent(guess, 120), 1)
@@ -47,7 +48,12 @@ class LifiPage(Page):
         self.plot = Plot("time (s)", "sum rate (nats/s/Hz)")
         self.plot.setMinimumHeight(150)
         self.curves = {
-            name: self.plot.plot(pen=pg.mkPen(theme.colour(style), width=2, style=line))
+            name: self.plot.plot(
+                pen=theme.pen(theme.colour(style), width=2, style=line),
+                symbol=theme.symbol(style),
+                symbolBrush=theme.colour(style),
+                symbolPen=None,
+            )
             for (name, (_, style)), line in zip(_SERIES.items(), _LINES, strict=True)
         }
         self.rates = Table("Precoder", "Mean sum rate", "Of perfect")
@@ -55,11 +61,12 @@ class LifiPage(Page):
         self.rates.mark([theme.icon(style) for _, style in _SERIES.values()])
         self.rates.limit_height(len(_SERIES))
         self.error = Label(tone="muted", wrap=True)
-        results = group("Sum rate, over the last ten slots", self.plot, self.rates, self.error)
+        results = group(
+            "Sum rate (each point is the mean of ten slots)", self.plot, self.rates, self.error
+        )
         view = panel(self.map, Label(_KEY, "muted", wrap=True))
         self.lay_out(panel(self._scene_group(), results), view, 0.45)
         hub.watch(LifiState, self._draw, self)
-        hub.watch(JobState, lambda job: self.play.setEnabled("pose predictor" not in job.title))
 
     def _scene_group(self) -> QWidget:
         lifi = self.session.lifi
@@ -88,7 +95,8 @@ class LifiPage(Page):
         self.play.setText("Pause" if scene.playing else "Play")
         self._draw_room(scene)
         for name, curve in self.curves.items():
-            curve.setData(scene.time_s, scene.rates[name])
+            sizes = np.where(np.arange(len(scene.time_s))[::-1] == 0, 12, 0)  # At the newest.
+            curve.setData(scene.time_s, scene.rates[name], symbolSize=sizes)
         self.plot.setYRange(0, max(rates.max() for rates in scene.rates.values()))
         best = max(scene.mean_rates["perfect"], 1e-9)
         means = [(wording, scene.mean_rates[name]) for name, (wording, _) in _SERIES.items()]

@@ -78,8 +78,8 @@ class LivePage(Page):
             self.session.station.start_recording(self.kept.currentData())
 
     def _replay(self) -> None:
-        if self._bench and self._bench.recorded:
-            self.session.player.open(self._bench.recorded)
+        if self._bench and self._bench.last_recording:
+            self.session.player.open(self._bench.last_recording)
             self.sends_to.emit("Replay")
 
     def _show_receiver(self, receiver: ReceiverState) -> None:
@@ -100,5 +100,5 @@ class LivePage(Page):
         self.simulator.setEnabled(bench.connected)
         self.record.setEnabled(bench.connected)
         self.record.setText("Stop recording" if bench.recording else "Record")
-        self.replay.setEnabled(bool(bench.recorded))
+        self.replay.setEnabled(bool(bench.last_recording))
         self.kept.setEnabled(not bench.recording)

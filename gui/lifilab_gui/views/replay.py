@@ -1,7 +1,9 @@
 """A recording, played through the live chain."""
 
+from typing import Any
+
 from PyQt5.QtCore import QSignalBlocker, Qt
-from PyQt5.QtWidgets import QSlider, QWidget
+from PyQt5.QtWidgets import QSizePolicy, QSlider, QStyle, QWidget
 
 from lifilab.bench.session_state import ReplayState
 from lifilab_gui import files, theme
@@ -15,6 +17,13 @@ _SPEEDS = (0.1, 0.25, 0.5, 1, 2, 4, 10)
 _EXPORTS = "Tables (*.csv);;MATLAB files (*.mat)"
 
 
+class _Timeline(QSlider):
+    def mousePressEvent(self, event: Any) -> None:
+        """A click jumps to its place, where a plain slider would step towards it."""
+        self.setValue(QStyle.sliderValueFromPosition(0, self.maximum(), event.x(), self.width()))
+        super().mousePressEvent(event)
+
+
 class ReplayPage(Page):
     title = "Replay"
     hint = "Open a recording, tick the models to run on it, and press Play or drag the timeline."
@@ -26,11 +35,12 @@ class ReplayPage(Page):
         self.receiver = self.map.add_markers("+", 20, "w", theme.INK)
         self.tracks = Tracks(hub, dialogs, self.map)
         self.summary = Label("No recording is open.", "muted", wrap=True)
-        opener = button("Open recording…", self.open_recording)
+        opener = button("Open…", self.open_recording)
+        opener.setSizePolicy(QSizePolicy.Fixed, QSizePolicy.Fixed)
         self.transport, self.exports = self._transport(), self._export_group()
         self.transport.setEnabled(False)
         self.exports.setEnabled(False)
-        recording = group("Recording", self.summary, opener)
+        recording = group("Recording", row(self.summary, opener))
         controls = panel(recording, self.tracks.controls(), self.exports)
         self.lay_out(controls, panel(self.tracks.view(), self.transport))
         hub.watch(ReplayState, self._draw, self)
@@ -42,7 +52,8 @@ class ReplayPage(Page):
 
     def _transport(self) -> QWidget:
         player = self.session.player
-        self.timeline = QSlider(Qt.Orientation.Horizontal)
+        self.timeline = _Timeline(Qt.Orientation.Horizontal)
+        self.timeline.setPageStep(0)
         self.timeline.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.timeline.valueChanged.connect(lambda frame: player.seek(frame))
         self.play = button("Play", lambda: player.play(not self._playing), "Play or pause", True)
@@ -76,7 +87,6 @@ class ReplayPage(Page):
         self.exports.setEnabled(True)
         with QSignalBlocker(self.timeline):
             self.timeline.setRange(0, replay.frames - 1)
-            self.timeline.setPageStep(max(1, replay.frames // 20))
             if not self.timeline.isSliderDown():
                 self.timeline.setValue(replay.picture.frame.index)
 

@@ -20,8 +20,8 @@ class Signals(QWidget):
         self.waveform = _SteadyPlot("time (ms)", "detector (V)")
         self.spectrum = _SteadyPlot("frequency (kHz)", "level (dBV)")
         self.rss = _SteadyPlot("", "RSS (mV)")
-        self.waveform_curve = pg.PlotCurveItem(pen=theme.ACCENT)
-        self.spectrum_curve = pg.PlotCurveItem(pen=theme.ACCENT)
+        self.waveform_curve = pg.PlotCurveItem(pen=theme.pen(theme.ACCENT))
+        self.spectrum_curve = pg.PlotCurveItem(pen=theme.pen(theme.ACCENT))
         self.bars = pg.BarGraphItem(x=[], height=[], width=0.6, pen=None)
         self.tones: list[pg.InfiniteLine] = []
         self._legend: object = None
@@ -68,7 +68,7 @@ class Signals(QWidget):
     def _label(self, names: tuple[str, ...], tones_khz: list[float]) -> None:
         for line in self.tones:
             self.spectrum.removeItem(line)
-        pen = pg.mkPen(theme.WARNING, style=Qt.PenStyle.DotLine)
+        pen = theme.pen(theme.WARNING, style=Qt.PenStyle.DotLine)
         self.tones = [pg.InfiniteLine(tone, pen=pen) for tone in np.nan_to_num(tones_khz)]
         for line, name in zip(self.tones, names, strict=True):
             self.spectrum.addItem(line, ignoreBounds=True)

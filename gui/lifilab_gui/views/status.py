@@ -52,7 +52,7 @@ class Status(QStatusBar):
 
     def _note_latency(self, live: LiveState) -> None:
         latency_s = time.monotonic() - live.asked_at
-        self._latency_s = np.nanmean([self._latency_s] * 4 + [latency_s])
+        self._latency_s = float(np.nanmean([self._latency_s] * 4 + [latency_s]))
 
     def _refresh(self) -> None:
         bench, live = self._hub.latest(BenchState), self._hub.latest(LiveState)

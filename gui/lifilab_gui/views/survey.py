@@ -25,7 +25,7 @@ class SurveyPage(Page):
         self._survey = SurveyState()
         self._offered: object = None
         self.map = ReceiverMap(hub)
-        self.pending = self.map.add_markers("o", 8, theme.FAINT, None)
+        self.pending = self.map.add_markers("o", 7, theme.MUTED, None)
         self.recorded = self.map.add_markers("o", 10, "w", theme.ACCENT)
         self.flagged = self.map.add_markers("x", 14, "w", theme.WARNING)
         self.selected = self.map.add_markers("s", 20, theme.ACCENT, None)
@@ -107,7 +107,7 @@ class SurveyPage(Page):
         self.recorded.place([point.position_m for point in survey.points])
         self.flagged.place([point.position_m for point in survey.points if point.flags])
         offered = survey.pending_m[0].tolist() if len(survey.pending_m) else None
-        if offered != self._offered:
+        if grew or offered != self._offered:
             self._offered = offered
             self._aim(offered or ())
         left = f"{len(survey.pending_m)} to go" if offered else "finished"

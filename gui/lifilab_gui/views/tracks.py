@@ -16,7 +16,7 @@ from lifilab_gui.views.room_map import RoomMap
 from lifilab_gui.widgets import Label, button, centimetres, check_box, choice, group, panel, row
 
 _LOOK_AHEAD_MS = (100, 200, 300, 400, 500)
-_KEY = "+: the true position.  Outline: the 95% ellipse.  Hollow marker: the look-ahead."
+_KEY = "Cross: the truth.  Outline: the 95% ellipse.  Hollow marker: the look-ahead."
 
 
 class Tracks(QObject):

@@ -1,7 +1,6 @@
 """Training models, and judging them."""
 
 import numpy as np
-import pyqtgraph as pg
 from PyQt5.QtWidgets import QCheckBox, QComboBox, QWidget
 
 from lifilab.bench.session_state import HeldOut, JobState, ModelCard, ModelsState, SurveyState
@@ -26,6 +25,7 @@ from lifilab_gui.widgets import (
 
 _SMALLEST_ERROR_M = 1e-4
 _SLOWEST_LAST = sorted(METHODS, key=lambda method: method == "lstm")
+_TICKS_CM = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
 _NO_HEIGHT_M = -0.05
 
 
@@ -39,11 +39,12 @@ class TrainPage(Page):
         self._job = JobState()
         self.loss = Plot("iteration", "training loss")
         self.loss.setLogMode(y=True)
-        self.loss_curve = self.loss.plot(pen=pg.mkPen(theme.ACCENT, width=1))
+        self.loss_curve = self.loss.plot(pen=theme.pen(theme.ACCENT, width=1))
         self.cdf = Plot("held-out error (cm)", "share of readings")
         self.cdf.setLogMode(x=True)
         self.cdf.caption("Five-fold cross-validation, by point")
-        self.cdf.setYRange(0, 1)
+        self.cdf.getAxis("bottom").setTicks([[(np.log10(cm), f"{cm:g}") for cm in _TICKS_CM]])
+        self.cdf.setYRange(0, 1, padding=0.08)
         self.cdf.showGrid(True, True, 0.15)
         self.calibration = CalibrationView(hub, dialogs)
         self.calibration.followed.connect(lambda: self.sends_to.emit("Survey"))
@@ -171,6 +172,6 @@ def _draw_cdf(plot: Plot, held_out: HeldOut, style: int) -> None:
     """A marker at the median tells the curves apart without their colours."""
     errors_cm, shares = 100 * np.maximum(held_out.cdf[0], _SMALLEST_ERROR_M), held_out.cdf[1]
     colour, middle = theme.colour(style), slice(len(shares) // 2, len(shares) // 2 + 1)
-    plot.plot(errors_cm, shares, pen=pg.mkPen(colour, width=2), antialias=True)
+    plot.plot(errors_cm, shares, pen=theme.pen(colour, width=2), antialias=True)
     marker = {"symbol": theme.symbol(style), "symbolBrush": colour, "symbolPen": "w"}
     plot.plot(errors_cm[middle], shares[middle], pen=None, symbolSize=12, **marker)
