@@ -2,6 +2,7 @@
 
 import json
 
+import h5py
 import numpy as np
 import pytest
 from scipy.io import loadmat, savemat
@@ -11,6 +12,7 @@ from lifilab.flags import Flag
 from lifilab.frame import Frame
 from lifilab.storage.data import load_data
 from lifilab.storage.recorder import Recorder
+from lifilab.storage.recording import Recording
 from lifilab.storage.tables import read_table
 
 TONES = "4100,3000,5000,2200"
@@ -73,6 +75,15 @@ def test_train_reads_what_export_writes(cli, target):
     assert json.loads(cli("info", "m.h5", "--json").stdout)["method"] == "trilateration"
 
 
+def test_an_unfinished_run_exports_to_plain_hdf5(cli, cell):
+    with Recording("run.h5") as finished, Recorder.create("going.h5", cell) as recorder:
+        recorder.append(*finished.frames())
+        assert cli("export", "going.h5", "-o", "plain.h5").returncode == 0
+        with h5py.File("plain.h5") as file:
+            np.testing.assert_array_equal(file["frames/rss"], finished.column("rss"))
+            assert file.attrs["outcome"] == "unfinished"
+
+
 def test_the_mat_file_has_plain_matrices(cli):
     cli("export", "run.h5", "-o", "out.mat")
     found = loadmat("out.mat")
@@ -112,8 +123,9 @@ def test_info(cli, arguments, expected):
         ("demod empty.csv --tones 3000", "empty"),
         ("info nothing.csv", "no such file"),
         ("info .", "folder"),
+        ("export run.h5 -o run.h5 --force", "never overwritten"),
         ("export wave.csv -o out.csv", "not a lifilab recording"),
-        ("export run.h5 -o out.xlsx", ".csv or .mat"),
+        ("export run.h5 -o out.xlsx", ".csv, .mat or .h5"),
         ("export run.h5 -o nowhere/out.csv", "no folder"),
     ],
 )
