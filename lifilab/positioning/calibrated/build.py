@@ -13,8 +13,8 @@ from lifilab.positioning.calibrated.spreads import noise_terms
 from lifilab.positioning.calibrated.table import Grid, LightTable
 
 _NODES_PER_REACH = 9
-_OVERCONFIDENCE = 2.0  # The posterior takes the learned spreads as known.
-_PLACING_TAILS = 1.3  # The fit sets its worst-placed points loose, but later points have those too.
+_OVERCONFIDENCE = 1.6  # The posterior takes the learned spreads as known.
+_PLACING_TAILS = 2.2  # The fit sets its worst-placed points loose, but later points have those too.
 _CELLS_AT_ONCE = 400_000
 
 

@@ -10,6 +10,7 @@ from lifilab.positioning.calibrated.start import Start
 from lifilab.rig.layout import Layout
 
 _POINTS_NAMED = 10
+_USELESS = 0.25  # Of an LED's reach.
 _MISPLACED = 0.15  # Of the LEDs' height.
 
 
@@ -20,6 +21,15 @@ def require_light(start: Start, layout: Layout) -> None:
             f"the readings of {dead} do not follow the receiver" if dead else "there is only one"
         )
         raise InputError(f"too few LEDs to calibrate: {cause}")
+
+
+def require_explained(fit: Fit) -> None:
+    error = float(np.median(np.linalg.norm(fit.posterior.left_out_points()[0], axis=1)))
+    if not error < _USELESS * fit.spreads.reach_m:
+        raise InputError(
+            f"the readings do not follow the points' coordinates: the other points put each about "
+            f"{error:.2g} m from its own. Check the order of the rows, the units and the layout"
+        )
 
 
 def of_leds(start: Start, fit: Fit, layout: Layout) -> list[str]:

@@ -5,14 +5,17 @@ from typing import Any
 import numpy as np
 
 from lifilab.arrays import FloatArray
-from lifilab.optics.channel import Channel
-from lifilab.optics.detector import rss_per_gain
+from lifilab.optics.detector import mean_rss
+from lifilab.optics.lambertian import UP, link_geometry
 from lifilab.positioning.calibrated.calibration import Calibration
 from lifilab.positioning.calibrated.report import CalibrationReport
+from lifilab.positioning.calibrated.table import LightTable
+from lifilab.readings import column_order
 from lifilab.rig.layout import Layout
 from lifilab.rig.rig import Rig
 from lifilab.rig.room import half_power_angle_deg
 from lifilab.rig.toml import validate
+from lifilab.rig.tones import TonePlanner
 
 _CLEARANCE_M = 0.25
 _BRIGHTEST = 0.25  # Of saturation: the RSS of all LEDs together, in a rig that is made up.
@@ -25,15 +28,14 @@ def fitted_rig(
 
     A dead LED keeps the values that `rig` gives it, and is absent from a rig that is made up.
     """
-    area, live = calibration.table.area_m, np.flatnonzero(calibration.live)
+    live = np.flatnonzero(calibration.live)
     values = rig.model_dump() if rig else _bench(calibration, layout)
     leds = {led["name"].casefold(): led for led in values["leds"]}
     for led in live:
-        angle = float(np.clip(half_power_angle_deg(report.order[led]), 1, 89.9))
         leds[report.names[led].casefold()].update(
             position_m=report.position_m[led].round(4).tolist(),
             axis=report.axis[led].round(5).tolist(),
-            half_power_angle_deg=round(angle, 3),
+            half_power_angle_deg=_angle_deg(report.order[led]),
             gain=float(report.gain[led]),
         )
     values["receiver"]["cosine_exponent"] = round(report.cosine_exponent, 4)
@@ -41,22 +43,35 @@ def fitted_rig(
     values["simulation"].update(gain_spread=0, tilt_spread_deg=0, order_spread=0)
     values["room"].update(_enclose(values["room"], report.position_m[live]))
     fitted = validate(Rig, values, "the calibrated rig")
-
-    # A rig has no ripple, diffuse term or fields: its gains take up what they do on average.
-    inside = np.all(
-        np.abs((nodes := calibration.table.grid.nodes_m()) - area.mean(axis=0))
-        <= np.ptp(area, axis=0) / 2 + calibration.table.grid.steps_m / 2,
-        axis=1,
-    )
-    receiver = fitted.receiver
-    facing = (receiver.axis, 90.0, receiver.cosine_exponent)
-    nominal = rss_per_gain(fitted) * Channel.of_rig(fitted).gain(nodes[inside], *facing)
-    expected = calibration.table.roots[inside] ** 2 * calibration.table.units
-    columns = {name.casefold(): column for column, name in enumerate(fitted.names)}
-    for led, light in zip(live, expected.T, strict=True):
-        name = report.names[led].casefold()
-        leds[name]["gain"] *= float(light.sum() / nominal[:, columns[name]].sum())
+    names = [report.names[led].casefold() for led in live]
+    for name, gain, order in zip(names, *_matched(fitted, calibration.table, names), strict=True):
+        leds[name].update(gain=float(f"{gain:.5g}"), half_power_angle_deg=_angle_deg(order))
     return validate(Rig, values, "the calibrated rig")
+
+
+def _matched(rig: Rig, table: LightTable, names: list[str]) -> tuple[FloatArray, FloatArray]:
+    """The gains and orders with which the rig, in its own room, comes nearest to the table.
+
+    A rig has no ripple, diffuse term or fields, so these two take up what those do on average.
+    """
+    places = table.grid.nodes_m()
+    inside = (np.abs(places - np.clip(places, *table.area_m)) <= table.grid.steps_m / 2).all(axis=1)
+    places, wanted = places[inside], table.roots[inside] ** 2 * table.units
+    layout, columns = rig.layout(), column_order(rig.names, names)
+    given = mean_rss(rig, places, UP)[:, columns]
+    cosines = link_geometry(layout.positions_m, layout.axes, places[:, None], UP)[0][:, columns]
+    fits = [
+        np.polyfit(
+            np.log(np.maximum(cosine, 0.1)), np.log((a + 1e-30) / (b + 1e-30)), 1, w=a * (b > 0)
+        )
+        for cosine, a, b in zip(cosines.T, wanted.T, given.T, strict=True)
+    ]
+    orders, gains = np.transpose(fits)
+    return layout.gains[columns] * np.exp(gains), layout.orders[columns] + orders
+
+
+def _angle_deg(order: float) -> float:
+    return round(float(np.clip(half_power_angle_deg(max(order, 0.11)), 1, 89.9)), 3)
 
 
 def _bench(calibration: Calibration, layout: Layout) -> dict[str, Any]:
@@ -75,7 +90,6 @@ def _bench(calibration: Calibration, layout: Layout) -> dict[str, Any]:
             "receiver": {"height_m": float(np.median(calibration.fit.points.positions_m[:, 2]))},
         }
     ).model_dump()
-    values["leds"] = [dict(led) for led in values["leds"]]
     # RSS in a table has any unit. Read as volts, it must not saturate the simulated detector.
     brightest = float(np.max(table.roots**2 @ table.units))
     scale = max(brightest / (_BRIGHTEST * values["receiver"]["saturation_v"]), 1.0)
@@ -86,8 +100,6 @@ def _bench(calibration: Calibration, layout: Layout) -> dict[str, Any]:
 
 
 def _give_tones(values: dict[str, Any]) -> None:
-    from lifilab.rig.tones import TonePlanner
-
     scope, duties = values["scope"], [led["duty"] for led in values["leds"]]
     values["clock_tolerance"] = 0.0
     while not (

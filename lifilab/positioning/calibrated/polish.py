@@ -30,7 +30,7 @@ class Polish:
     range2: float
 
     def apply(self, roots: FloatArray, fixes: Fixes) -> Fixes:
-        distance2 = _distances2(roots, self.centres)
+        distance2 = _distances2(np.ascontiguousarray(roots), self.centres)
         shifts = np.einsum("nc,kc->nk", np.exp(-distance2 / self.width2), self.weights)
         sizes = np.sqrt(np.einsum("nk,nk->n", shifts, shifts))
         shifts *= np.minimum(_LARGEST * fixes.r95_m / (sizes + 1e-30), 1)[:, None]
@@ -44,7 +44,7 @@ def learn_polish(roots: FloatArray, errors_m: FloatArray, held: BoolArray) -> Po
     roots, errors, held = roots[usable], errors_m[usable], held[usable]
     if held.sum() < 25:
         return None
-    centres = roots[~held][:_CENTRES]
+    centres = np.ascontiguousarray(roots[~held][:_CENTRES])
     distance2, sizes = _distances2(roots, centres), np.linalg.norm(errors, axis=1)
     trust = 1 / (1 + (sizes / (4 * np.median(sizes) + 1e-12)) ** 2)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lifilab.arrays import BoolArray, FloatArray
+from lifilab.arrays import BoolArray, FloatArray, IntArray
 from lifilab.errors import InputError
 from lifilab.positioning.calibrated import findings
 from lifilab.positioning.calibrated.build import room_grid, tabulate
@@ -63,6 +63,7 @@ class Survey:
             start = first_fit(points.take(sample), self.layout, self.height_m)
             fit, table = self._fit(start, sample, wrong)
             told = self._check(wrong, wrong, table, ~start.dead)[1]
+        findings.require_explained(fit)
         warnings = (*findings.of_leds(start, fit, self.layout), *told)
         count = int(np.sum(~wrong))
         return Calibration(SURVEY, fit, table, ~start.dead, start.sources, count, warnings)
@@ -77,12 +78,12 @@ class Survey:
                 f"calibrating needs readings at {least} different points{advice}; there are {places}"
             )
 
-    def _sample(self, left_out: BoolArray) -> np.ndarray:
+    def _sample(self, left_out: BoolArray) -> IntArray:
         kept = np.flatnonzero(~left_out)
         self._require_enough(self.points.take(kept))
         return kept[representatives(self.points.positions_m[kept], MOST_POINTS, self.seed)]
 
-    def _fit(self, start: Start, sample: np.ndarray, left_out: BoolArray) -> tuple[Fit, LightTable]:
+    def _fit(self, start: Start, sample: IntArray, left_out: BoolArray) -> tuple[Fit, LightTable]:
         live = ~start.dead
         findings.require_light(start, self.layout)
         prior, units = start.lamps(self.height_m)
@@ -142,4 +143,4 @@ def _strained(fit: Fit) -> BoolArray:
 def _inflation(fit: Fit) -> float:
     """Widens covariances, since few points underrate the noise, and real errors have long tails."""
     surprise = np.mean(np.minimum(fit.left_out_sigmas(), 5) ** 2) / 2
-    return float((0.85 + 2.2 / np.sqrt(len(fit.points))) * np.clip(surprise, 0.5, 1.5) ** 0.7)
+    return float((0.72 + 2.05 / np.sqrt(len(fit.points))) * np.clip(surprise, 0.5, 1.5) ** 0.7)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
+from lifilab.arrays import FloatArray, IntArray
 from lifilab.positioning.calibrated import packing as at
 from lifilab.positioning.fixes import STATUS_DTYPE, Fixes, Status
 from lifilab.positioning.uncertainty import r95
@@ -39,7 +39,7 @@ def judge(
 
 
 def _refuse(
-    verdicts: np.ndarray,
+    verdicts: IntArray,
     best: FloatArray,
     spare: FloatArray,
     frame: FloatArray,

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lifilab.arrays import BoolArray, FloatArray
+from lifilab.arrays import BoolArray, FloatArray, IntArray
 from lifilab.errors import InputError
 from lifilab.optics.lambertian import falloff
 from lifilab.positioning.calibrated import findings
@@ -103,7 +103,7 @@ def _first_guess(
 
 def _alternate(
     roots: FloatArray, weights: FloatArray, shapes: FloatArray, amplitudes: FloatArray
-) -> tuple[float, FloatArray, np.ndarray]:
+) -> tuple[float, FloatArray, IntArray]:
     for _ in range(10):
         expected = amplitudes[:, None] * shapes
         chosen = np.argmin(weights.T @ expected**2 - 2 * (weights * roots).T @ expected, axis=1)

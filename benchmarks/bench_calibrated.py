@@ -1,0 +1,116 @@
+"""The method `calibrated`, against what a user would write."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from benchmarks.bench_estimators import DROP_M, room, survey
+from benchmarks.harness import Result, best_times, compare, compare_command, peak_mb
+from lifilab.arrays import FloatArray
+from lifilab.positioning.calibrated import Calibrated
+from lifilab.rig.layout import Layout
+from lifilab.storage.models import save_model
+from lifilab.storage.tables import write_table
+
+PEER = "least_squares a reading"
+PEER_ROWS = 40
+SCRIPT = """
+import numpy as np
+from scipy.optimize import least_squares
+leds, rss = np.array({leds}), np.loadtxt({table!r}, delimiter=",", skiprows=1, ndmin=2)
+def misfit(p, r): return {drop} / (((p - leds) ** 2).sum(1) + {drop} ** 2) - r
+found = [least_squares(misfit, r @ leds / r.sum(), args=(r,)).x for r in np.sqrt(rss)]
+np.savetxt({out!r}, found, delimiter=",")
+"""
+GP_SCRIPT = """
+import pickle, numpy as np
+from sklearn.gaussian_process import GaussianProcessRegressor as GP, kernels as k
+table = np.loadtxt({table!r}, delimiter=",", skiprows=1)
+model = GP(k.RBF() + k.WhiteKernel(), normalize_y=True).fit(np.log(table[:, 2:]), table[:, :2])
+pickle.dump(model, open({out!r}, "wb"))
+"""
+
+
+def solve_each(layout: Layout, rss: FloatArray) -> None:
+    """The bare Lambertian with the true parameters, which is less work than our full model."""
+    leds = layout.positions_m[:, :2]
+
+    def misfit(place: FloatArray, roots: FloatArray) -> FloatArray:
+        distance2 = ((place - leds) ** 2).sum(axis=1) + DROP_M**2
+        cosine = DROP_M / np.sqrt(distance2)
+        return np.sqrt(layout.gains * cosine**layout.orders * cosine / distance2) - roots
+
+    for reading in rss:
+        least_squares(misfit, reading**2 @ leds / (reading @ reading), args=(np.sqrt(reading),))
+
+
+def fit_gp(rss: FloatArray, positions: FloatArray) -> None:
+    from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+
+    kernel = kernels.RBF() + kernels.WhiteKernel()
+    GaussianProcessRegressor(kernel, normalize_y=True).fit(np.log(rss), positions)
+
+
+def locating() -> Iterator[Result]:
+    cases = ((3, 10_000), (4, 1_000), (4, 10_000), (4, 1_000_000), (16, 10_000), (64, 10_000))
+    for leds, rows in cases:
+        layout = room(leds)
+        model = Calibrated(layout).fit(*survey(layout, max(20, leds)))
+        rss = survey(layout, rows, seed=1)[0]
+        model.locate(rss[0])
+        ours, theirs = partial(model.locate, rss), partial(solve_each, layout, rss[:PEER_ROWS])
+        our_s, their_s = best_times(ours, theirs)
+        case, their_s = f"{rows:,} readings of {leds} LEDs", their_s * rows / PEER_ROWS
+        yield Result("calibrated: locate", "Python", case, our_s, PEER, their_s, 50, peak_mb(ours))
+        if rows == 10_000:
+            some = rss[:PEER_ROWS]
+            our_s, their_s = best_times(partial(_one_by_one, model, some), theirs)
+            times = (our_s / PEER_ROWS, PEER, their_s / PEER_ROWS)
+            yield Result("calibrated: locate", "Python", f"1 reading of {leds} LEDs", *times, 2)
+
+
+def _one_by_one(model: Calibrated, rss: FloatArray) -> None:
+    for reading in rss:
+        model.locate(reading)
+
+
+def fitting() -> Iterator[Result]:
+    for leds, points in ((4, 20), (16, 20), (64, 20)):
+        layout = room(leds)
+        work = partial(Calibrated(layout).fit, *survey(layout, points))
+        case = f"{points} points, {leds} LEDs"
+        (seconds,) = best_times(work)
+        yield Result("calibrated: fit", "Python", case, seconds, "a second", 1.0, 1, peak_mb(work))
+    layout = room(9)
+    # The peer's time grows with the cube of the points, so it keeps to the smaller survey.
+    theirs = partial(fit_gp, *survey(layout, 1_000))
+    for points in (1_000, 50_000):
+        ours = partial(Calibrated(layout).fit, *survey(layout, points))
+        yield compare("calibrated: fit", f"{points:,} points", ours, "GP on 1,000 points", theirs)
+
+
+def commands(scratch: Path) -> Iterator[Result]:
+    layout, out = room(4), str(scratch / "theirs")
+    table, model = scratch / "calibrated-survey.csv", scratch / "calibrated.h5"
+    rss, positions = survey(layout, 20)
+    write_table(
+        table, dict(zip(("x", "y", *layout.names), np.hstack([positions, rss]).T, strict=True))
+    )
+    script = GP_SCRIPT.format(table=str(table), out=out)
+    arguments = ["train", table, "-o", model, "--force"]
+    yield compare_command("calibrated: fit", "20 points, no layout", arguments, "GP script", script)
+    save_model(Calibrated(layout).fit(rss, positions), model, overwrite=True)
+    write_table(table, dict(zip(layout.names, survey(layout, 3_000)[0].T, strict=True)), True)
+    leds = layout.positions_m[:, :2].tolist()
+    script = SCRIPT.format(leds=leds, table=str(table), drop=DROP_M, out=out)
+    arguments = ["locate", table, "--model", model, "-o", scratch / "fixes.csv", "--force"]
+    yield compare_command("calibrated: locate", "3,000 readings", arguments, PEER, script)
+
+
+def run(scratch: Path) -> Iterator[Result]:
+    yield from locating()
+    yield from fitting()
+    yield from commands(scratch)

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+from lifilab.positioning.calibrated import Calibrated
+from lifilab.positioning.uncertainty import r95
+
+
+@pytest.mark.parametrize("ratio", [0, 0.3, 0.7, 1])
+def test_r95_holds_95_percent_of_a_gaussian(ratio):
+    shape = np.array([[0.8, -0.6], [0.6, 0.8]]) * [2, 2 * ratio]
+    errors = np.random.default_rng(0).normal(size=(200_000, 2)) @ shape.T
+    assert np.mean(np.hypot(*errors.T) < r95(shape @ shape.T)) == pytest.approx(0.95, abs=0.002)
+
+
+def test_r95_holds_the_truth_in_a_noisy_room(lattice):
+    room = lattice(2, 2, fluctuation=0.04)
+    places = room.places(2000)
+    fixes = room.fit(20).locate(room.read(places))
+    held = np.linalg.norm(fixes.position_m - places, axis=1) <= fixes.r95_m
+    assert 0.9 < held[fixes.located].mean() < 0.99
+    assert (np.linalg.eigvalsh(fixes.covariance_m2[fixes.located, :2, :2]) > 0).all()
+
+
+@pytest.mark.parametrize("factors", [[1, 1, 0, 1], [0.5, 1, 1, 1], [1, np.nan, 1, 1], [0.9] * 4])
+def test_one_bad_led_or_a_common_drift_does_no_harm(room, factors):
+    assert room.error_cm(room.fit(), lambda rss: rss * factors) < 0.94
+
+
+@pytest.mark.parametrize(
+    ("factors", "status"),
+    [
+        ([1, 1e-3, 1e-3, 1], "blocked"),
+        ([1, np.nan, np.nan, 1], "too-few-leds"),
+        ([5] * 4, "no-fit"),
+    ],
+)
+def test_a_reading_that_fits_no_position_gets_a_status(room, factors, status):
+    fixes = room.fit().locate(room.read(room.places(100)) * factors)
+    assert set(fixes.status) == {status}
+    assert np.isnan(fixes.position_m).all() and np.isnan(fixes.r95_m).all()
+
+
+def test_random_readings_are_seldom_located(lattice):
+    room = lattice(3, 2)
+    rss = room.read(room.places(500))
+    assert room.fit().locate(rss * room.random.lognormal(0, 1, rss.shape)).located.mean() < 0.05
+
+
+def test_leds_in_a_line_cannot_tell_the_two_sides_apart(lattice):
+    room = lattice(4, 1, walls=0, tilt_spread_deg=0, fluctuation=0.01)
+    places = room.random.uniform([0, -1, 0], [4.5, 1, 0], (40, 3))
+    model = Calibrated(room.layout).fit(room.read(places), places)
+    aside = room.random.uniform([1, 0.6, 0], [3.5, 1, 0], (100, 3))
+    assert np.mean(model.locate(room.read(aside)).status == "ambiguous") > 0.8
+
+
+def test_splitting_a_batch_changes_no_bit_after_a_large_noisy_survey(lattice):
+    room = lattice(2, 2, fluctuation=0.1)
+    places = room.random.normal([0.75, 0.75, 0], [0.15, 0.15, 0], (800, 3))
+    rss = room.read(places)
+    model = Calibrated(room.layout).fit(rss, places)
+    assert model.calibration_.table.polish is not None
+    one_by_one = np.vstack([model.predict(row) for row in rss[:50]])
+    np.testing.assert_array_equal(one_by_one, model.predict(rss)[:50])

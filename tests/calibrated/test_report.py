@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+from lifilab.errors import InputError
+from lifilab.optics.detector import mean_rss
+from lifilab.positioning.calibrated import Calibrated
+from lifilab.positioning.calibrated.residual_map import draw_residual_map
+from lifilab.rig.files import dump_rig, parse_rig
+from lifilab.storage.models import load_model, save_model
+
+
+def test_the_report_finds_the_true_leds_within_its_uncertainties(room):
+    gains, order = np.array([2.0, 3.0, 2.5, 2.2]), 1.6
+    leds = room.layout.positions_m + np.outer([1, 0, 0, 0], [0.05, 0, 0])
+    axes = np.array([[0, np.sin(0.1), -np.cos(0.1)], *[[0, 0, -1]] * 3])
+    places = room.places(40, heights=(0, 1))
+    rays = places[:, None] - leds
+    distance = np.linalg.norm(rays, axis=2)
+    rss = gains * (np.sum(rays * axes, axis=2) / distance) ** order * -rays[..., 2] / distance**3
+    report = (
+        Calibrated(room.layout)
+        .fit(rss * room.random.lognormal(0, 0.002, rss.shape), places)
+        .report()
+    )
+    assert (np.abs(report.gain - gains) < 3 * report.gain_sd).all()
+    assert (np.abs(report.order - order) < 3 * report.order_sd).all()
+    assert (np.abs(report.position_m - leds) < 3 * report.position_sd_m).all()
+    assert report.tilt_deg == pytest.approx([5.73, 0, 0, 0], abs=1)
+    assert report.gain_sd.max() < 0.1 and report.position_sd_m.max() < 0.03
+    assert [len(row) for row in report.rows()] == [len(report.header)] * 4
+
+
+@pytest.mark.parametrize("given", [True, False])
+def test_the_written_rig_gives_the_rooms_light(room, given):
+    model = Calibrated(room.layout if given else None).fit(*room.survey(20))
+    rig = parse_rig(dump_rig(model.to_rig(room.rig if given else None)))
+    places = room.places(100)
+    assert rig.layout().calibrated and len(rig.tones_hz) == 4
+    assert np.median(np.abs(mean_rss(rig, places) / room.read(places) - 1)) < 0.02
+
+
+def test_expected_rss_is_what_the_room_gives(room):
+    places = room.places(100)
+    assert room.fit(20).expected_rss(places[:, :2]) == pytest.approx(room.read(places), rel=0.02)
+
+
+def test_suggestions_go_where_the_survey_has_not_been(room):
+    corner = room.places(6) * 0.3
+    rss = room.read(corner)
+    model = Calibrated(room.layout).fit(rss, corner)
+    suggested = model.suggest(4)
+    assert len(np.unique(suggested, axis=0)) == 4
+    assert (suggested[:, :2].max(axis=1) > 0.9).all() and suggested.max() <= 1.8
+    both = Calibrated(room.layout).fit(
+        np.vstack([rss, room.read(suggested)]), np.vstack([corner, suggested])
+    )
+    assert room.error_cm(both) < 0.94
+    with pytest.raises(InputError, match="3 points out of 2"):
+        model.suggest(3, among=suggested[:2])
+
+
+def test_a_loaded_model_does_all_that_the_fitted_one_did(room, tmp_path):
+    rss, places = room.survey()
+    model = Calibrated(room.layout).fit(rss * [1, 1, 0, 1], places)
+    save_model(model, tmp_path / "model.h5")
+    loaded = load_model(tmp_path / "model.h5")
+    np.testing.assert_array_equal(loaded.predict(rss), model.predict(rss))
+    np.testing.assert_array_equal(loaded.suggest(2), model.suggest(2))
+    assert loaded.report().rows() == model.report().rows()
+    assert loaded.report().warnings == model.report().warnings
+    assert loaded.to_rig(room.rig) == model.to_rig(room.rig)
+    titles = [axes.get_title()[:2] for axes in draw_residual_map(loaded).axes]
+    assert titles[:4] == ["Po", "L1", "L2", "L4"]
