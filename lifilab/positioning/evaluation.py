@@ -1,7 +1,7 @@
 """How well methods do on points that they were not trained on."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -141,18 +141,20 @@ def compare(
     """
     groups = point_groups(readings)
     tested = readings if test is None else test
-    sizes = [size for size in CURVE_SIZES if curve and size <= 0.8 * (groups.max() + 1)]
+    sizes = [size for size in CURVE_SIZES if curve and size <= 0.6 * (groups.max() + 1)]
     plans = {size: _splits(groups, test, size, seed) for size in dict.fromkeys([points, *sizes])}
     cases = [(name, size) for name in estimators for size in plans]
-    jobs = [(estimators[name], readings, tested, plans[size]) for name, size in cases]
-    results = run_jobs(_attempt, jobs, progress=progress, task="Evaluating")
+    jobs = [(estimators[name], readings, tested, s) for name, size in cases for s in plans[size]]
+    results = iter(list(run_jobs(_attempt, jobs, progress=progress, task="Evaluating")))
     assert tested.positions_m is not None
     comparison = Comparison(tested.positions_m[np.concatenate([s.test for s in plans[points]])])
-    for (name, size), result in zip(cases, results, strict=True):
-        if isinstance(result, str):
+    for name, size in cases:
+        parts = [next(results) for _ in plans[size]]
+        if refusals := [part for part in parts if isinstance(part, str)]:
             if size == points:
-                comparison.skipped[name] = result
+                comparison.skipped[name] = refusals[0]
             continue
+        result = np.concatenate(parts)
         if size == points:
             comparison.errors_m[name] = result
         if curve:
@@ -173,11 +175,11 @@ def _splits(groups: IntArray, test: Readings | None, points: int | None, seed: i
 
 
 def _attempt(
-    estimator: Estimator, readings: Readings, tested: Readings, splits: Sequence[Split]
+    estimator: Estimator, readings: Readings, tested: Readings, split: Split
 ) -> FloatArray | str:
-    """The splits' errors end to end, or why the estimator cannot be trained."""
+    """The split's errors, or why the estimator cannot be trained."""
     try:
-        return np.concatenate([_errors(estimator, readings, tested, split) for split in splits])
+        return _errors(estimator, readings, tested, split)
     except InputError as error:
         return str(error)
 

@@ -68,12 +68,13 @@ class Learned(Estimator):
         self.unit_rss_ = float(np.median(rss.max(axis=1)))
         self.power_ = self._power(rss / self.unit_rss_ + _DARK_SHARE, positions)
         levels = self._levels(rss)
+        if (np.ptp(levels, axis=0) > _LEAST_DEVIATION).sum() < 2:
+            raise InputError(f"{self.method} needs 2 LEDs or more whose RSS changes with position")
         self.feature_mean_ = levels.mean(axis=0)
         self.feature_scale_ = np.maximum(levels.std(axis=0), _LEAST_DEVIATION)
-        axes = 3 if np.ptp(positions[:, 2]) > _LEVEL_M else 2
+        self.axes_ = 3 if np.ptp(positions[:, 2]) > _LEVEL_M else 2
         self.centre_m_ = positions.mean(axis=0)
-        self.scale_m_ = float(np.sqrt(positions[:, :axes].var(axis=0).sum() / 2))
-        self.axes_ = axes
+        self.scale_m_ = float(np.sqrt(positions[:, : self.axes_].var(axis=0).sum() / 2))
         return self._features(rss), self._targets(positions)
 
     def _labelled(self, survey: Readings) -> tuple[FloatArray, FloatArray]:
@@ -83,8 +84,6 @@ class Learned(Estimator):
             raise InputError(f"{self.method} needs training points, and no row has an x and a y")
         present = ~np.isnan(survey.rss)
         self.used_ = present[known].any(axis=0)
-        if unread := ", ".join(np.array(survey.names)[~self.used_]):
-            _log.warning("LED %s has no good reading at any training point: left out", unread)
         known &= (present.sum(axis=1) >= min(MIN_LEDS, self.used_.sum())) & (survey.rss > 0).any(1)
         points = len(np.unique(point_numbers(survey.positions_m[known])))
         if points < MIN_POINTS:
@@ -92,6 +91,8 @@ class Learned(Estimator):
                 f"{self.method} needs good readings at {MIN_POINTS} points or more, "
                 f"and the data has {points}"
             )
+        if unread := ", ".join(np.array(survey.names)[~self.used_]):
+            _log.warning("LED %s has no good reading at any training point: left out", unread)
         return survey.rss[np.ix_(known, self.used_)], survey.positions_m[known]
 
     def _levels(self, rss: FloatArray) -> FloatArray:

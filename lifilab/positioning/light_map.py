@@ -18,6 +18,7 @@ from lifilab.positioning.points import group_means, pool_points, reading_floor, 
 
 _SIDE = 64
 _MARGIN = 0.45
+_REACH = 0.5
 _MOST_POINTS = 160
 _LENGTHS = (0.07, 0.12, 0.2, 0.35, 0.6, 1.0)
 _NOISE_RATIOS = np.geomspace(1e-5, 1, 11)
@@ -67,9 +68,12 @@ class LightMap:
         corner_m, cell_m = low - _MARGIN * span, (extent + 2 * _MARGIN * span) / (_SIDE - 1)
         pooled = group_means(levels, groups)
         centres = corner_m + _cell_steps() * cell_m
-        field = _smooth(group_means(places, groups) / span, pooled, centres / span)
+        field = _smooth(group_means(places - low, groups) / span, pooled, (centres - low) / span)
         scatter = np.nanmean((levels - field.mean[_cells(places, corner_m, cell_m)]) ** 2)
-        spread = np.sqrt(np.maximum(field.variance, scatter) + _LEAST_SPREAD**2)
+        # Outside the survey, doubt excuses nothing: else any blocked reading would fit there.
+        reach_m = extent / 2 + _REACH * span / np.sqrt(len(pooled))
+        inside = (abs(centres - low - extent / 2) <= reach_m).all(axis=1, keepdims=True)
+        spread = np.sqrt(np.maximum(field.variance * inside, scatter) + _LEAST_SPREAD**2)
         darkest = float(np.quantile(strongest, 0.02)) / _RANGE
         light = cls(
             corner_m,

@@ -1,5 +1,6 @@
 """Trilateration: eqs. 1 to 8 of the MMBP paper."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ STRONGEST = 4
 _ORDERS_TRIED = np.geomspace(0.25, 32, 57)
 _ROWS_FOR_FIT = 2000
 _IN_LINE = 1e-3
+_DEAD_SHARE = 0.05
 _MISFIT_LIMITS = (0.5, 1.5)
 
 
@@ -52,8 +54,10 @@ class Trilateration(Estimator):
         survey = survey.rows(slice(None, None, len(survey) // _ROWS_FOR_FIT + 1))
         assert survey.positions_m is not None
         surveyed = self.fit_gains and not np.isnan(survey.positions_m).all()
+        self.live_ = np.ones(len(layout), bool)
         if surveyed:
             self._fit_gains(survey.rss, survey.positions_m, layout)
+            self._find_dead(layout)
         if np.isnan(self.gains_).any():
             raise InputError(
                 "trilateration needs each LED's gain: give lit training points with x and y, "
@@ -61,8 +65,13 @@ class Trilateration(Estimator):
             )
         self.bounds_m_ = self._bounds(layout, survey.positions_m)
         if surveyed:
-            misfit = np.abs(np.nan_to_num(self._solve(survey.rss)[1])).max(axis=0)
+            misfit = np.abs(np.nan_to_num(self._solve(self._of_live(survey.rss))[1])).max(axis=0)
             self.misfit_limit_ = float(np.clip(3 * np.quantile(misfit, 0.8), *_MISFIT_LIMITS))
+            if not self._locate(survey).located.any():
+                raise InputError(
+                    "trilateration can locate none of the training points; check their readings, "
+                    "and that they and the LEDs have the same origin and unit"
+                )
 
     def _usable_layout(self) -> Layout:
         layout = self.layout
@@ -103,18 +112,29 @@ class Trilateration(Estimator):
         misfit = np.abs(samples - log_gains[:, leds]).mean(axis=1) + 1e-6 * np.log(tried) ** 2
         self.orders_, self.gains_ = orders[misfit.argmin()], np.exp(log_gains[misfit.argmin()])
 
+    def _find_dead(self, layout: Layout) -> None:
+        """A gain fitted to a dead LED's noise would turn that noise into distances."""
+        strength = self.gains_ / (1 if np.isnan(layout.gains).any() else layout.gains)
+        self.live_ = ~(strength < _DEAD_SHARE * np.median(strength))
+        if dead := ", ".join(np.array(layout.names)[~self.live_]):
+            logging.getLogger(__name__).warning("LED %s gives almost no light: left out", dead)
+
+    def _of_live(self, rss: FloatArray) -> FloatArray:
+        return rss if self.live_.all() else np.where(self.live_, rss, np.nan)
+
     def _locate(self, readings: Readings) -> Fixes:
-        position, misfit, in_line = self._solve(readings.rss)
+        rss = self._of_live(readings.rss)
+        position, misfit, in_line = self._solve(rss)
         status = all_ok(len(position))
         for along, low, high in zip(position.T[:2], *self.bounds_m_, strict=True):
             status[(along < low) | (along > high)] = Status.NO_FIT.value
         status[~(misfit.min(axis=0) >= -self.misfit_limit_)] = Status.BLOCKED.value
         status[misfit.max(axis=0) > self.misfit_limit_] = Status.NO_FIT.value
         if in_line.any():
-            lit = (readings.rss > self.floor_).sum(axis=1)
+            lit = (rss > self.floor_).sum(axis=1)
             status[in_line] = Status.AMBIGUOUS.value
             status[lit < MIN_LEDS] = Status.TOO_FEW_LEDS.value
-            status[(lit == 0) & (readings.rss >= 0).any(axis=1)] = Status.BLOCKED.value
+            status[(lit == 0) & (rss >= 0).any(axis=1)] = Status.BLOCKED.value
         return make_fixes(position, status)
 
     def _solve(self, rss: FloatArray) -> tuple[FloatArray, FloatArray, BoolArray]:

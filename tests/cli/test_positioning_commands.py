@@ -80,7 +80,7 @@ def test_evaluate_prints_and_draws(run):
     assert "left out trilateration" in result.stderr
     assert printed["gp"]["mean_m"] < printed["knn"]["mean_m"]
     assert float(rows_of("out/errors.csv")[0]["p95_m"]) == pytest.approx(printed["knn"]["p95_m"])
-    assert [row["points"] for row in rows_of("out/learning-curve.csv")] == ["5", "10", "13"] * 2
+    assert [row["points"] for row in rows_of("out/learning-curve.csv")] == ["5", "13"] * 2
     assert len(list(Path("out").glob("*.png"))) == 3
 
 

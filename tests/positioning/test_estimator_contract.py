@@ -102,7 +102,7 @@ def test_it_works_in_cross_val_score(model, survey):
         (0, {"blocked"}),
         (1e-3, {"blocked", "no-fit", "too-few-leds"}),
         (30, {"no-fit", "blocked"}),
-        (1e25, {"no-fit", "blocked"}),
+        (1e25, {"no-fit", "blocked", "too-few-leds"}),
     ],
 )
 def test_a_row_that_cannot_be_trusted_gets_a_status(model, track, factors, statuses):

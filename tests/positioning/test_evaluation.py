@@ -48,7 +48,7 @@ def test_a_method_that_cannot_train_is_named_and_the_rest_go_on(repeated, monkey
     models = {name: make_estimator(name) for name in ("trilateration", "gp")}
     found = compare(models, repeated, curve=True)
     assert "positions" in found.skipped["trilateration"]
-    assert sorted(found.curves["gp"]) == [5, 10, 20, 24]
+    assert sorted(found.curves["gp"]) == [5, 10, 24]
     assert found.curves["gp"][24].mean_m < found.curves["gp"][5].mean_m
     assert len(found.truth_m) == len(found.errors_m["gp"]) == 120
 

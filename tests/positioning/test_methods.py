@@ -54,6 +54,21 @@ def test_trilateration_learns_gains_and_an_unknown_order():
     assert (Trilateration(layout, fit_gains=False).fit(rss, places).gains_ == 1).all()
 
 
+def test_trilateration_leaves_out_an_led_that_was_dead_in_training():
+    rss, places = survey(room(4), 30)
+    rss[:, 1] = np.random.default_rng(0).uniform(0, 1e-4, 30)
+    assert mean_error(Trilateration(room(4)).fit(rss, places), rss, places) < 0.03
+
+
+@pytest.mark.parametrize(
+    ("method", "value", "cause"),
+    [("trilateration", 0, "none of"), ("knn", 0, "4 points"), ("knn", 1, "changes with position")],
+)
+def test_a_survey_that_says_nothing_is_refused(method, value, cause):
+    with pytest.raises(InputError, match=cause):
+        make_estimator(method, room(4)).fit(np.full((9, 4), value), survey(room(4), 9)[1])
+
+
 def test_trilateration_looks_past_four_leds_in_a_row():
     places = [(0, 0), (0.5, 0), (1, 0), (1.5, 0), (0.7, 3)]
     layout = replace(room(5), positions_m=np.column_stack([places, np.full(5, 2.0)]))
@@ -195,3 +210,12 @@ def test_a_real_survey_with_a_floor_is_located(shared, method):
     statistics = error_statistics(split_errors(shared / "measured" / "massey", method, 50, 1))
     assert statistics.not_located < 0.02
     assert statistics.mean_m < 0.25
+
+
+def test_a_shadow_down_to_the_floor_is_seldom_taken_for_a_new_place():
+    rss, places = survey(room(9), 500)
+    rss = np.maximum(rss, 0.005)
+    model = make_estimator("gp").fit(rss[:200], places[:200])
+    assert model.locate(rss[200:]).located.all()
+    rss[np.arange(500), rss.argmax(axis=1)] = 0.005
+    assert model.locate(rss[200:]).located.mean() < 0.05
