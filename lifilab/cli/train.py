@@ -83,6 +83,10 @@ def train(
     _apply(model, "--hidden", "hidden", hidden)
     _apply(model, "--epochs", "epochs", epochs)
     loaded = _load(data, rig, leds)
+    if not (
+        data or model.method == "trilateration" or (loaded.layout and loaded.layout.calibrated)
+    ):
+        raise InputError(f"give DATA: {model.method} cannot learn from these LEDs alone")
     model.set_params(layout=loaded.layout)
     with progress_bars() as progress:
         model.fit_readings(loaded.readings, progress)
@@ -96,7 +100,8 @@ def train(
         print_table(("learned", "value"), [(k, _text(v)) for k, v in model.summary().items()])
     if json:
         print_json(facts)
-    say(f"Trained {model.method} on {len(loaded.readings):,} readings, and wrote {output}")
+    source = f"{len(loaded.readings):,} readings" if data else "the stated gains"
+    say(f"Trained {model.method} on {source}, and wrote {output}")
 
 
 def _apply(model: "Estimator", option: str, setting: str, value: object) -> None:

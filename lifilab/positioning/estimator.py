@@ -72,6 +72,8 @@ class Estimator:
         self._forget()
         if self.layout:
             readings = readings.select(self.layout.names)
+        if not len(readings):  # Methods need not tell no rows from no readings.
+            readings = Readings(readings.names, np.full((1, len(readings.names)), np.nan))
         survey = replace(readings, rss=training_rss(readings), flags=None)
         self.names_, self.coordinates_ = readings.names, 3
         try:

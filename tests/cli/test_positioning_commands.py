@@ -99,6 +99,7 @@ def test_evaluate_on_another_file(run):
         ("train walk.csv --method mmbp -o m.h5", "no row has an x"),
         ("evaluate walk.csv", "no x and y"),
         ("train -o m.h5", "give DATA"),
+        ("train --leds leds.csv -o m.h5", "give DATA"),
         ("train survey.csv --method magic -o m.h5", "choose from"),
         ("train survey.csv --method knn --3d -o m.h5", "--3d is not an option"),
         ("train survey.csv --method gp --suggest 1 -o m.h5", "needs the method calibrated"),

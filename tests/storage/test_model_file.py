@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import h5py
 import numpy as np
 import pytest
@@ -8,7 +10,9 @@ from hypothesis.extra import numpy as npst
 from lifilab.errors import InputError
 from lifilab.storage.model_file import model_summary, read_model_file, write_model_file
 from lifilab.storage.models import load_model
+from lifilab.storage.tables import read_table
 
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 WORDS = st.text(st.characters(exclude_categories=["Cs", "Cc"]), max_size=8)
 NUMBERS = npst.arrays(
     st.sampled_from(["f4", "f8", "i8", "u1", "?"]), npst.array_shapes(min_dims=0, min_side=0)
@@ -39,3 +43,12 @@ def test_only_listed_methods_are_loaded(tmp_path, method, cause):
     write_model_file(tmp_path / "m.h5", method, {}, {})
     with pytest.raises(InputError, match=cause):
         load_model(tmp_path / "m.h5")
+
+
+@pytest.mark.parametrize("method", ["calibrated", "trilateration", "mmbp", "lstm", "knn", "gp"])
+def test_a_model_of_format_version_1_gives_the_fixes_that_it_gave(method):
+    """These files are never made again: every later release must open them."""
+    table = read_table(FIXTURES / "model-v1-fixes.csv")
+    fixes = load_model(FIXTURES / f"model-v1-{method}.h5").locate_readings(table)
+    expected = table.select([f"{method}_x", f"{method}_y"]).rss
+    np.testing.assert_allclose(fixes.position_m[:, :2], expected, atol=1e-3)
