@@ -54,6 +54,13 @@ def fit_gp(rss: FloatArray, positions: FloatArray) -> None:
     GaussianProcessRegressor(kernel, normalize_y=True).fit(np.log(rss), positions)
 
 
+def fit_mlp(rss: FloatArray, positions: FloatArray) -> None:
+    from sklearn.neural_network import MLPRegressor
+
+    network = MLPRegressor(hidden_layer_sizes=32, activation="tanh", solver="lbfgs", random_state=0)
+    network.fit(np.log(rss), positions)
+
+
 def locating() -> Iterator[Result]:
     cases = ((3, 10_000), (4, 1_000), (4, 10_000), (4, 1_000_000), (16, 10_000), (64, 10_000))
     for leds, rows in cases:
@@ -85,11 +92,14 @@ def fitting() -> Iterator[Result]:
         (seconds,) = best_times(work)
         yield Result("calibrated: fit", "Python", case, seconds, "a second", 1.0, 1, peak_mb(work))
     layout = room(9)
-    # The peer's time grows with the cube of the points, so it keeps to the smaller survey.
-    theirs = partial(fit_gp, *survey(layout, 1_000))
-    for points in (1_000, 50_000):
-        ours = partial(Calibrated(layout).fit, *survey(layout, points))
-        yield compare("calibrated: fit", f"{points:,} points", ours, "GP on 1,000 points", theirs)
+    # A Gaussian process cannot hold the larger survey.
+    for points, peer, fit in (
+        (1_000, "scikit-learn GP", fit_gp),
+        (50_000, "scikit-learn MLP", fit_mlp),
+    ):
+        data = survey(layout, points)
+        ours, theirs = partial(Calibrated(layout).fit, *data), partial(fit, *data)
+        yield compare("calibrated: fit", f"{points:,} points", ours, peer, theirs)
 
 
 def commands(scratch: Path) -> Iterator[Result]:

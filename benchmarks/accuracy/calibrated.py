@@ -95,7 +95,7 @@ def large() -> Iterator[str]:
         readings, layout = load(name)
         logs = (np.log(readings.rss) - np.log(readings.rss).mean(0)) / np.log(readings.rss).std(0)
         order, places = np.random.default_rng(0).permutation(len(readings)), truth(readings)[:, :2]
-        for count in (200, 500, 1500):
+        for count in (200, 1000):
             train, test = order[:count], order[count:]
             model = Calibrated(layout).fit_readings(readings.rows(train))
             ours = summary([score(model, readings.rows(test))])
@@ -193,7 +193,7 @@ def bound() -> Iterator[str]:
     black = flawless.with_changes(room={"walls": 0, "floor": 0, "ceiling": 0})
     yield header("Room", "Points", "RMS error (mm)", "Bound (mm)", "Ratio")
     for room, each in (("black", black), ("with its walls", flawless)):
-        for count in (10, 20):
+        for count in (10, 20, 50):
             errors, bounds = [], []
             for seed in SEEDS:
                 model, test = _cell_fit(each, seed, count, True)

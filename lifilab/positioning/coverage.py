@@ -1,4 +1,4 @@
-"""What a layout of LEDs will give, before it is built: light, SNR and the best possible accuracy."""
+"""What a layout of LEDs will give: light, SNR and the best possible accuracy."""
 
 from dataclasses import dataclass
 

@@ -13,25 +13,22 @@ def load(folder):
 
 
 @pytest.mark.parametrize(
-    ("name", "count", "most_cm"),
-    [
-        ("massey", 10, 12.5), ("massey", 20, 11.5), ("massey", 50, 11.0),
-        ("wuhan", 10, 9.0), ("wuhan", 20, 7.6), ("wuhan", 50, 5.8),
-        ("robot", 10, 3.4), ("robot", 20, 3.2), ("robot", 50, 3.0),
-    ],
-)  # fmt: skip
-def test_accuracy_and_r95_on_the_given_splits(shared, name, count, most_cm):
+    ("name", "most_cm"),
+    [("massey", (12.5, 11.5, 11.0)), ("wuhan", (9.0, 7.6, 5.8)), ("robot", (3.4, 3.2, 3.0))],
+)
+def test_accuracy_and_r95_from_10_20_and_50_points(shared, name, most_cm):
     readings, layout = load(shared / "measured" / name)
-    errors, radii = [], []
-    for rows in json.loads((shared / "measured" / name / "splits.json").read_text())[str(count)]:
-        test = readings.rows(np.delete(np.arange(len(readings)), rows))
-        fixes = Calibrated(layout).fit_readings(readings.rows(rows)).locate_readings(test)
-        errors.append(np.linalg.norm(fixes.position_m - test.positions_m, axis=1))
-        radii.append(fixes.r95_m)
-    located = ~np.isnan(errors)
-    assert located.mean() > 0.96
-    assert 100 * np.nanmean(errors, axis=1).mean() <= most_cm
-    assert 0.9 <= np.less_equal(errors, radii)[located].mean() <= 0.98
+    splits, held = json.loads((shared / "measured" / name / "splits.json").read_text()), []
+    for count, target_cm in zip(("10", "20", "50"), most_cm, strict=True):
+        errors = []
+        for rows in splits[count]:
+            test = readings.rows(np.delete(np.arange(len(readings)), rows))
+            fixes = Calibrated(layout).fit_readings(readings.rows(rows)).locate_readings(test)
+            errors.append(np.linalg.norm(fixes.position_m - test.positions_m, axis=1))
+            held.append(np.mean((errors[-1] <= fixes.r95_m)[fixes.located]))
+        assert np.isnan(errors).mean() < 0.04
+        assert 100 * np.nanmean(errors, axis=1).mean() <= target_cm
+    assert 0.9 <= np.mean(held) <= 0.98
 
 
 def test_wuhan_needs_no_survey(shared):

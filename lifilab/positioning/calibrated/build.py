@@ -20,7 +20,7 @@ _CELLS_AT_ONCE = 400_000
 
 @dataclass(frozen=True, eq=False)
 class Extent:
-    """The low and high corner of where the receiver is expected, and how far past is no surprise."""
+    """The low and high corner of where the receiver is expected, and a margin around that."""
 
     area_m: FloatArray
     margin_m: float

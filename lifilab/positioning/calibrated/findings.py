@@ -45,12 +45,14 @@ def of_leds(start: Start, fit: Fit, layout: Layout) -> list[str]:
                 f"column {names[column]} is swapped: it holds the light of LED {names[source]}, "
                 "and was fitted at that position"
             )
-    for column in np.flatnonzero(start.dead):
+    for column in np.flatnonzero(start.dead).tolist():
         told.append(
             f"LED {names[column]} is dead or blocked: its readings do not follow the receiver, "
             "so it was left out"
         )
-    for column, place in zip(np.flatnonzero(~start.dead), fit.lamps.positions_m, strict=True):
+    for column, place in zip(
+        np.flatnonzero(~start.dead).tolist(), fit.lamps.positions_m, strict=True
+    ):
         given = layout.positions_m[start.sources[column]]
         if np.linalg.norm(place[:2] - given[:2]) > _MISPLACED * fit.spreads.drop_m:
             told.append(f"LED {names[column]} seems to be at {_place(place)}, not {_place(given)}")

@@ -1,5 +1,6 @@
 """A rig file that holds a calibration, so that the simulator can run the user's own room."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -90,9 +91,10 @@ def _bench(calibration: Calibration, layout: Layout) -> dict[str, Any]:
             "receiver": {"height_m": float(np.median(calibration.fit.points.positions_m[:, 2]))},
         }
     ).model_dump()
-    # RSS in a table has any unit. Read as volts, it must not saturate the simulated detector.
+    # RSS in a table has any unit. Read as volts, it must not saturate the detector or the scope.
     brightest = float(np.max(table.roots**2 @ table.units))
-    scale = max(brightest / (_BRIGHTEST * values["receiver"]["saturation_v"]), 1.0)
+    excess = brightest / (_BRIGHTEST * values["receiver"]["saturation_v"])
+    scale = values["scope"]["probe"] = 10.0 ** max(math.ceil(math.log10(excess)), 0)
     values["receiver"]["saturation_v"] *= scale
     values["receiver"]["transimpedance_v_per_a"] *= scale
     _give_tones(values)

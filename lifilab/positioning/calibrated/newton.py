@@ -26,7 +26,8 @@ OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
     "_nrt": False,
 }
-compiled = njit(no_cpython_wrapper=True, **OPTIONS)
+_INNER: dict[str, Any] = OPTIONS | {"no_cpython_wrapper": True}
+compiled = njit(**_INNER)
 
 
 @compiled
@@ -147,7 +148,7 @@ def add_priors(
     solution: FloatArray,
     system: FloatArray,
 ) -> None:
-    """While `searching`, the gain is left loose, so that a common drift is not taken for shadows."""
+    """While `searching`, the gain is left loose, lest a common drift be taken for shadows."""
     margin2 = numbers[at.MARGIN] ** 2
     for i in range(3):
         inside = min(max(solution[i], frame[at.AREA_LOW, i]), frame[at.AREA_HIGH, i])

@@ -48,7 +48,7 @@ class Posterior:
         self.noise = self.noise_parts.sum(axis=0)
         leds, count = roots.shape
         own = self._own_covariance(self.kernels, roots, slopes)
-        own[:, *np.diag_indices(count)] += self.noise + doubt
+        own += (self.noise + doubt)[..., None] * np.eye(count)
         self.own_inverse = np.linalg.inv(own)
 
         # Woodbury's identity adds the shared terms.

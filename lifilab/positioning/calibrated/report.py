@@ -67,7 +67,7 @@ class CalibrationReport:
         for led, residual in enumerate(self.typical_residual):
             places = zip(self.position_m[led], self.position_sd_m[led], strict=True)
             cells = [
-                f"{self.gain[led]:.4g} ± {self.gain_sd[led]:.2g}",
+                f"{self.gain[led]:.4g} ± {float(f'{self.gain_sd[led]:.2g}'):g}",
                 f"{self.order[led]:.2f} ± {self.order_sd[led]:.2f}",
                 f"{self.tilt_deg[led]:.1f} ± {self.tilt_sd_deg[led]:.1f}",
                 *(f"{value:.3f} ± {sd:.3f}" for value, sd in places),

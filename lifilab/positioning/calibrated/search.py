@@ -20,6 +20,7 @@ from lifilab.positioning.calibrated.newton import (
     weigh,
 )
 
+_STRONGEST = 16  # Further LEDs add time, and mostly reflected light.
 _SITES_TRIED = 4
 _FEW_LEDS = 8  # With no more than this, one bad LED can mislead the search for a start.
 _MOST_STEPS, _MOST_BLURRED_STEPS = 30, 8
@@ -39,6 +40,9 @@ def search(rss: FloatArray, normals: FloatArray, packed: tuple[Any, ...]) -> Flo
     )
     # Copies, because numba would compile again for arrays that are read-only or strided.
     rss, normals = np.array(rss, float, order="C"), np.array(normals, float, order="C")
+    if count > _STRONGEST:
+        levels = np.nan_to_num(rss * packed[2][at.PER_UNIT])
+        rss[levels < np.partition(levels, -_STRONGEST)[:, -_STRONGEST, None]] = np.nan
     _search_rows(rss, normals, *packed, scratch, solutions)
     return solutions
 
@@ -146,7 +150,7 @@ def _score_sites(
 def _take_site(
     sites: FloatArray, scores: FloatArray, spacing: float, limit: float, solution: FloatArray
 ) -> float:
-    """Start `solution` at the best site, and strike out its neighbours. Infinity if past `limit`."""
+    """Start `solution` at the best site, and strike out its neighbours. Gives its score."""
     site, score = 0, scores[0]
     for other in range(len(scores)):
         if scores[other] < score:

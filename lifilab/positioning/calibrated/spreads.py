@@ -42,7 +42,7 @@ _LEARNED = _WIDTHS > 0
 _LENGTHS = np.array([any(w in n for w in ("across", "height", "warp", "placing")) for n in NAMES])
 _LED_NOISE_WIDTH = 0.2
 _LEAST = 2e-3  # Of the usual value: less would only cost precision.
-_GROUPS = {
+_GROUPS: dict[str, int | slice] = {
     "gain": col.GAIN, "order": col.ORDER, "tilt": col.TILT, "across": col.ACROSS, "height": col.Z,
     "diffuse": col.DIFFUSE, "exponent": col.EXPONENT, "lean": col.LEAN, "ripple": col.RIPPLE,
     "oval": col.OVAL,
@@ -53,7 +53,7 @@ def _members(owner: str) -> FloatArray:
     members = np.zeros((len(NAMES), col.COLUMNS))
     for group, columns in _GROUPS.items():
         if f"{owner} {group}" in NAMES:
-            members[NAMES.index(f"{owner} {group}"), columns] = 1  # type: ignore[call-overload]
+            members[NAMES.index(f"{owner} {group}"), columns] = 1
     return members
 
 
@@ -122,7 +122,7 @@ class Spreads:
         # A clean room is clean in every way, so the priors' centres move together.
         level = np.sum(self.logs[_LEARNED]) / (_LEARNED.sum() + 3)
         logs = _step(self.logs, seen, expected, level, np.maximum(_WIDTHS, 1e-3)) * _LEARNED
-        led_logs = _step(self.led_logs, *by_led, 0.0, _LED_NOISE_WIDTH)
+        led_logs = _step(self.led_logs, by_led[0], by_led[1], 0.0, _LED_NOISE_WIDTH)
         return replace(self, logs=np.clip(logs, np.log(_LEAST), 3 * _WIDTHS), led_logs=led_logs)
 
 

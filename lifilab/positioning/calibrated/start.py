@@ -60,7 +60,7 @@ class _Match:
         self.weights = self.read * np.where(self.lit, 1.0, 0.3)
 
     def keep_in_view(self, sites_m: FloatArray, placed: BoolArray, fov_deg: float) -> float:
-        """Ignore readings outside the field of view: the one given, or a narrower one that shows."""
+        """Ignore readings outside the field of view: the given one, or a narrower one."""
         poses = self.points.positions_m, self.points.normals
         _, cosines, distance2 = link_geometry(sites_m[:, None], DOWN, *poses)
         edge = _field_of_view(self.points, cosines * placed[:, None], distance2)
@@ -108,10 +108,11 @@ class _Match:
 
 def first_fit(points: Points, layout: Layout, height_m: float) -> Start:
     match, columns = _Match(points), np.arange(len(layout))
-    placed = np.isfinite(layout.positions_m).all(axis=1)
+    placed = ~np.isnan(layout.positions_m.sum(axis=1))
     positions = np.where(placed[:, None], layout.positions_m, [0, 0, height_m + 1])
     stated = np.where(layout.orders > 0, layout.orders, 1.0)
-    ratios, sources, diffuse, free = stated / np.median(stated), columns, 0.0, ~placed
+    ratios, diffuse, free = stated / np.median(stated), 0.0, ~placed
+    sources: IntArray = columns
     match.keep_in_view(positions, placed, 90)
     for _ in range(_ROUNDS):
         order, found, found_costs = _search(match, positions[placed, 2] - height_m, height_m)
@@ -193,7 +194,7 @@ def _dead(
     highest = np.fmax.reduce(points.rss, axis=1)
     # One that is only too far from every point to rise above the floor is kept.
     distant = ~free & (usual * np.max(shapes**2, axis=1) < 2 * highest)
-    distant &= highest <= points.floors.min()
+    distant &= (highest <= points.floors.min()) & match.lit.any()
     return np.where(match.lit.any(axis=1), erratic & (match.lit.sum(axis=1) >= 4), ~distant)
 
 

@@ -27,7 +27,8 @@ from lifilab.rig.layout import Layout
 
 _LEAST_POINTS, _LEAST_WITHOUT_LAYOUT = 3, 6
 _LEVEL = 0.03  # Heights within this share of the LEDs' height are one height.
-_MISTYPED_RADII = 2.5
+# In r95: for a point that the fit already suspects, and for one of a whole large survey.
+_SUSPECT_RADII, _ANY_RADII = 1.5, 2.5
 _LEAST_TYPO = 0.02  # Of the LEDs' height.
 
 
@@ -41,7 +42,7 @@ class Survey:
     progress: Progress
 
     def calibrate(self) -> Calibration:
-        """Fit without the points that look wrong, see which really are, and fit again if need be."""
+        """Fit without the points that look wrong, see which really are, and refit if need be."""
         points = self.points
         self._require_enough(points)
         require_below(self.layout, self.height_m)
@@ -75,7 +76,7 @@ class Survey:
         if places < least:
             advice = "" if placed else f", or {_LEAST_POINTS} and the LEDs' positions"
             raise InputError(
-                f"calibrating needs readings at {least} different points{advice}; there are {places}"
+                f"calibrating needs {least} different points{advice}; there are {places}"
             )
 
     def _sample(self, left_out: BoolArray) -> IntArray:
@@ -112,7 +113,8 @@ class Survey:
         fixes = table.locate(points.rss[live].T, points.normals)
         gaps = np.linalg.norm(fixes.position_m - points.positions_m, axis=1)
         drop = float(np.median(table.leds_m[:, 2]) - self.height_m)
-        mistyped = gaps > np.maximum(_MISTYPED_RADII * _radii(fixes), _LEAST_TYPO * drop)
+        radii = _ANY_RADII if suspects.all() else _SUSPECT_RADII
+        mistyped = gaps > np.maximum(radii * _radii(fixes), _LEAST_TYPO * drop)
         wrong[suspects] = mistyped | (left_out[suspects] & ~fixes.located)
         order = np.argsort(-np.nan_to_num(gaps))
         order = order[wrong[suspects][order]]
@@ -124,7 +126,7 @@ def _radii(fixes: Fixes) -> FloatArray:
 
 
 def _far_away(positions_m: FloatArray, layout: Layout) -> BoolArray:
-    """Points far outside the others and the LEDs, as after a slipped decimal point, or above them."""
+    """Points above an LED, or far from the others and the LEDs, as after a slipped decimal."""
     leds = layout.positions_m[np.isfinite(layout.positions_m).all(axis=1)]
     corners = np.vstack([np.quantile(positions_m, [0.15, 0.85], axis=0), leds])
     low, high = corners.min(axis=0), corners.max(axis=0)
@@ -143,4 +145,6 @@ def _strained(fit: Fit) -> BoolArray:
 def _inflation(fit: Fit) -> float:
     """Widens covariances, since few points underrate the noise, and real errors have long tails."""
     surprise = np.mean(np.minimum(fit.left_out_sigmas(), 5) ** 2) / 2
-    return float((0.72 + 2.05 / np.sqrt(len(fit.points))) * np.clip(surprise, 0.5, 1.5) ** 0.7)
+    count = len(fit.points)
+    belief = count / (count + 30)  # The surprise of a few points is mostly chance.
+    return float((0.72 + 2.05 / np.sqrt(count)) * np.clip(surprise, 0.5, 1.5) ** belief)

@@ -67,7 +67,7 @@ class Grid:
         return np.ascontiguousarray(coefficients)
 
     def weights(self, positions_m: FloatArray) -> Any:
-        """The sparse (positions, nodes) matrix of linear interpolation; the edge's value outside."""
+        """The sparse (positions, nodes) matrix of linear interpolation, level past the edges."""
         from scipy.sparse import csr_array
 
         count = len(positions_m)

@@ -85,7 +85,7 @@ def _first_guess(
     low[2] = high[2] = height_m
     sites = Grid.over(low, high, max(drop / 20, np.max(high - low) / 80), len(leds)).nodes_m()
     roots = np.sqrt(np.nan_to_num(points.rss[live]))
-    weights = (roots > 0) * np.where(points.lit[live], 1.0, 0.1)
+    weights = np.where(points.lit[live], 1.0, 0.1 * (roots > 0))
     trials = []
     for order in _ORDERS:
         shapes = np.sqrt(falloff(leds[:, None], axes[:, None], order, sites))
