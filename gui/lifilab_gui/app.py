@@ -50,6 +50,8 @@ def run(rig: str | None = None, recording: Path | None = None) -> None:
         window.close()
     finally:
         remote.close()
+    if remote.process.exitcode:  # It has said why.
+        sys.exit(1)
 
 
 def _start_qt() -> "QApplication":

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from numpy.typing import ArrayLike
-from PyQt5.QtCore import QRectF, Qt
+from PyQt5.QtCore import QLineF, QRectF, Qt
 from PyQt5.QtGui import QBrush, QPainter, QPainterPath, QPen, QTransform
 from PyQt5.QtWidgets import QGraphicsItem
 from pyqtgraph.graphicsItems.ScatterPlotItem import Symbols
@@ -37,7 +37,10 @@ class Shape:
         painter.setPen(self._pen)
         painter.setBrush(self._brush)
         if self._marker is None:
-            painter.drawPath(pg.arrayToQPath(*pixels.T, connect="finite"))
+            # As one path, a noisy trail that crosses itself takes up to a second to stroke.
+            ends = np.hstack([pixels[:-1], pixels[1:]])
+            if lines := [QLineF(*line) for line in ends[np.isfinite(ends).all(axis=1)].tolist()]:
+                painter.drawLines(lines)
             return
         pixels = pixels[np.isfinite(pixels).all(axis=1)]
         if len(pixels) > _MOST_MARKERS:

@@ -66,12 +66,6 @@ def pen(name: str, width: float = 1, style: Qt.PenStyle = Qt.PenStyle.SolidLine)
     return pg.mkPen(name, width=width * (screen.devicePixelRatio() if screen else 1), style=style)
 
 
-def translucent(name: str, alpha: int) -> QColor:
-    shade = QColor(name)
-    shade.setAlpha(alpha)
-    return shade
-
-
 def icon(style: int) -> QIcon:
     """The marker of that number, as a key to the plots."""
     pixmap = QPixmap(64, 64)

@@ -82,7 +82,7 @@ class Jobs:
             message, job = self._inbox.get(), self._current
             if isinstance(message, Hangup):
                 self.close()
-                message = Problem("its process ended, perhaps for want of memory")
+                message = Problem("its process ended unexpectedly, perhaps for want of memory")
             if job is None:
                 continue
             if isinstance(message, JobState):
@@ -141,6 +141,8 @@ class _Reporter:
 
 def _serve(connection: Connection) -> None:
     on_end_signals(sys.exit)
+    # One process leaves a core to the bench, and leaves no orphans when it is killed.
+    os.environ["LOKY_MAX_CPU_COUNT"] = "1"
     if hasattr(os, "nice"):
         os.nice(5)
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()

@@ -28,10 +28,12 @@ class Link:
             self._connection.send(message)
 
     def _listen(self, receive: Receiver) -> None:
-        with suppress(EOFError, OSError):
-            while True:
-                receive(self._connection.recv())
-        receive(Hangup())
+        try:
+            with suppress(EOFError, OSError):
+                while True:
+                    receive(self._connection.recv())
+        finally:
+            receive(Hangup())
 
 
 class Child(Link):

@@ -40,7 +40,7 @@ class LifiPage(Page):
         self.map.show_rig(load_rig(LIFI_RIG))
         guess = theme.colour(_SERIES["predicted"][1])
         self._trails = self.map.add_line(theme.FAINT, 2)
-        self._rings = self.map.add_line(theme.translucent(guess, 120), 1)
+        self._rings = self.map.add_line(guess, 0.7)
         self._misses = self.map.add_line(guess, 1, dashed=True)
         self._facing = self.map.add_line(theme.INK, 2), self.map.add_line(guess, 2)
         self.users = self.map.add_markers("o", 12, "w", theme.INK)

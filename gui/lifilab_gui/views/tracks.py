@@ -32,7 +32,7 @@ class Tracks(QObject):
         self.close_up.setMinimumHeight(130)
         self._truth = self.close_up.add_markers("+", 20, "w", theme.INK)
         self._reach_cm = 0.0
-        self._centre_label = Label(tone="muted")
+        self._centre_label = Label("Close-up, in cm", "muted")
         self.table = Table("Model", "Error", "Mean", "r95", "x, y (m)")
         self.table.setToolTip("Error now, its mean since the last reset, and the 95% radius, in cm")
         self.table.ticked.connect(
@@ -110,7 +110,7 @@ class _Drawing:
 
     def __init__(self, room: RoomMap, close_up: Chart, style: int) -> None:
         colour, symbol = theme.colour(style), theme.symbol(style)
-        self.trail = room.add_line(theme.translucent(colour, 190), 2)
+        self.trail = room.add_line(colour, 1.5)
         self.ellipse = room.add_line(colour, 2)
         self.ahead = room.add_markers(symbol, 13, colour, None)
         self.marker = room.add_markers(symbol, 12, "w", colour)
