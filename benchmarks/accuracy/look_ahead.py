@@ -40,7 +40,7 @@ def cases(seed: int) -> Iterator[tuple[str, Track, float, float]]:
     yield "At rest", (time_s, np.zeros_like(person)), 50, 0.02
     if (path := SHARED / "measured/waveform/truth.csv").is_file():
         table = np.loadtxt(path, delimiter=",", skiprows=1)
-        yield "Total station (measured)", (table[:, 0], table[:, 1:3]), 10, 0.02
+        yield "Measured track, simulated noise", (table[:, 0], table[:, 1:3]), 10, 0.02
 
 
 def line_ahead(fixes_m: FloatArray, rate_hz: float, span_s: float, ahead_s: float) -> FloatArray:
