@@ -117,6 +117,8 @@ def test_a_newcomer_follows_the_guide_from_survey_to_export(
     fixes = list(csv.DictReader((tmp_path / "fixes.csv").read_text().splitlines()))
     assert [float(fix["x"]) for fix in fixes] == pytest.approx(truth[:, 0], abs=0.05)
 
+    window.session.station.disconnect()
+    wait(lambda: not len(live.tracks.drawings["calibrated"].marker.points))
     window.turn_to("Train")
     train.calibration.follow.click()
     wait(lambda: survey.isVisible() and "suggestions: 5 to go" in survey.progress.text())

@@ -28,8 +28,8 @@ class LivePage(Page):
         self.lay_out(controls, self.tracks.view())
         hub.watch(BenchState, self._show_bench)
         hub.watch(ReceiverState, self._show_receiver)
-        hub.watch(LiveState, lambda live: self.tracks.draw(live.picture), self)
-        hub.watch(LiveState, lambda live: self.tracks.tabulate(live.picture.tracks), self, True)
+        hub.watch(LiveState, self._draw, self)
+        hub.watch(LiveState, self._tabulate, self, slowly=True)
 
     def _receiver_group(self) -> QWidget:
         receiver = self.session.receiver
@@ -62,6 +62,14 @@ class LivePage(Page):
         self.replay = button("Replay it", self._replay, "Open the recording that was made last")
         self.bind("Space", self.record)
         return group("Recording", row(self.record, self.kept, self.replay))
+
+    def _draw(self, live: LiveState) -> None:
+        if self._bench and self._bench.connected:
+            self.tracks.draw(live.picture)
+
+    def _tabulate(self, live: LiveState) -> None:
+        if self._bench and self._bench.connected:
+            self.tracks.tabulate(live.picture.tracks)
 
     def _walk(self) -> None:
         self.session.receiver.walk(self.speed.value() if self.walk.isChecked() else 0)
@@ -96,6 +104,8 @@ class LivePage(Page):
             self.shaded.addItem("every LED", list(names))
             for name in names:
                 self.shaded.addItem(name, [name])
+        if not bench.connected:
+            self.tracks.clear()
         self.simulator.setVisible(bench.rig.simulated)
         self.simulator.setEnabled(bench.connected)
         self.record.setEnabled(bench.connected)

@@ -10,6 +10,7 @@ from lifilab_gui import theme
 from lifilab_gui.widgets import Label, Plot, column
 
 _MOST_LABELS = 8
+_AXIS_CHARACTERS = 28
 _SPECTRUM_DEPTH_DB = 80
 
 
@@ -77,7 +78,7 @@ class Signals(QWidget):
                     line, position=0.94, anchors=[(0.5, 0.5)] * 2, color=theme.WARNING, fill="w"
                 )
                 label.setFormat(name.replace("{", "{{").replace("}", "}}"))
-        every = -(-len(names) // _MOST_LABELS)
+        every = -(-sum(len(name) + 1 for name in names) // _AXIS_CHARACTERS)
         self.rss.getAxis("bottom").setTicks([list(enumerate(names))[::every]])
 
 

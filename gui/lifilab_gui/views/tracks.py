@@ -77,6 +77,12 @@ class Tracks(QObject):
         for label, drawing in self.drawings.items():
             drawing.draw(tracks.get(label) or Track(label, ""), centres[about])
 
+    def clear(self) -> None:
+        for drawing in self.drawings.values():
+            for shape in (*drawing.shapes, self._truth_trail, self._truth):
+                shape.place(None)
+        self.tabulate([])
+
     def tabulate(self, tracks: Sequence[Track]) -> None:
         found = {track.label: _cells(track) for track in tracks}
         rows = [[card.label, *found.get(card.label, [""] * 4)] for card in self._cards]

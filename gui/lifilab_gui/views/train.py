@@ -150,6 +150,8 @@ class TrainPage(Page):
         name, losses = next(((n, c) for n, c in curves if len(c)), ("", np.empty((0, 2))))
         self.loss.caption(name or "mmbp and lstm have a loss curve")
         self.loss_curve.setData(losses[:, 0], losses[:, 1])
+        for side in ("left", "bottom"):
+            self.loss.getAxis(side).setStyle(showValues=len(losses) > 0)
 
     def _save_model(self) -> None:
         card = self._chosen()
