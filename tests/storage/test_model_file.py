@@ -50,5 +50,5 @@ def test_a_model_of_format_version_1_gives_the_fixes_that_it_gave(method):
     """These files are never made again: every later release must open them."""
     table = read_table(FIXTURES / "model-v1-fixes.csv")
     fixes = load_model(FIXTURES / f"model-v1-{method}.h5").locate_readings(table)
-    expected = table.select([f"{method}_x", f"{method}_y"]).rss
+    expected = read_table(FIXTURES / "model-v1-fixes.csv", [f"{method}_x", f"{method}_y"]).rss
     np.testing.assert_allclose(fixes.position_m[:, :2], expected, atol=1e-3)
