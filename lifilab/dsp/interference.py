@@ -48,8 +48,8 @@ class Interference:
         bands: Bands,
         sampling: Sampling,
     ) -> None:
-        self._tone_bins, self._amplitudes, self._floor = tone_bins, amplitudes, floor
-        self._sampling, self._size = sampling, spectra.shape[1]
+        self.tone_bins, self._amplitudes, self.floor = tone_bins, amplitudes, floor
+        self.sampling, self.spectra = sampling, spectra
         steady, self.gain, passed = _expected_lines(bands, sampling)
         bins = steady.repeat(len(spectra), axis=0)
         np.multiply(tone_bins[..., None], ORDERS, out=self.of_harmonics(bins))
@@ -62,7 +62,8 @@ class Interference:
         np.maximum(self._seen, 0, out=self._seen)
         self.level = self._seen * ~self.hidden
         hidden = self.of_harmonics(self._seen - self.level) * passed
-        self.hides = bool(hidden.any())
+        self.hidden_sources = hidden.any(axis=(0, 2)).nonzero()[0]
+        self.hides = len(self.hidden_sources) > 0
         if self.hides:
             self.of_harmonics(self.level)[...] += np.minimum(
                 hidden, self._shape * self.gain / ORDERS
@@ -81,19 +82,19 @@ class Interference:
         """The bins and levels of the lines that leak most into a tone. Padding has level zero."""
         distance = self._distance
         leak = self.level / (1 + distance * (1 + distance * distance / 6))
-        matters = leak > self._floor / 3
+        matters = leak > self.floor / 3
         count = min(matters.sum(axis=1).max(), _SPARE_LINES + len(self.gain))
         pick = np.arange(len(leak))[:, None], (-leak).argsort(axis=1)[:, :count]
         return self.bins[pick], (self.level * matters)[pick]
 
     def under_tones(self) -> FloatArray:
-        """The level of the strongest line within a bin of each tone."""
-        near = np.abs(self.bins[:, None, :] - self._tone_bins[..., None]) < 1
+        """The level of the strongest line within 1.5 bins of each tone."""
+        near = np.abs(self.bins[:, None, :] - self.tone_bins[..., None]) < 1.5
         return (near * self.level[:, None, :]).max(axis=2)
 
     def high_harmonics(self, record: int, tone_bins: FloatArray) -> FloatArray:
         """The level at each tone of harmonics too high to fit, which fast edges alias anywhere."""
-        scope_length = self._sampling.length * self._sampling.block
+        scope_length = self.sampling.length * self.sampling.block
         bins = fold(tone_bins[:, None] * _HIGH_ORDERS, scope_length).ravel()
         near = np.flatnonzero(bins < tone_bins.max() + 2)
         source, order = np.divmod(near, len(_HIGH_ORDERS))
@@ -115,7 +116,7 @@ class Interference:
         """With tones an octave apart, one's even harmonics lie on another's odd ones."""
         places = self.of_harmonics(self._places)
         records = np.arange(len(places))[:, None, None]
-        taken = np.zeros((len(places), self._size + 2), bool)
+        taken = np.zeros((len(places), self.spectra.shape[1] + 2), bool)
         taken[records, places[..., 1::2] + 1] = True
         return ~(taken[:, :-2] | taken[:, 1:-1] | taken[:, 2:])[records, places[..., ::2]]
 

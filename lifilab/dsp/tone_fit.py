@@ -5,19 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
+from lifilab.arrays import FloatArray, IntArray
 from lifilab.dsp.cancellation import cancel_hidden_harmonics
 from lifilab.dsp.interference import Interference, Sampling, lowest_high_order
 from lifilab.dsp.noise import DYNAMIC_RANGE, local_noise, rough_floor
 from lifilab.dsp.search import Bands, find_peaks
 from lifilab.dsp.sinusoids import ComplexArray, Sinusoids, hann_response, hann_spectra, taper
 
-MOST_CROSSTALK = 0.15
+MOST_CROSSTALK = 0.1
 _SPLIT_BINS = 0.005
 _LONGEST_STEP_BINS = 0.4
 _MOST_STEPS = 8
+_MOST_PULL_BINS = 0.05
 _LIGHT_TAPER = 0.25
-_MODEL_ERROR = 0.02  # How far a line is from a steady sinusoid, at worst.
+_MODEL_ERROR = 0.05  # How far a line is from a steady sinusoid, at worst.
 
 
 class ToneFit(NamedTuple):
@@ -50,29 +51,47 @@ def fit_tones(records: FloatArray, bands: Bands, sampling: Sampling) -> ToneFit:
         if (better := suspect & (height > 2 * bands.threshold * floor)).any():
             bins, amplitudes = np.where(better, second, bins), np.where(better, height, amplitudes)
             others = Interference(spectra, bins, amplitudes, floor, bands, sampling)
-    if others.hides:
-        records = cancel_hidden_harmonics(records, bins, amplitudes, others, sampling)
-    fit = _refine(_Problem(records, spectra, bins, *others.worst(), floor), bands, _MOST_STEPS)
-    if others.hides:
-        _spread_doubt(fit)
+    fit = _fit_among(others, records, bands)
+    if others.hides and len(rows := _misplaced(fit, others)):
+        peaks = spectra[rows], fit.bins[rows], fit.amplitude[rows], floor[rows]
+        second_fit = _fit_among(Interference(*peaks, bands, sampling), records[rows], bands)
+        for whole, part in zip(fit, second_fit, strict=True):
+            whole[rows] = part
+    return fit
 
-    strongest = fit.amplitude.max(axis=1, keepdims=True)
-    faint = fit.amplitude < strongest * (3 / lowest_high_order(bands, sampling))
+
+def _misplaced(fit: ToneFit, others: Interference) -> IntArray:
+    """The records in which a harmonic pulled a tone's peak, and so misplaced the tone's own."""
+    pulled = np.abs(fit.bins - others.tone_bins) > _MOST_PULL_BINS
+    pulled &= fit.amplitude > 10 * fit.noise
+    return (pulled.any(axis=1) & (others.level * others.hidden).any(axis=1)).nonzero()[0]
+
+
+def _fit_among(others: Interference, records: FloatArray, bands: Bands) -> ToneFit:
+    if others.hides:
+        records = cancel_hidden_harmonics(records, others)
+    problem = _Problem(records, others.spectra, others.tone_bins, *others.worst(), others.floor)
+    fit = _refine(problem, bands, _MOST_STEPS)
+    if others.hides:
+        _spread_doubt(fit, others.under_tones())
+
+    reach = 1 / (MOST_CROSSTALK * lowest_high_order(bands, others.sampling))
+    faint = fit.amplitude < reach * fit.amplitude.max(axis=1, keepdims=True)
     for row in faint.any(axis=1).nonzero()[0]:
         stray = others.high_harmonics(row, fit.bins[row]) * faint[row]
         fit.crosstalk[row] = np.hypot(fit.crosstalk[row], stray)
     return fit
 
 
-def _spread_doubt(fit: ToneFit) -> None:
-    """A tone lost under a harmonic hides its own shape, so tones at its multiples are unsure."""
-    lost = fit.crosstalk > MOST_CROSSTALK * fit.amplitude
-    if lost.any():
-        ratio = fit.bins[:, :, None] / (fit.bins[:, None, :] + 1e-100)
-        order = np.rint(ratio).clip(2, None)
-        near = np.abs(ratio - order) * fit.bins[:, None, :] < order
-        stray = (near / order * (lost * fit.crosstalk)[:, None, :]).max(axis=2)
-        np.hypot(fit.crosstalk, stray, out=fit.crosstalk)
+def _spread_doubt(fit: ToneFit, under: FloatArray) -> None:
+    """A line `under` a tone spoils its phase, and so what is known of the tone's own harmonics."""
+    under = np.maximum(fit.crosstalk, under)
+    most = np.maximum(fit.amplitude, under) + 1e-100
+    doubt = most * np.minimum(3 * under / most, 1) ** 2
+    ratio = fit.bins[:, :, None] / (fit.bins[:, None, :] + 1e-100)
+    order = np.maximum(np.rint(ratio), 2)
+    near = np.abs(ratio - order) * fit.bins[:, None, :] < np.minimum(order, 4)
+    np.hypot(fit.crosstalk, (near / order * doubt[:, None, :]).max(axis=2), out=fit.crosstalk)
 
 
 def _refine(problem: _Problem, bands: Bands, steps: int) -> ToneFit:
@@ -108,7 +127,10 @@ def _refine(problem: _Problem, bands: Bands, steps: int) -> ToneFit:
     fit = ToneFit(amplitude, moved, noise, crosstalk)
 
     unsettled = (amplitude * (shift * shift - 1e-4) > noise / 3) & (amplitude > 4 * noise)
-    if steps > 1 and unsettled.any():
+    if steps == 1:
+        # A tone that never settles is trading places with a line on it.
+        crosstalk += 2 * amplitude * np.abs(shift) * unsettled
+    elif unsettled.any():
         again = unsettled.any(axis=1)
         rest = _Problem(*(part[again] for part in problem._replace(bins=moved)))
         for whole, part in zip(fit, _refine(rest, bands, steps - 1), strict=True):
@@ -122,7 +144,7 @@ def _solve(
     """All lines' amplitudes; each tone's variance, relative to a lone tone's; and its crosstalk.
 
     An interfering line is held to about its expected level, so one that lies on a tone takes
-    nothing from it, and is counted as crosstalk.
+    nothing from it, and is counted as crosstalk: at its fitted level, if that is higher.
     """
     gram = sinusoids.gram()
     lines = gram.shape[2]
@@ -139,11 +161,13 @@ def _solve(
     influence = solved[..., :-1]
     pulls = influence[:, :, 2 * tones :] ** 2
     held = (pulls[:, 0] + pulls[:, 1]) * ridge.swapaxes(1, 2)
+    fitted = solved[:, 1, :, -1] + 1j * solved[:, 0, :, -1]
+    levels = np.maximum(levels, np.abs(fitted[:, None, 2 * tones :]))
     crosstalk = np.sqrt(((ridge * levels**2) @ held)[:, 0] / 2)
     variance = np.maximum(
         ((influence * sides[..., :-1]).sum(axis=(1, 2)) - held.sum(axis=1)) / 2, 1
     )
-    return solved[:, 1, :, -1] + 1j * solved[:, 0, :, -1], variance, crosstalk
+    return fitted, variance, crosstalk
 
 
 @lru_cache(maxsize=64)

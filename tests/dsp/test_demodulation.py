@@ -106,6 +106,34 @@ def test_tones_that_are_multiples_of_one_another(rng, duty, tones_hz):
     np.testing.assert_allclose(result.amplitude, amplitudes, rtol=0.02)
 
 
+@given(
+    seeds,
+    st.sampled_from([None, 0.5, 0.25]) | st.floats(0.15, 0.85),
+    st.sets(st.integers(1, 6), min_size=2, max_size=5),
+    st.sampled_from([(1e6, 12_000), (1e6, 50_000), (48e3, 576)]),
+    st.booleans(),
+)
+def test_a_reading_is_right_or_flagged(seed, duty, kilohertz, record, one_is_dark):
+    rng, tones_hz = np.random.default_rng(seed), 1e3 * np.array(sorted(kilohertz))
+    (rate_hz, count), amplitudes = record, 10 ** rng.uniform(-1, 0, len(tones_hz))
+    amplitudes[rng.integers(len(tones_hz))] *= not one_is_dark
+    samples = light(rng, rate_hz, count, tones_hz, amplitudes, duty, noise=0.003)
+    result = demodulate(samples, rate_hz, tones_hz)
+    stated_error = result.amplitude * 10 ** (-result.snr_db / 20)
+    right = np.abs(result.amplitude - amplitudes) < np.maximum(0.15 * amplitudes, 4 * stated_error)
+    assert (right & (amplitudes > 0) | (result.flags != 0)).all()
+    if duty is None:
+        np.testing.assert_array_equal(result.flags != 0, amplitudes == 0)
+
+
+@pytest.mark.parametrize("samples_per_cycle", [3, 4, 5, 6, 8])
+def test_a_sine_whose_harmonics_would_alias_onto_it(rng, samples_per_cycle):
+    tones_hz = [48e3 / samples_per_cycle]
+    result = demodulate(light(rng, 48e3, 576, tones_hz, [1], None, 0, 0.003), 48e3, tones_hz)
+    assert result.flags[0] == 0
+    assert result.amplitude[0] == pytest.approx(1, rel=0.002)
+
+
 def test_a_stronger_harmonic_in_the_band_is_not_taken_for_the_tone(rng):
     samples = light(rng, 2e5, 200_000, [215, 640], [1, 0.1], 0.3, clock_error=0, noise=0.01)
     result = demodulate(samples, 2e5, [215, 640])
