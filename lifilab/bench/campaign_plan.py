@@ -43,7 +43,7 @@ class Points(Section):
     file: Path | None = None
     random: Count | None = None
     path: Places | None = None
-    suggest: Annotated[int, Field(ge=1, le=1000)] | None = None
+    suggest: Annotated[int, Field(ge=1, le=200)] | None = None
 
     area_m: tuple[tuple[Metres, Metres], tuple[Metres, Metres]] | None = None
     step_m: Spacing | None = None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
+from lifilab.arrays import BoolArray, FloatArray
 
 CLOCK_TOLERANCE = 0.01  # An STM32's internal oscillator.
 _GUARD_BINS = 1.5
@@ -75,7 +75,7 @@ class TonePlanner:
         tones = np.array(tones_hz)
         return bool(self._overlaps(tones, tones).sum() <= len(tones))
 
-    def _overlaps(self, lines_hz: FloatArray, tones_hz: FloatArray) -> FloatArray:
+    def _overlaps(self, lines_hz: FloatArray, tones_hz: FloatArray) -> BoolArray:
         """(lines, tones): whether a line, once sampled, can fall on a tone."""
         lines = lines_hz[:, None]
         sampled = np.abs(lines - self.sample_rate_hz * np.round(lines / self.sample_rate_hz))

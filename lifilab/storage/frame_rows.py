@@ -88,6 +88,6 @@ def to_frame(index: int, row: np.void, samples: NDArray[Any] | None) -> Frame:
     waveform = None
     if samples is not None:
         scales = {name: row[name].item() for name in _SCALES}
-        waveform = Waveform(samples, **scales, **{name: bool(row[name]) for name in _MARKS})  # type: ignore[arg-type]
+        waveform = Waveform(samples, **scales, **{name: bool(row[name]) for name in _MARKS})
     vectors = {name: row[name].copy() for name in _VECTORS}
     return Frame(index, float(row["time_s"]), point=int(row["point"]), waveform=waveform, **vectors)
