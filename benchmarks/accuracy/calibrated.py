@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from sklearn.base import clone
@@ -35,6 +36,7 @@ from lifilab.studies.mmbp_trial import take_readings
 MEASURED = SHARED / "measured"
 SURVEYS = ("massey", "wuhan", "robot")
 SEEDS = range(5)
+grid_readings = cache(take_readings)
 
 
 def load(name: str) -> tuple[Readings, Layout | None]:
@@ -164,7 +166,7 @@ def suggestions() -> Iterator[str]:
 
 
 def _cell_fit(rig: Rig, seed: int, count: int, even: bool) -> tuple[Calibrated, Readings]:
-    survey, test = take_readings(rig, seed)
+    survey, test = grid_readings(rig, seed)
     points = np.random.default_rng(seed).permutation(len(test))
     points = points[spread_evenly(truth(test)[points], count)] if even else points[:count]
     rows = np.isin(np.arange(len(survey)) // (len(survey) // len(test)), points)

@@ -92,6 +92,7 @@ def test_a_field_of_view_that_the_layout_does_not_give(lattice):
     room = lattice(3, 3, receiver={"fov_deg": 50})
     model = Calibrated(replace(room.layout, fov_deg=90.0)).fit(*room.survey(20))
     assert room.error_cm(model) < 0.94
+    assert model.expected_rss([0, 0])[0, -1] == 0
 
 
 def test_a_bright_hall_of_many_leds(lattice):

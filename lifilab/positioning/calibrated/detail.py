@@ -62,7 +62,7 @@ def add_detail(
     table = replace(table, roots=final.roots, inflation=inflation)
     errors = points.positions_m - _locate(table, points).position_m
     errors[:, 2] *= extent.solid
-    return replace(table, polish=learn_polish(np.sqrt(points.rss.T), errors, held))
+    return replace(table, polish=learn_polish(np.sqrt(points.rss.T), errors))
 
 
 def _refined(table: LightTable, grid: Grid) -> LightTable:

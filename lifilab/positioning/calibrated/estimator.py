@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike
 from lifilab.arrays import FloatArray
 from lifilab.errors import InputError
 from lifilab.limits import require_within
+from lifilab.optics.lambertian import UP, link_geometry
 from lifilab.positioning.calibrated.calibration import Calibration, from_stated
+from lifilab.positioning.calibrated.fit import FOV_MARGIN_DEG
 from lifilab.positioning.calibrated.points import gather, representatives, unit_normals
 from lifilab.positioning.calibrated.report import CalibrationReport, make_report
 from lifilab.positioning.calibrated.start import DOWN
@@ -70,15 +72,19 @@ class Calibrated(Estimator):
         self.require_fitted()
         table, lamps = self.calibration_.table, self.calibration_.fit.lamps
         places = self._places(positions_m)
-        facing = None if normals is None else np.asarray(normals, float)
+        facing = np.broadcast_to(
+            np.asarray(UP if normals is None else normals, float), places.shape
+        )
+        view = np.cos(np.radians(table.fov_deg + FOV_MARGIN_DEG))
         # What the table adds to the lamps is smooth, and carries over to any height and tilt.
         fields = table.roots - lamps.roots(table.grid.nodes_m()).T
         rss = np.full((len(places), len(self.names_)), np.nan)
         step = 200_000 // len(self.names_)
         for rows in (slice(start, start + step) for start in range(0, len(places), step)):
-            turned = facing[rows] if facing is not None and facing.ndim == 2 else facing
-            roots = lamps.roots(places[rows], turned).T + table.grid.weights(places[rows]) @ fields
-            roots = np.maximum(roots, np.sqrt(table.floors))
+            some, turned = places[rows], facing[rows]
+            roots = lamps.roots(some, turned).T + table.grid.weights(some) @ fields
+            seen = link_geometry(table.leds_m, DOWN, some[:, None], turned[:, None])[1] >= view
+            roots = np.maximum(roots * seen, np.sqrt(table.floors))
             rss[rows, self.calibration_.live] = roots**2 * table.units
         return rss
 
