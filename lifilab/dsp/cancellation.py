@@ -24,7 +24,7 @@ _MOST_DOUBT = 0.45
 def cancel_hidden_harmonics(records: FloatArray, others: Interference) -> FloatArray:
     """The records without them. Their levels in `others` become what may be left."""
     sources, levels = others.hidden_sources, others.of_harmonics(others.level)
-    clear, hidden = (others.of_harmonics(m)[:, sources] for m in (others.clear, others.hidden))
+    clear, hidden = others.clear[:, sources], others.of_harmonics(others.hidden)[:, sources]
     bins = others.tone_bins[:, sources, None] * _ALL
     sampling = others.sampling
     lines = Sinusoids(bins.reshape(len(bins), -1), sampling.length)

@@ -116,9 +116,9 @@ def demodulate_records(
     sampling = Sampling(count, source.sample_rate_hz, source.block)
     bin_hz = source.sample_rate_hz / count
     bands = bands_of(tuple((tones_hz / bin_hz).tolist()), count, clock_tolerance)
-    centred = records[:, :count].astype(np.float64)
-    sizes = np.abs(records, dtype=np.promote_types(records.dtype, np.float32)).max(axis=1)
-    broken = (~(sizes < _HUGE)).nonzero()[0]
+    centred = records.astype(np.float64)
+    broken = (~(np.einsum("rs,rs->r", centred, centred) < _HUGE**2)).nonzero()[0]
+    centred = centred[:, :count]
     if len(broken):
         centred[broken] = 0
     centred -= centred.sum(axis=1, keepdims=True) / count

@@ -16,6 +16,7 @@ _HIGH_ORDERS = np.arange(24.0, 1024.0)
 _STEPS = np.abs(ORDERS[:, None] - ORDERS)
 # A harmonic is judged by those near it that are odd or even as it is.
 _LIKENESS = np.where((_STEPS > 0) & (_STEPS % 2 == 0), 1 / np.maximum(_STEPS, 1) ** 3, 0)
+_LOWER = np.tri(len(ORDERS), k=-1, dtype=bool)
 _MAINS_HZ = np.array([100.0, 120.0, 200.0, 240.0, 300.0, 360.0])
 _BASELINE_BINS = np.array([0, 0.5, 1.25, 2, 2.75, 3.5])
 _LOBE_BINS = 2.5
@@ -69,10 +70,12 @@ class Interference:
                 hidden, self._shape * self.gain / ORDERS
             )
 
-    @property
+    @cached_property
     def clear(self) -> BoolArray:
-        """The lines that no tone's lobe touches."""
-        return self._distance > _LOBE_BINS
+        """The harmonics that touch no tone's lobe, and do not alias onto a lower sibling."""
+        bins = self.of_harmonics(self.bins)
+        on_sibling = (np.abs(bins[..., None] - bins[..., None, :]) < 1) & _LOWER
+        return self.of_harmonics(self._distance > _LOBE_BINS) & ~on_sibling.any(axis=3)
 
     def of_harmonics(self, values: NDArray[Any]) -> NDArray[Any]:
         """A (records, tones, orders) view of the harmonics' part of (records, lines)."""
@@ -106,7 +109,7 @@ class Interference:
     @cached_property
     def _shape(self) -> FloatArray:
         """Each harmonic's amplitude times its order, going by its siblings. Zero for a sine."""
-        witness = self.of_harmonics(self.clear) * self.gain**2
+        witness = self.clear * self.gain**2
         witness[..., ::2] *= self._even_free_of_odd()
         most = _MOST_SHAPE * self._amplitudes[..., None]
         seen = np.minimum(self.of_harmonics(self._seen) * ORDERS / self.gain, most)

@@ -75,7 +75,7 @@ def _fit_among(others: Interference, records: FloatArray, bands: Bands) -> ToneF
     if others.hides:
         _spread_doubt(fit, others.under_tones())
 
-    reach = 1 / (MOST_CROSSTALK * lowest_high_order(bands, others.sampling))
+    reach = 5 / lowest_high_order(bands, others.sampling)  # Where one could add a fifth.
     faint = fit.amplitude < reach * fit.amplitude.max(axis=1, keepdims=True)
     for row in faint.any(axis=1).nonzero()[0]:
         stray = others.high_harmonics(row, fit.bins[row]) * faint[row]
@@ -158,16 +158,13 @@ def _solve(
     sides[:, 0, :, -1], sides[:, 1, :, -1] = projected.imag, projected.real
     solved = np.linalg.solve(gram, sides)
 
-    influence = solved[..., :-1]
-    pulls = influence[:, :, 2 * tones :] ** 2
+    pulls = solved[:, :, 2 * tones :, :-1] ** 2
     held = (pulls[:, 0] + pulls[:, 1]) * ridge.swapaxes(1, 2)
     fitted = solved[:, 1, :, -1] + 1j * solved[:, 0, :, -1]
     levels = np.maximum(levels, np.abs(fitted[:, None, 2 * tones :]))
     crosstalk = np.sqrt(((ridge * levels**2) @ held)[:, 0] / 2)
-    variance = np.maximum(
-        ((influence * sides[..., :-1]).sum(axis=(1, 2)) - held.sum(axis=1)) / 2, 1
-    )
-    return fitted, variance, crosstalk
+    variance = np.einsum("rplt,rplt->rt", solved, sides)[:, :-1] - held.sum(axis=1)
+    return fitted, np.maximum(variance / 2, 1), crosstalk
 
 
 @lru_cache(maxsize=64)

@@ -134,6 +134,14 @@ def test_a_sine_whose_harmonics_would_alias_onto_it(rng, samples_per_cycle):
     assert result.amplitude[0] == pytest.approx(1, rel=0.002)
 
 
+@pytest.mark.parametrize("samples_per_cycle", [20, 24])
+def test_a_square_wave_whose_harmonics_alias_onto_each_other(rng, samples_per_cycle):
+    tones_hz = [48e3 / samples_per_cycle]
+    result = demodulate(light(rng, 48e3, 4800, tones_hz, [1], 0.5, 0, 0.003), 48e3, tones_hz)
+    assert result.flags[0] == 0
+    assert result.amplitude[0] == pytest.approx(1, rel=0.06)
+
+
 def test_a_stronger_harmonic_in_the_band_is_not_taken_for_the_tone(rng):
     samples = light(rng, 2e5, 200_000, [215, 640], [1, 0.1], 0.3, clock_error=0, noise=0.01)
     result = demodulate(samples, 2e5, [215, 640])
@@ -220,6 +228,14 @@ def test_a_decimated_record_demodulates_identically(seed, rate_hz):
         demodulate_waveform(decimate(waveform, TONES_HZ), TONES_HZ), direct
     )
     assert (direct.flags & Flag.SATURATED).all()
+
+
+@given(seeds, st.sampled_from(["u1", "i1"]), st.integers(256, 2000), st.booleans())
+def test_8_bit_codes_decimate_as_floats_do(seed, dtype, ratio, at_the_top):
+    codes = np.random.default_rng(seed).integers(0, 256, 1_200_001, np.uint8).view(dtype)[1:]
+    codes[: 5000 * at_the_top] = np.iinfo(dtype).max
+    ours, plain = (decimate(Waveform(s, 2e4 * ratio), [1000]) for s in (codes, codes.astype(float)))
+    np.testing.assert_allclose(ours.samples, plain.samples, atol=1e-4)
 
 
 def test_decimation_keeps_volts_and_times():
