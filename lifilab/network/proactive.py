@@ -12,6 +12,7 @@ from lifilab.arrays import FloatArray
 from lifilab.errors import InputError
 from lifilab.mobility.forecast import Forecast, slot_of
 from lifilab.mobility.sequences import PAST_SLOTS, checked_snr
+from lifilab.network.rates import user_rates
 from lifilab.network.robust import robust_precoder
 from lifilab.network.zero_forcing import zero_forcing
 from lifilab.optics.phone import PhoneLink
@@ -19,7 +20,7 @@ from lifilab.optics.phone import PhoneLink
 if TYPE_CHECKING:
     from lifilab.mobility.pose_predictor import PosePredictor
 
-ROBUST_DRAWS = 128
+DRAWS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,7 @@ class Outlook:
         """(users, APs), at the predicted poses."""
         return self.link.downlink(self.forecast.at(self.horizon))
 
-    def draws(self, count: int = ROBUST_DRAWS) -> FloatArray:
+    def draws(self, count: int = DRAWS) -> FloatArray:
         """(count, users, APs): channels that may come true."""
         return self.link.downlink(self.forecast.draw(self.horizon, count, self.rng))
 
@@ -49,8 +50,24 @@ def zero_forcing_problem(qos_nats: float = 1.0, solver: str = "direct") -> Probl
     return lambda outlook: zero_forcing(outlook.channel(), qos_nats, solver)
 
 
-def robust_problem(qos_nats: float = 1.0, draws: int = ROBUST_DRAWS) -> Problem:
-    """Ours: the greatest mean sum rate over what the predictor thinks may happen."""
+def cautious_problem(qos_nats: float = 1.0, draws: int = DRAWS) -> Problem:
+    """Zero-forcing that admits only users whose mean rate over what may happen meets the QoS."""
+
+    def solve(outlook: Outlook) -> FloatArray:
+        channel, possible = outlook.channel(), outlook.draws(draws)
+        while True:
+            precoder = zero_forcing(channel, qos_nats)
+            expected = user_rates(possible, precoder).mean(axis=0)
+            expected[~precoder.any(axis=0)] = np.inf
+            if expected.min() >= qos_nats:
+                return precoder
+            channel[expected.argmin()] = 0
+
+    return solve
+
+
+def robust_problem(qos_nats: float = 1.0, draws: int = DRAWS) -> Problem:
+    """The greatest mean sum rate over what the predictor thinks may happen."""
     return lambda outlook: robust_precoder(outlook.draws(draws), qos_nats)
 
 

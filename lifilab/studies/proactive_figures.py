@@ -82,7 +82,7 @@ def _draw_panel(panel: Any, name: str, rows: list[Row]) -> None:
     intervals = _curves(rows, f"{name}-ci95")
     for series, (x, y) in _curves(rows, name).items():
         colour = _SOLVER_COLOURS.get(series) or series_colour(series.split("-")[0])
-        dashed = series in ("floor", "perfect") or series.endswith("validation")
+        dashed = series in ("floor", "perfect") or series.endswith(("validation", "plain"))
         style = {"color": colour, "linestyle": "--" if dashed else "-", "label": series}
         if name.startswith("error-cdf"):
             panel.plot(y, x, **style)
@@ -100,9 +100,9 @@ def _draw_panel(panel: Any, name: str, rows: list[Row]) -> None:
         panel.set_xscale("log")
     if name == "solver-time":
         panel.set_yscale("log")
-    else:
-        # Head room for the legend.
-        panel.set_ylim(0, 100 if name.startswith("error-cdf") else 1.25 * panel.get_ylim()[1])
+    elif not name.startswith("error-cdf"):
+        # From zero, with head room for the legend.
+        panel.set_ylim(min(panel.dataLim.y0, 0), 1.3 * panel.get_ylim()[1])
 
 
 def _curves(rows: list[Row], figure: str) -> dict[str, FloatArray]:

@@ -8,7 +8,12 @@ import numpy as np
 
 from lifilab.arrays import FloatArray
 from lifilab.mobility.forecast import slot_of
-from lifilab.network.proactive import Outlook, robust_problem, zero_forcing_problem
+from lifilab.network.proactive import (
+    Outlook,
+    cautious_problem,
+    robust_problem,
+    zero_forcing_problem,
+)
 from lifilab.network.rates import rates_ignoring_interference, tdma_rates, user_rates
 from lifilab.network.zero_forcing import SOLVERS, zero_forcing
 from lifilab.optics.phone import PhoneLink
@@ -20,6 +25,7 @@ from lifilab.studies.results import Row, confidence_rows
 HORIZON = 2
 RATE_UNIT = "nats/s/Hz"
 IGNORING = "-ignoring-interference"
+_PLAIN = "best-plain"  # Our predictor with the paper's admission, to tell their gains apart.
 _USERS = range(2, 9)
 _TRIALS_PER_JOB = 100
 
@@ -108,10 +114,14 @@ def _trial(
 ) -> dict[str, _Outcome]:
     channel = link.downlink(group.test.future[:, slot_of(HORIZON)])
     outlooks = {name: Outlook(link, f, HORIZON, rng) for name, f in group.forecasts.items()}
+    plain = zero_forcing_problem(qos_nats)
     precoders = {
         "perfect": zero_forcing(channel, qos_nats),
         "stale": zero_forcing(link.downlink(group.test.present), qos_nats),
-        **{name: zero_forcing_problem(qos_nats)(outlook) for name, outlook in outlooks.items()},
+        "lstm": plain(outlooks["lstm"]),
+        "cnn": plain(outlooks["cnn"]),
+        _PLAIN: plain(outlooks["best"]),
+        "best": cautious_problem(qos_nats)(outlooks["best"]),
         "robust": robust_problem(qos_nats)(outlooks["best"]),
     }
     rates = {
@@ -133,7 +143,8 @@ def _summary(sweep: str, x: float, trials: list[dict[str, _Outcome]]) -> list[Ro
         # These two give up signal to avoid interference, so ignoring it says nothing of them.
         by_paper = {} if name in ("robust", "tdma") else {IGNORING: ignoring}
         for label, rates in ({"": counted} | by_paper).items():
-            rows += confidence_rows(f"sum-rate-vs-{sweep}{label}", name, x, rates, RATE_UNIT)
+            if name != _PLAIN:
+                rows += confidence_rows(f"sum-rate-vs-{sweep}{label}", name, x, rates, RATE_UNIT)
             if name != "perfect" and sweep == "users":
                 rows += confidence_rows(f"rate-gap{label}", name, x, _gaps(rates, perfect), "%")
     return rows

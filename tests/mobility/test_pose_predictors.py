@@ -6,9 +6,11 @@ import pytest
 from lifilab.bench.proactive_scene import ProactiveScene, open_scene
 from lifilab.errors import InputError
 from lifilab.mobility.floor import floor_positions
+from lifilab.mobility.orientation import wrap
 from lifilab.mobility.pose_methods import PREDICTORS, load_predictor, make_predictor
 from lifilab.mobility.sequences import Scenario, make_sequences
-from lifilab.network.proactive import ProactiveLoop
+from lifilab.network.proactive import Outlook, ProactiveLoop, cautious_problem, zero_forcing_problem
+from lifilab.network.rates import user_rates
 from lifilab.rig.files import load_rig
 from lifilab.storage.model_file import write_model_file
 
@@ -53,9 +55,10 @@ def test_the_uncertainty_is_calibrated(best, test):
     forecast = best.predict(test.snr)
     errors_m = np.linalg.norm((forecast.poses - test.future)[..., :2], axis=-1)
     assert np.allclose((errors_m < forecast.r95_m).mean(axis=0), 0.95, atol=0.03)
-    low, high = np.percentile(forecast.draw(2, 200), [10, 90], axis=0)
-    held = ((low < test.future[:, 1]) & (test.future[:, 1] < high)).mean(axis=0)
-    assert np.allclose(held, 0.8, atol=0.12)  # So few walks leave it a little overconfident.
+    drawn, true = (wrap(p - forecast.at(2)) for p in (forecast.draw(2, 200), test.future[:, 1]))
+    low, high = np.percentile(drawn, [10, 90], axis=0)
+    held = ((low < true) & (true < high)).mean(axis=0)
+    assert np.allclose(held, 0.8, atol=0.07)
 
 
 @pytest.mark.parametrize("method", PREDICTORS)
@@ -113,6 +116,18 @@ def test_the_loop_serves_the_others_while_one_user_is_unheard(best, test):
     snr[1, 6] = np.nan
     precoder = [loop.step(snr[:, slot]) for slot in range(8)][-1]
     assert precoder[:, 0].any() and not precoder[:, 1].any()
+
+
+def test_cautious_admission_brings_more_users_to_the_qos(best, test):
+    forecast, reached = best.predict(test.snr), np.zeros(2)
+    for start in range(0, 400, 8):
+        rows = slice(start, start + 8)
+        outlook = Outlook(SCENARIO.link, forecast.take(rows), 2)
+        precoders = np.array(
+            [make(1)(outlook) for make in (zero_forcing_problem, cautious_problem)]
+        )
+        reached += (user_rates(SCENARIO.link.downlink(test.future[rows, 1]), precoders) >= 1).sum(1)
+    assert reached[1] > 1.05 * reached[0]
 
 
 def test_in_the_scene_prediction_beats_the_stale_channel(best):
