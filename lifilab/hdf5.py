@@ -50,6 +50,23 @@ def open_hdf5(path: Path, kind: str, newest_version: int) -> h5py.File:
 
 
 @contextmanager
+def reporting_damage(path: Path) -> Iterator[None]:
+    """Whatever goes wrong in reading an open file means that it is not as it was written."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+
+
+@contextmanager
+def read_hdf5(path: Path, kind: str, newest_version: int) -> Iterator[h5py.File]:
+    with reporting_damage(path), open_hdf5(path, kind, newest_version) as file:
+        yield file
+
+
+@contextmanager
 def create_hdf5(path: Path, kind: str, version: int) -> Iterator[h5py.File]:
     """Create a new, stamped file. A full disk raises OSError when the block ends."""
     with _ForgivingFile(path, "x+") as raw:

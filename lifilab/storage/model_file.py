@@ -2,8 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,8 +10,7 @@ import h5py
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lifilab.errors import InputError
-from lifilab.hdf5 import MODEL, create_hdf5, open_hdf5
+from lifilab.hdf5 import MODEL, create_hdf5, read_hdf5
 from lifilab.limits import require_within
 from lifilab.outputs import StrPath, new_file
 
@@ -49,7 +47,7 @@ def write_model_file(
 
 
 def read_model_file(path: StrPath) -> ModelFile:
-    with _opened(path) as file:
+    with read_hdf5(Path(path), MODEL, MODEL_VERSION) as file:
         datasets = _datasets(file)
         require_within(sum(d.nbytes for d in datasets.values()), MAX_MODEL_BYTES, "bytes of model")
         arrays = {name: _array(dataset) for name, dataset in datasets.items()}
@@ -62,7 +60,7 @@ def read_model_file(path: StrPath) -> ModelFile:
 def model_summary(path: StrPath) -> dict[str, Any]:
     """What `lifilab info` shows."""
     method, settings, arrays = read_model_file(path)
-    with _opened(path) as file:
+    with read_hdf5(Path(path), MODEL, MODEL_VERSION) as file:
         summary = {
             "kind": MODEL,
             "format_version": int(file.attrs["format_version"]),
@@ -71,17 +69,6 @@ def model_summary(path: StrPath) -> dict[str, Any]:
             "settings": settings,
         }
     return summary | ({"leds": arrays["names_"].tolist()} if "names_" in arrays else {})
-
-
-@contextmanager
-def _opened(path: StrPath) -> Iterator[h5py.File]:
-    try:
-        with open_hdf5(Path(path), MODEL, MODEL_VERSION) as file:
-            yield file
-    except InputError:
-        raise
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"{path} is damaged: {error}") from error
 
 
 def _datasets(file: h5py.File) -> dict[str, h5py.Dataset]:

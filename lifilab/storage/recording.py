@@ -2,16 +2,15 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lifilab.errors import InputError
 from lifilab.frame import NO_POINT, Frame
-from lifilab.hdf5 import RECORDING, open_hdf5
+from lifilab.hdf5 import RECORDING, open_hdf5, reporting_damage
 from lifilab.outputs import StrPath
 from lifilab.readings import FRAME_FIELDS, Readings, frame_readings
 from lifilab.rig.files import parse_rig
@@ -29,7 +28,7 @@ class Recording:
 
     def __init__(self, path: StrPath) -> None:
         self.path = Path(path)
-        with ExitStack() as opened, self._reading():
+        with ExitStack() as opened, reporting_damage(self.path):
             file = opened.enter_context(open_hdf5(self.path, RECORDING, RECORDING_VERSION))
             self.rig = parse_rig(file["rig"].asstr()[()], f"the rig in {self.path}")
             self.names = self.rig.names
@@ -71,7 +70,7 @@ class Recording:
         early = wanted[: len(range(wanted.start, self._stored.count, wanted.step))]
         late = wanted[len(early) :]
         late = range(late.start - self._stored.count, late.stop - self._stored.count, late.step)
-        with self._reading():
+        with reporting_damage(self.path):
             parts = [self._stored.read(early, names)] if early or not late else []
             for start in range(0, len(late), _ROWS_AT_ONCE):
                 block = self._journal.read(late[start : start + _ROWS_AT_ONCE], names)
@@ -105,7 +104,7 @@ class Recording:
             rows = np.empty(end - start, self._dtype)
             for name, values in self.columns(list(COLUMNS), slice(start, end)).items():
                 rows[name] = values
-            with self._reading():
+            with reporting_damage(self.path):
                 samples = part.samples(rows)
             yield start, rows, samples
             start = end
@@ -137,15 +136,6 @@ class Recording:
             "instruments": self.instruments,
             "software_version": self.software_version,
         }
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError:
-            raise
-        except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
-            raise InputError(f"{self.path} is damaged: {error}") from error
 
 
 def outcome_of(events: Sequence[Event]) -> tuple[str, str]:

@@ -3,7 +3,6 @@
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ import h5py
 import numpy as np
 
 from lifilab.errors import InputError, StorageError
-from lifilab.hdf5 import create_hdf5, open_hdf5
+from lifilab.hdf5 import create_hdf5, read_hdf5
 from lifilab.limits import require_within
 from lifilab.mobility.sequences import (
     FUTURE_SLOTS,
@@ -77,7 +76,7 @@ def write_sequences(
 
 
 def read_header(path: StrPath) -> SequenceHeader:
-    with _opened(path) as file:
+    with read_hdf5(Path(path), SEQUENCE_SET, SEQUENCES_VERSION) as file:
         settings = json.loads(file.attrs["scenario"])
         seed = settings.pop("seed")
         scenario = parse_scenario(file["rig"].asstr()[()], settings, str(path))
@@ -90,7 +89,7 @@ def read_sequences(path: StrPath, split: str = "train", rows: slice = slice(None
     if split not in SPLITS:
         raise InputError(f"no split is named {split!r}; try {', '.join(SPLITS)}")
     shapes, count = _row_shapes(header.scenario), header.counts[split]
-    with _opened(path) as file:
+    with read_hdf5(Path(path), SEQUENCE_SET, SEQUENCES_VERSION) as file:
         columns = [file[split][name] for name in Sequences._fields]
         if [column.shape for column in columns] != [(count, *shape) for shape in shapes]:
             raise ValueError(f"the arrays of {split} do not have the shapes that its rig implies")
@@ -122,14 +121,3 @@ def _fill(columns: list[h5py.Dataset], blocks: Iterator[Sequences]) -> None:
         for column, values in zip(columns, block, strict=True):
             column[start : start + len(values)] = values
         start += len(block.snr)
-
-
-@contextmanager
-def _opened(path: StrPath) -> Iterator[h5py.File]:
-    try:
-        with open_hdf5(Path(path), SEQUENCE_SET, SEQUENCES_VERSION) as file:
-            yield file
-    except InputError:
-        raise
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"{path} is damaged: {error}") from error
