@@ -143,7 +143,7 @@ def _summary(sweep: str, x: float, trials: list[dict[str, _Outcome]]) -> list[Ro
         # These two give up signal to avoid interference, so ignoring it says nothing of them.
         by_paper = {} if name in ("robust", "tdma") else {IGNORING: ignoring}
         for label, rates in ({"": counted} | by_paper).items():
-            if name != _PLAIN:
+            if name != _PLAIN or label == IGNORING:
                 rows += confidence_rows(f"sum-rate-vs-{sweep}{label}", name, x, rates, RATE_UNIT)
             if name != "perfect" and sweep == "users":
                 rows += confidence_rows(f"rate-gap{label}", name, x, _gaps(rates, perfect), "%")
