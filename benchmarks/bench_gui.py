@@ -129,7 +129,7 @@ def training(app: Application) -> Iterator[Result]:
     """From the button to a model that follows the receiver, with its report and suggestions."""
     for across, up in ((3, 4), (4, 5), (10, 10)):
         count = _survey(app, across, up)
-        app.rest(3)
+        app.rest(5)  # A survey by hand leaves the worker far longer than this to start.
         ours = app.answer(ModelsState, app.window.train_page.train.click)
         app.session.jobs.cancel()  # The held-out errors.
 
@@ -139,7 +139,7 @@ def training(app: Application) -> Iterator[Result]:
             model.report()
             model.suggest(5)
 
-        case = f"calibrated, {count} points"
+        case = f"calibrated, {count} points" + (", the first model" if count == 12 else "")
         yield Result("Training", "GUI", case, ours, "Python", *best_times(same_call), 0.5)
         if count == 20:
             yield Result("Training", "GUI", case, ours, "a second", 1)

@@ -40,7 +40,7 @@ class Shape:
             # As one path, a noisy trail that crosses itself takes up to a second to stroke.
             ends = np.hstack([pixels[:-1], pixels[1:]])
             if lines := [QLineF(*line) for line in ends[np.isfinite(ends).all(axis=1)].tolist()]:
-                painter.drawLines(lines)
+                painter.drawLines(*lines)
             return
         pixels = pixels[np.isfinite(pixels).all(axis=1)]
         if len(pixels) > _MOST_MARKERS:

@@ -139,8 +139,14 @@ class _Reporter:
         self._link.send(JobState(step=self._last, losses=np.reshape(self._losses, (-1, 2))))
 
 
+def _leave() -> None:
+    """Unwind without a word. Inside a finaliser the exit is ignored, and a kill follows."""
+    sys.unraisablehook = lambda _: None
+    sys.exit()
+
+
 def _serve(connection: Connection) -> None:
-    on_end_signals(sys.exit)
+    on_end_signals(_leave)
     # One process leaves a core to the bench, and leaves no orphans when it is killed.
     os.environ["LOKY_MAX_CPU_COUNT"] = "1"
     if hasattr(os, "nice"):
