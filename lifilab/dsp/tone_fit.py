@@ -73,7 +73,7 @@ def _fit_among(others: Interference, records: FloatArray, bands: Bands) -> ToneF
     problem = _Problem(records, others.spectra, others.tone_bins, *others.worst(), others.floor)
     fit = _refine(problem, bands, _MOST_STEPS)
     if others.hides:
-        _spread_doubt(fit, others.under_tones())
+        _spread_doubt(fit, others.under_tones(), bands)
 
     reach = 5 / lowest_high_order(bands, others.sampling)  # Where one could add a fifth.
     faint = fit.amplitude < reach * fit.amplitude.max(axis=1, keepdims=True)
@@ -83,14 +83,15 @@ def _fit_among(others: Interference, records: FloatArray, bands: Bands) -> ToneF
     return fit
 
 
-def _spread_doubt(fit: ToneFit, under: FloatArray) -> None:
+def _spread_doubt(fit: ToneFit, under: FloatArray, bands: Bands) -> None:
     """A line `under` a tone spoils its phase, and so what is known of the tone's own harmonics."""
     under = np.maximum(fit.crosstalk, under)
     most = np.maximum(fit.amplitude, under) + 1e-100
     doubt = most * np.minimum(3 * under / most, 1) ** 2
     ratio = fit.bins[:, :, None] / (fit.bins[:, None, :] + 1e-100)
     order = np.maximum(np.rint(ratio), 2)
-    near = np.abs(ratio - order) * fit.bins[:, None, :] < np.minimum(order, 4)
+    reach = np.minimum(order * np.maximum(bands.high - bands.low, 1), 4)
+    near = np.abs(ratio - order) * fit.bins[:, None, :] < reach
     np.hypot(fit.crosstalk, (near / order * doubt[:, None, :]).max(axis=2), out=fit.crosstalk)
 
 
