@@ -23,7 +23,7 @@ _WHEREABOUTS = {
 
 def plan_text(campaign: Campaign) -> str:
     """The plan with every value spelled out, and a fingerprint of the positions that it gave."""
-    micrometres = np.rint(campaign.positions_m * 1e6).astype("<i8")
+    micrometres = np.rint(campaign.positions_m * 1e6).astype("<i8").tobytes()
     values = campaign.plan.model_dump(mode="json", exclude_none=True)
     values |= {"mover": campaign.mover, "positions": hashlib.sha256(micrometres).hexdigest()[:16]}
     return tomli_w.dumps(values)
