@@ -14,6 +14,7 @@ from lifilab.errors import InputError
 
 RECORDING = "recording"
 MODEL = "model"
+_CHUNK_CACHE_BYTES = 1 << 18  # For each dataset. HDF5's default is megabytes.
 
 
 def file_kind(path: Path) -> str | None:
@@ -71,7 +72,9 @@ def create_hdf5(path: Path, kind: str, version: int) -> Iterator[h5py.File]:
     """Create a new, stamped file. A full disk raises OSError when the block ends."""
     with _ForgivingFile(path, "x+") as raw:
         try:
-            with h5py.File(raw, "w", libver=("earliest", "latest")) as file:
+            with h5py.File(
+                raw, "w", libver=("earliest", "latest"), rdcc_nbytes=_CHUNK_CACHE_BYTES
+            ) as file:
                 file.attrs["format"] = f"lifilab-{kind}"
                 file.attrs["format_version"] = version
                 file.attrs["software_version"] = __version__
@@ -86,7 +89,7 @@ def _open(path: Path) -> h5py.File:
     while True:
         size = path.stat().st_size
         try:
-            return h5py.File(path, "r", locking=False)
+            return h5py.File(path, "r", locking=False, rdcc_nbytes=_CHUNK_CACHE_BYTES)
         except OSError:
             # A recording that grows while it is being opened looks truncated.
             if path.stat().st_size == size:

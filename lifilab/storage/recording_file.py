@@ -88,7 +88,6 @@ def _make_datasets(
 
 
 def _fill(file: h5py.File, blocks: Iterable[tuple[int, Rows, list[NDArray[Any]]]]) -> None:
-    # No chunk cache would outlive a dataset that was opened for each block.
     columns = {name: file[dataset_path(name)] for name in COLUMNS}
     samples, written = file[SAMPLES], 0
     for first, rows, waveforms in blocks:
