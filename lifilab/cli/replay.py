@@ -8,6 +8,7 @@ import typer
 from lifilab.cli.console import progress_bars, say
 from lifilab.cli.options import Force, Json
 from lifilab.cli.position_log import Ahead, PositionLog, print_positions
+from lifilab.cli.positioning import check_outputs
 from lifilab.errors import InputError
 from lifilab.progress import Step
 
@@ -32,14 +33,12 @@ def replay(
     import numpy as np
 
     from lifilab.bench.replay import replay as replayed
-    from lifilab.outputs import require_writable
     from lifilab.storage.recording import Recording
     from lifilab.storage.tables import write_table
 
     if model is None and (output or ahead):
         raise InputError("--output and --ahead need a --model")
-    if output:
-        require_writable(output, overwrite=force)
+    check_outputs([output], [run, model], force)
     parts, done = [], 0
     with Recording(run) as recording, progress_bars() as bar:
         if not len(recording):
