@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 
 from lifilab.arrays import FloatArray
 from lifilab.errors import InputError
+from lifilab.kernels import compiled_from
+from lifilab.mobility import states as state_layout
 from lifilab.mobility.orientation import wrap
 from lifilab.mobility.orwp import Seed
 from lifilab.mobility.states import (
@@ -135,6 +137,7 @@ class _Rules(NamedTuple):
 
 
 @njit(cache=True, nogil=True)
+@compiled_from(state_layout)
 def _walk(
     rules: _Rules,
     paces: FloatArray,
@@ -167,7 +170,7 @@ def _walk(
             state[AZIMUTH] = heading + math.pi + mean[_AZIMUTH] + jitter[_AZIMUTH]
 
 
-@njit(cache=True)
+@njit
 def _avoid_walls(
     rules: _Rules, place: FloatArray, speed: float, heading: float, goal: FloatArray
 ) -> None:
@@ -178,11 +181,11 @@ def _avoid_walls(
         goal[_HEADING] = inward + math.tau * round((heading - inward) / math.tau)
 
 
-@njit(cache=True)
+@njit
 def _speed(pace: float, mean: FloatArray, jitter: FloatArray) -> float:
     return _clip(pace * (1 + mean[_SPEED] + jitter[_SPEED]), *SPEED_RANGE_M_PER_S)
 
 
-@njit(cache=True)
+@njit
 def _clip(value: float, low: float, high: float) -> float:
     return min(max(value, low), high)

@@ -40,6 +40,15 @@ def test_a_reading_that_fits_no_position_gets_a_status(room, factors, status):
     assert np.isnan(fixes.position_m).all() and np.isnan(fixes.r95_m).all()
 
 
+@pytest.mark.parametrize("factor", [0.5, 0.2])
+def test_a_covered_detector_is_not_taken_for_a_far_place(lattice, factor):
+    room = lattice(3, 2, fluctuation=0.03)
+    places = room.random.uniform([-0.7, -0.7, 0], [3.7, 2.2, 0], (420, 3))
+    model = Calibrated(room.layout).fit(room.read(places[:20]), places[:20])
+    assert model.locate(room.read(places[20:])).located.mean() > 0.98
+    assert model.locate(factor * room.read(places[20:])).located.mean() < 0.06
+
+
 def test_random_readings_are_seldom_located(lattice):
     room = lattice(3, 2)
     rss = room.read(room.places(500))

@@ -17,6 +17,9 @@ from lifilab.positioning.calibrated.spreads import ADDITIVE_KNEE
 _SHADOW_COST = 4.0  # Minus the logarithm of a shadow's probability, less the density's constant.
 _DRIFT = 0.012  # Of a root. Lamps drift this much, so less is never a reason to refuse.
 _DRIFTED_GAIN, _DRIFTED_COST = 0.12, 4.0  # Now and then, all LEDs change together by this much.
+# Past a drift, as when the detector is covered, the reading is refused. That costs less than a drift,
+# since a lost fix is better than a wrong one.
+_RESCALED_COST = 2.0
 _OUTLIER2 = 25.0
 
 # Nothing here allocates, and doing without numba's runtime and wrappers halves the compile time.
@@ -143,12 +146,16 @@ def weigh(
 def add_priors(
     gain_variance: float,
     searching: bool,
+    rescaled: bool,
     frame: FloatArray,
     numbers: FloatArray,
     solution: FloatArray,
     system: FloatArray,
 ) -> None:
-    """While `searching`, the gain is left loose, lest a common drift be taken for shadows."""
+    """While `searching`, the gain is left loose, lest a common drift be taken for shadows.
+
+    A `rescaled` solution's gain is free.
+    """
     margin2 = numbers[at.MARGIN] ** 2
     for i in range(3):
         inside = min(max(solution[i], frame[at.AREA_LOW, i]), frame[at.AREA_HIGH, i])
@@ -163,7 +170,11 @@ def add_priors(
         variance = gain_variance if i == 3 else numbers[at.WOBBLE]
         heavy = 1 + solution[i] ** 2 / (at.DOF * variance)
         weight, cost = (at.DOF + 1) / (at.DOF * heavy * variance), 3 * math.log(heavy)
-        if i == 3 and variance < _DRIFTED_GAIN**2:
+        if i == 3 and rescaled:
+            cost = _RESCALED_COST if abs(solution[i]) > at.MOST_DRIFT else _DRIFTED_COST
+            cost += solution[i] ** 2 / 2 - math.log(variance) / 4
+            weight = solution[at.DRIFTED] = 1.0
+        elif i == 3 and variance < _DRIFTED_GAIN**2:
             drifted = _DRIFTED_COST + solution[i] ** 2 / (2 * _DRIFTED_GAIN**2)
             drifted += math.log(_DRIFTED_GAIN**2 / variance) / 4
             if searching or drifted < cost:

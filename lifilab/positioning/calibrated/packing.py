@@ -16,3 +16,5 @@ SOLUTION = COVARIANCE + 9
 
 DOF = 5.0
 """The degrees of freedom of Student's t, which every error is taken to follow."""
+MOST_DRIFT = 0.4
+"""The logarithm of the common gain past which a calibration no longer holds."""

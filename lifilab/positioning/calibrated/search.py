@@ -10,6 +10,8 @@ import numpy as np
 from numba import njit
 
 from lifilab.arrays import FloatArray
+from lifilab.kernels import compiled_from
+from lifilab.positioning.calibrated import newton, spreads
 from lifilab.positioning.calibrated import packing as at
 from lifilab.positioning.calibrated.newton import (
     OPTIONS,
@@ -33,10 +35,11 @@ def search(rss: FloatArray, normals: FloatArray, packed: tuple[Any, ...]) -> Flo
     scratch = (
         np.empty(count),
         np.empty(packed[-1].shape[2], np.float32),
+        np.ones((3, packed[-1].shape[2]), np.float32),
         np.empty((4, 2 * count + 2)),
         np.empty((3, 9)),
         np.empty((8, 6)),
-        np.empty((_SITES_TRIED + _FEW_LEDS, at.SOLUTION)),
+        np.empty((_SITES_TRIED + _FEW_LEDS + 1, at.SOLUTION)),
     )
     # Copies, because numba would compile again for arrays that are read-only or strided.
     rss, normals = np.array(rss, float, order="C"), np.array(normals, float, order="C")
@@ -48,6 +51,7 @@ def search(rss: FloatArray, normals: FloatArray, packed: tuple[Any, ...]) -> Flo
 
 
 @njit(cache=True, nogil=True, **OPTIONS)
+@compiled_from(newton, at, spreads)
 def _search_rows(
     rss: FloatArray,
     normals: FloatArray,
@@ -62,29 +66,37 @@ def _search_rows(
 ) -> None:
     """One long function, since numba optimises each level of calls all over again."""
     count, spacing = rss.shape[1], numbers[at.SPACING]
-    roots, scores, light, basis, system, found = scratch
+    roots, scores, boosts, light, basis, system, found = scratch
+    last = _SITES_TRIED + (count if count <= _FEW_LEDS else 0)
     for row in range(len(rss)):
         normal = normals[row % len(normals)]
         if _take_roots(rss[row], leds, roots) < 2:
             continue
         best, tried, limit, sound = np.int64(0), np.int64(0), 1e9, False
-        for attempt in range(_SITES_TRIED + (count if count <= _FEW_LEDS else 0)):
+        for attempt in range(last + 1):
             # The first tries start from the best sites. If they fit badly, leave out each LED.
-            skipped = attempt - _SITES_TRIED
-            if skipped >= 0 and sound:
-                break
-            if attempt == 0 or skipped >= 0:
-                _score_sites(roots, normal, skipped, leds, sites, starts, scores)
+            # The last asks whether all the light has changed, which else looks like a far place.
+            rescaled, fresh = attempt == last, attempt == 0 or attempt >= _SITES_TRIED
+            skipped = -1 if rescaled else attempt - _SITES_TRIED
+            if sound and (skipped >= 0 or (rescaled and _is_usual(found[best], frame))):
+                continue
+            if rescaled:
+                _fit_boosts(roots, leds, starts, boosts)
+            if fresh:
+                _score_sites(roots, normal, skipped, leds, sites, starts, boosts, rescaled, scores)
             solution = found[tried]
-            score = _take_site(sites, scores, spacing, limit if skipped < 0 else 1e9, solution)
+            site, score = _take_site(sites, scores, spacing, 1e9 if fresh else limit, solution)
             if math.isinf(score):
                 continue
+            solution[3] = -2 * math.log(boosts[int(rescaled), site])
             blur = spacing / 2
             for step in range(_MOST_STEPS):
                 interpolate(spline, frame, solution, basis, light)
                 left_out, searching = skipped if blur > 0 else -1, blur > 0 and skipped < 0
                 weigh(roots, normal, left_out, blur, light, leds, numbers, solution, system)
-                add_priors(light[0, 2 * count], searching, frame, numbers, solution, system)
+                add_priors(
+                    light[0, 2 * count], searching, rescaled, frame, numbers, solution, system
+                )
                 if (
                     move(frame, 4 * spacing / (4 + step * step), solution, system) < 0.01
                     and not blur
@@ -117,6 +129,31 @@ def _take_roots(rss: FloatArray, leds: FloatArray, roots: FloatArray) -> int:
 
 
 @compiled
+def _is_usual(solution: FloatArray, frame: FloatArray) -> bool:
+    """Whether it lies where the receiver is expected."""
+    x, y = solution[0], solution[1]
+    inside_x = frame[at.AREA_LOW, 0] <= x <= frame[at.AREA_HIGH, 0]
+    return inside_x and frame[at.AREA_LOW, 1] <= y <= frame[at.AREA_HIGH, 1]
+
+
+@compiled
+def _fit_boosts(
+    roots: FloatArray, leds: FloatArray, starts: FloatArray, boosts: FloatArray
+) -> None:
+    """Row 1 becomes the factor on the roots that best fits each site. Row 0 stays all ones."""
+    for site in range(boosts.shape[1]):
+        boosts[1, site] = boosts[2, site] = 1e-6
+    for led in range(len(roots)):
+        if roots[led] > leds[at.FLOOR, led]:
+            root = np.float32(roots[led])
+            for site in range(boosts.shape[1]):
+                boosts[1, site] += root * starts[led, 0, site]
+                boosts[2, site] += root * root
+    for site in range(boosts.shape[1]):
+        boosts[1, site] = max(boosts[1, site] / boosts[2, site], np.float32(0.1))
+
+
+@compiled
 def _score_sites(
     roots: FloatArray,
     normal: FloatArray,
@@ -124,6 +161,8 @@ def _score_sites(
     leds: FloatArray,
     sites: FloatArray,
     starts: FloatArray,
+    boosts: FloatArray,
+    rescaled: bool,
     scores: FloatArray,
 ) -> None:
     """A capped, rough cost at every starting site."""
@@ -141,7 +180,7 @@ def _score_sites(
             if nz < 1:
                 facing = nz + nx * starts[led, 2, site] + ny * starts[led, 3, site]
                 expected *= math.sqrt(max(facing, zero))
-            error = min(root - expected, most)
+            error = min(root * boosts[int(rescaled), site] - expected, most)
             cost = error * error * starts[led, 1, site]
             scores[site] += min(cost, shadow_cap if error < zero else cap + np.float32(0.02) * cost)
 
@@ -149,22 +188,22 @@ def _score_sites(
 @compiled
 def _take_site(
     sites: FloatArray, scores: FloatArray, spacing: float, limit: float, solution: FloatArray
-) -> float:
-    """Start `solution` at the best site, and strike out its neighbours. Gives its score."""
+) -> tuple[int, float]:
+    """Start `solution` at the best site, and strike out its neighbours. Gives it and its score."""
     site, score = 0, scores[0]
     for other in range(len(scores)):
         if scores[other] < score:
             site, score = other, scores[other]
     if score > limit:
-        return math.inf
+        return site, math.inf
     x, y, z = sites[0, site], sites[1, site], sites[2, site]
     for other in range(len(scores)):
         dx, dy, dz = sites[0, other] - x, sites[1, other] - y, sites[2, other] - z
         if dx * dx + dy * dy + dz * dz < 3.1 * spacing * spacing:
             scores[other] = math.inf
     solution[0], solution[1], solution[2] = x, y, z
-    solution[3] = solution[4] = solution[5] = 0.0
-    return score
+    solution[4] = solution[5] = 0.0
+    return site, score
 
 
 @compiled

@@ -54,6 +54,10 @@ def _refuse(
     verdicts[at_edge | ~(misfit < 20 + 4 * spare) | (2 * high > spare) | (outliers > lit)] = _NO_FIT
     short = (agreeing < needed) | (lit < unknowns)
     verdicts[short] = _TOO_FEW
+    if drifted.any():
+        log_gain = drifted * best[:, 3]
+        verdicts[log_gain < -at.MOST_DRIFT] = _BLOCKED
+        verdicts[log_gain > at.MOST_DRIFT] = _NO_FIT
     if outliers.any():
         # With LEDs set aside and little left to check against, a chance fit is easy to come by.
         outside = np.maximum(frame[at.AREA_LOW] - places, places - frame[at.AREA_HIGH]).max(axis=1)
