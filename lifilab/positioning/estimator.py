@@ -15,6 +15,7 @@ from lifilab.positioning.inputs import as_readings, screen, training_rss
 from lifilab.progress import Progress, Step, silent
 from lifilab.readings import Readings
 from lifilab.rig.layout import Layout
+from lifilab.threads import in_threads
 
 _CELLS_AT_ONCE = 1 << 16
 
@@ -161,16 +162,25 @@ class Estimator:
         positions[~np.isfinite(positions).all(axis=1)] = np.nan
         return positions
 
+    def _rows_at_once(self) -> int:
+        """Few enough for the processor's cache, and enough to be worth a thread."""
+        return max(_CELLS_AT_ONCE // len(self.names_), 4096)
+
     def _locate_in_parts(self, readings: Readings, progress: Progress) -> Iterator[Fixes]:
-        """Parts small enough for the processor's cache, each with the history that it needs."""
+        """Each part is located with the history that it needs."""
         if readings.names != self.names_:
             readings = readings.select(self.names_)
-        total, step = len(readings), max(_CELLS_AT_ONCE // len(self.names_), 4096)
+        total, step = len(readings), self._rows_at_once()
         if total <= step:
             yield screen(readings, self._locate)
             return
-        for start in range(0, total, step):
+
+        def part(start: int) -> Fixes:
             lead = min(start, self.history - 1)
             fixes = screen(readings.rows(slice(start - lead, start + step)), self._locate)
-            yield fixes.rows(slice(lead, None))
+            return fixes.rows(slice(lead, None))
+
+        starts = range(0, total, step)
+        for start, fixes in zip(starts, in_threads(part, starts), strict=True):
+            yield fixes
             progress(Step("Locating", min(start + step, total), total))

@@ -67,6 +67,9 @@ class Calibrated(Estimator):
         calibration = self.calibration_
         return calibration.table.locate(readings.rss[:, calibration.live], unit_normals(readings))
 
+    def _rows_at_once(self) -> int:
+        return 1000
+
     def expected_rss(self, positions_m: ArrayLike, normals: ArrayLike | None = None) -> FloatArray:
         """(positions, LEDs): noiseless RSS at (x, y) or (x, y, z), NaN for a dead LED."""
         self.require_fitted()
