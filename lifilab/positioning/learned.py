@@ -61,8 +61,15 @@ class Learned(Estimator):
     def _prepare(self, survey: Readings) -> tuple[FloatArray, FloatArray]:
         """Learn the light map and the scales, and return each point's features and targets."""
         rss, positions = self._labelled(survey)
-        self.light_map_ = LightMap.of_survey(rss, positions)
         points = point_numbers(positions)
+        if (count := points.max(initial=-1) + 1) < MIN_POINTS:
+            raise InputError(
+                f"{self.method} needs good readings at {MIN_POINTS} points or more, "
+                f"and the data has {count}"
+            )
+        if unread := ", ".join(np.array(survey.names)[~self.used_]):
+            _log.warning("LED %s has no good reading at any training point: left out", unread)
+        self.light_map_ = LightMap.of_survey(rss, positions)
         rss, positions = group_means(rss, points), group_means(positions, points)
         rss = np.where(np.isnan(rss), self.light_map_.expected_rss(positions), rss)
         self.unit_rss_ = float(np.median(rss.max(axis=1)))
@@ -85,14 +92,6 @@ class Learned(Estimator):
         present = ~np.isnan(survey.rss)
         self.used_ = present[known].any(axis=0)
         known &= (present.sum(axis=1) >= min(MIN_LEDS, self.used_.sum())) & (survey.rss > 0).any(1)
-        points = len(np.unique(point_numbers(survey.positions_m[known])))
-        if points < MIN_POINTS:
-            raise InputError(
-                f"{self.method} needs good readings at {MIN_POINTS} points or more, "
-                f"and the data has {points}"
-            )
-        if unread := ", ".join(np.array(survey.names)[~self.used_]):
-            _log.warning("LED %s has no good reading at any training point: left out", unread)
         return survey.rss[np.ix_(known, self.used_)], survey.positions_m[known]
 
     def _levels(self, rss: FloatArray) -> FloatArray:

@@ -1,12 +1,12 @@
 """A coarse map of the light that a survey saw, to judge new readings and fill their gaps.
 
 A regressor answers any input with a position. This map is what lets it say "that reading belongs
-nowhere in this room". It assumes nothing of the LEDs but that their light varies smoothly.
+nowhere in this room". It needs to be told nothing of the LEDs.
 """
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,28 +14,22 @@ from numpy.typing import NDArray
 from lifilab.arrays import FloatArray, IntArray
 from lifilab.positioning.fixes import Status
 from lifilab.positioning.inputs import MIN_LEDS, all_ok
+from lifilab.positioning.light_field import light_field
 from lifilab.positioning.points import group_means, pool_points, reading_floor, squared_distances
 
 _SIDE = 64
-_MARGIN = 0.45
-_REACH = 0.5
-_MOST_POINTS = 160
-_LENGTHS = (0.07, 0.12, 0.2, 0.35, 0.6, 1.0)
-_NOISE_RATIOS = np.geomspace(1e-5, 1, 11)
-_PEDESTAL = 0.1
-_LEAST_SPREAD = 0.07
-_LIMITS = (4.5, 6.0)
+_MARGIN = 0.2
+_REACH = 1.0
+_MOST_POINTS = 110
+_PEDESTAL = 0.03
+_LEAST_SPREAD = 0.06
+_LIMITS = (3.5, 6.0)
 _RANGE = 5.0
 _PLAUSIBLE_CHI2 = 8.0
 _STRAY_SHARE = 0.08
 _AMBIGUOUS_SHARE = 0.15
 _ROWS_AT_ONCE = 64
 _ROWS_FOR_LIMIT = 500
-
-
-class _Field(NamedTuple):
-    mean: FloatArray
-    variance: FloatArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +62,8 @@ class LightMap:
         corner_m, cell_m = low - _MARGIN * span, (extent + 2 * _MARGIN * span) / (_SIDE - 1)
         pooled = group_means(levels, groups)
         centres = corner_m + _cell_steps() * cell_m
-        field = _smooth(group_means(places - low, groups) / span, pooled, (centres - low) / span)
+        surveyed, wanted = group_means(places - low, groups) / span, (centres - low) / span
+        field = light_field(surveyed, pooled, pedestal, wanted)
         scatter = np.nanmean((levels - field.mean[_cells(places, corner_m, cell_m)]) ** 2)
         # Outside the survey, doubt excuses nothing: else any blocked reading would fit there.
         reach_m = extent / 2 + _REACH * span / np.sqrt(len(pooled))
@@ -109,7 +104,7 @@ class LightMap:
             rss[~enough] = self.pedestal
             for rows in _in_batches(np.flatnonzero(enough & (present < rss.shape[1]))):
                 rss[rows], status[rows] = self._fill(rss[rows])
-        if self.least > _PEDESTAL * self.pedestal:
+        if self.least > self.pedestal / 3:
             status[weakest < self.least / _RANGE] = Status.BLOCKED.value
         status[strongest <= max(self.darkest, self.floor)] = Status.BLOCKED.value
         status[strongest > self.brightest] = Status.NO_FIT.value
@@ -118,7 +113,7 @@ class LightMap:
     def judge(self, rss: FloatArray, positions_m: FloatArray, status: NDArray[np.str_]) -> None:
         """Set the status of rows that fit no cell. Most fit where they were located."""
         suspects, cells = np.arange(len(rss)), self.cells(positions_m)
-        for again in (True, False):
+        for again in (True, True, False):
             misfit = self._misfit(rss[suspects] if len(suspects) < len(rss) else rss, cells)
             if np.abs(misfit).max() <= self.limit:
                 return
@@ -199,31 +194,3 @@ def _cell_steps() -> FloatArray:
 
 def _in_batches(rows: IntArray) -> list[IntArray]:
     return [rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE)]
-
-
-def _smooth(places: FloatArray, values: FloatArray, targets: FloatArray) -> _Field:
-    """Gaussian process regression of each column, with the likeliest shared kernel."""
-    mean, known = np.nanmean(values, axis=0), ~np.isnan(values)
-    apart2 = squared_distances(places, places)
-    # To choose the kernel, a gap borrows its nearest neighbour's value.
-    centred = values - mean
-    for led in np.flatnonzero(~known.all(axis=0)):
-        centred[:, led] = centred[np.where(known[:, led], apart2, np.inf).argmin(axis=1), led]
-    choices: list[tuple[float, float, float, float]] = []
-    for length in _LENGTHS:
-        eigenvalues, vectors = np.linalg.eigh(np.exp(-apart2 / (2 * length**2)))
-        spectra = eigenvalues + _NOISE_RATIOS[:, None]
-        powers = (((vectors.T @ centred) ** 2).mean(axis=1) / spectra).mean(axis=1) + 1e-12
-        costs = np.log(powers) + np.log(spectra).mean(axis=1)
-        choices += zip(costs, powers, _NOISE_RATIOS, [length] * len(costs), strict=True)
-    _, power, noise, length = min(choices)
-    kernel = np.exp(-apart2 / (2 * length**2)) + noise * np.eye(len(places))
-    reach = np.exp(-squared_distances(targets, places) / (2 * length**2))
-    field = _Field(*np.empty((2, len(targets), values.shape[1])))
-    for rows in {column.tobytes(): column for column in known.T}.values():
-        leds = (rows == known.T).all(axis=1)
-        gain = reach[:, rows] @ np.linalg.inv(kernel[np.ix_(rows, rows)])
-        field.mean[:, leds] = mean[leds] + gain @ centred[np.ix_(rows, leds)]
-        unexplained = np.maximum(1 - np.einsum("ij,ij->i", gain, reach[:, rows]), 0)
-        field.variance[:, leds] = power * (unexplained[:, None] + noise)
-    return field

@@ -219,3 +219,12 @@ def test_a_shadow_down_to_the_floor_is_seldom_taken_for_a_new_place():
     assert model.locate(rss[200:]).located.all()
     rss[np.arange(500), rss.argmax(axis=1)] = 0.005
     assert model.locate(rss[200:]).located.mean() < 0.05
+
+
+@pytest.mark.parametrize("leds", [4, 9])
+def test_a_shadow_is_told_from_a_sparse_survey(leds):
+    rss, places = survey(room(leds), 415)
+    model = make_estimator("gp").fit(rss[:15], places[:15])
+    assert model.locate(rss[15:]).located.mean() > 0.95
+    rss[np.arange(415), rss.argsort(axis=1)[:, -2]] *= 0.1
+    assert model.locate(rss[15:]).located.mean() < 0.05
