@@ -17,8 +17,8 @@ from lifilab.positioning.calibrated.spreads import ADDITIVE_KNEE
 _SHADOW_COST = 4.0  # Minus the logarithm of a shadow's probability, less the density's constant.
 _DRIFT = 0.012  # Of a root. Lamps drift this much, so less is never a reason to refuse.
 _DRIFTED_GAIN, _DRIFTED_COST = 0.12, 4.0  # Now and then, all LEDs change together by this much.
-# Past a drift, as when the detector is covered, the reading is refused. That costs less than a drift,
-# since a lost fix is better than a wrong one.
+# A greater change, as when the detector is covered, is refused. It costs less than a drift, since a
+# lost fix is better than a wrong one.
 _RESCALED_COST = 2.0
 _OUTLIER2 = 25.0
 
