@@ -12,7 +12,7 @@ import serial
 
 from benchmarks.harness import Result, compare
 from lifilab.bench.bench import Bench
-from lifilab.bench.campaign import Plan, Points, check_campaign, plan_points, run_campaign
+from lifilab.bench.campaigns.run import Plan, Points, check_campaign, plan_points, run_campaign
 from lifilab.hardware.modulator import SerialModulator
 from lifilab.rig.files import load_rig
 from lifilab.rig.instruments import ModulatorSettings

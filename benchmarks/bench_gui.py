@@ -21,8 +21,8 @@ import psutil
 import lifilab
 from benchmarks.bench_chain import record
 from benchmarks.harness import Result, best_times, run_python
-from lifilab.bench.session_remote import RemoteSession
-from lifilab.bench.session_state import (
+from lifilab.bench.desktop.remote import RemoteSession
+from lifilab.bench.desktop.state import (
     LiveState,
     ModelsState,
     News,
@@ -37,7 +37,7 @@ from lifilab.rig.files import dump_rig
 FIRST_FRAME = """
 import sys
 from PyQt5.QtCore import QSettings
-from lifilab.bench.session_state import LiveState
+from lifilab.bench.desktop.state import LiveState
 from lifilab.cli.main import main
 import lifilab_gui.app as app
 

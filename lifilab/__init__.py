@@ -10,11 +10,11 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from lifilab.bench.bench import Bench as Bench
-    from lifilab.bench.campaign import check_campaign as check_campaign
-    from lifilab.bench.campaign import run_campaign as run_campaign
-    from lifilab.bench.campaign_plan import Plan as Plan
-    from lifilab.bench.campaign_plan import Points as Points
-    from lifilab.bench.campaign_plan import Sweep as Sweep
+    from lifilab.bench.campaigns.plan import Plan as Plan
+    from lifilab.bench.campaigns.plan import Points as Points
+    from lifilab.bench.campaigns.plan import Sweep as Sweep
+    from lifilab.bench.campaigns.run import check_campaign as check_campaign
+    from lifilab.bench.campaigns.run import run_campaign as run_campaign
     from lifilab.bench.doctor import examine as examine
     from lifilab.bench.locator import Locator as Locator
     from lifilab.dsp.demodulation import demodulate as demodulate
@@ -38,12 +38,12 @@ _HOMES = {
     "Bench": "bench.bench",
     "LifilabError": "errors",
     "Locator": "bench.locator",
-    "Plan": "bench.campaign_plan",
-    "Points": "bench.campaign_plan",
+    "Plan": "bench.campaigns.plan",
+    "Points": "bench.campaigns.plan",
     "Recording": "storage.recording",
-    "Sweep": "bench.campaign_plan",
+    "Sweep": "bench.campaigns.plan",
     "Tracker": "positioning.tracking",
-    "check_campaign": "bench.campaign",
+    "check_campaign": "bench.campaigns.run",
     "demodulate": "dsp.demodulation",
     "demodulate_windows": "dsp.windows",
     "examine": "bench.doctor",
@@ -55,7 +55,7 @@ _HOMES = {
     "read_leds": "storage.tables",
     "read_table": "storage.tables",
     "read_waveform": "storage.waveforms",
-    "run_campaign": "bench.campaign",
+    "run_campaign": "bench.campaigns.run",
     "save_model": "storage.models",
     "smooth": "positioning.tracking",
     "write_table": "storage.tables",

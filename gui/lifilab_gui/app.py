@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lifilab.bench.session_link import on_end_signals
-from lifilab.bench.session_remote import RemoteSession
+from lifilab.bench.desktop.link import on_end_signals
+from lifilab.bench.desktop.remote import RemoteSession
 from lifilab.errors import LifilabError
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from PyQt5.QtCore import QObject, Qt, QTimer
 from PyQt5.QtWidgets import QWidget
 
-from lifilab.bench.session_remote import RemoteSession
+from lifilab.bench.desktop.remote import RemoteSession
 
 State = TypeVar("State")
 _POLL_MS = 8

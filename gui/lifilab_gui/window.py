@@ -17,9 +17,9 @@ from PyQt5.QtWidgets import (
     QTabBar,
 )
 
-from lifilab.bench.session_link import Hangup
-from lifilab.bench.session_remote import RemoteSession
-from lifilab.bench.session_state import BenchState, LiveState, Problem, ReplayState, Used
+from lifilab.bench.desktop.link import Hangup
+from lifilab.bench.desktop.remote import RemoteSession
+from lifilab.bench.desktop.state import BenchState, LiveState, Problem, ReplayState, Used
 from lifilab.rig.files import DEFAULT_RIG
 from lifilab_gui.files import Files
 from lifilab_gui.hub import Hub

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from lifilab.arrays import BoolArray, FloatArray
 from lifilab.bench.bench import Bench
-from lifilab.bench.campaign_plan import Plan, Points
-from lifilab.bench.campaign_points import plan_points
+from lifilab.bench.campaigns.plan import Plan, Points
+from lifilab.bench.campaigns.points import plan_points
 from lifilab.errors import InstrumentError
 from lifilab.flags import Flag
 from lifilab.frame import Frame

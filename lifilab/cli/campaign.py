@@ -12,7 +12,7 @@ from lifilab.errors import Cancelled, InputError
 from lifilab.progress import silent
 
 if TYPE_CHECKING:
-    from lifilab.bench.campaign_checks import Campaign
+    from lifilab.bench.campaigns.checks import Campaign
 
 _POINTS_SHOWN = 10
 
@@ -32,7 +32,7 @@ def campaign(
     json: Json = False,
 ) -> None:
     """Survey the points of a plan, by simulator, by hand or with a stage."""
-    from lifilab.bench.campaign import check_campaign, check_output, run_campaign
+    from lifilab.bench.campaigns.run import check_campaign, check_output, run_campaign
 
     checked = check_campaign(plan, rig)
     if dry_run:

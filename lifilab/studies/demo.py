@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lifilab.bench.bench import Bench
-from lifilab.bench.campaign import Plan, Points, run_campaign
+from lifilab.bench.campaigns.run import Plan, Points, run_campaign
 from lifilab.bench.locator import Locator
 from lifilab.bench.replay import replay
 from lifilab.errors import StorageError

@@ -3,9 +3,9 @@ import time
 
 import pytest
 
-from lifilab.bench.session import Session
-from lifilab.bench.session_remote import RemoteSession
-from lifilab.bench.session_state import BenchState, Problem
+from lifilab.bench.desktop.remote import RemoteSession
+from lifilab.bench.desktop.session import Session
+from lifilab.bench.desktop.state import BenchState, Problem
 
 PATIENCE_S = 120  # A first run compiles kernels, perhaps on a busy machine.
 
@@ -49,7 +49,7 @@ def driven(tmp_path):
 @pytest.fixture
 def no_worker(monkeypatch):
     """Spares tests that train nothing the process that a survey starts in readiness."""
-    monkeypatch.setattr("lifilab.bench.session_jobs.Jobs.warm_up", lambda *_: None)
+    monkeypatch.setattr("lifilab.bench.desktop.jobs.Jobs.warm_up", lambda *_: None)
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ RECORDING_APP = """
 import sys
 from pathlib import Path
 from lifilab.cli.main import main
-from lifilab.bench.session_state import LiveState
+from lifilab.bench.desktop.state import LiveState
 from lifilab_gui.window import MainWindow
 
 def show(window):

@@ -4,8 +4,8 @@ import time
 import numpy as np
 import pytest
 
-from lifilab.bench.session_guide import health
-from lifilab.bench.session_state import (
+from lifilab.bench.desktop.guide import health
+from lifilab.bench.desktop.state import (
     Addresses,
     BenchState,
     Diagnosis,
@@ -16,7 +16,7 @@ from lifilab.bench.session_state import (
     ReplayState,
     Tracking,
 )
-from lifilab.bench.session_tracks import TRAIL_FRAMES, Follower, ellipse_95
+from lifilab.bench.desktop.tracks import TRAIL_FRAMES, Follower, ellipse_95
 from lifilab.positioning.methods import make_estimator
 from lifilab.readings import Readings
 from lifilab.rig.files import dump_rig, load_rig, save_rig
@@ -46,9 +46,9 @@ def model(cell, survey):
 
 def test_a_real_bench_waits_to_be_connected_and_has_no_truth(driven, cell, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "lifilab.bench.session_station.list_addresses", lambda _: ["USB0::1::INSTR"]
+        "lifilab.bench.desktop.station.list_addresses", lambda _: ["USB0::1::INSTR"]
     )
-    monkeypatch.setattr("lifilab.bench.session_station.list_ports", lambda: ["COM3"])
+    monkeypatch.setattr("lifilab.bench.desktop.station.list_ports", lambda: ["COM3"])
     station = driven.session.station
     station.find()
     assert driven[Addresses] == Addresses(["USB0::1::INSTR"], ["COM3"])

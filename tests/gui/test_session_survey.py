@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from lifilab.bench.campaign import Plan, Points, run_campaign
-from lifilab.bench.session_state import BenchState, SurveyState
+from lifilab.bench.campaigns.run import Plan, Points, run_campaign
+from lifilab.bench.desktop.state import BenchState, SurveyState
 from lifilab.errors import Cancelled
 from lifilab.flags import Flag
 from lifilab.rig.files import dump_rig

@@ -8,7 +8,7 @@ from PyQt5.QtCore import QPointF, Qt
 from PyQt5.QtGui import QImage
 from PyQt5.QtWidgets import QApplication, QLabel, QSplitter
 
-from lifilab.bench.session_state import BenchState, LifiState, LiveState, ModelsState, ReplayState
+from lifilab.bench.desktop.state import BenchState, LifiState, LiveState, ModelsState, ReplayState
 from lifilab.rig.files import dump_rig, load_rig
 from lifilab.storage.models import load_model
 from lifilab.storage.recording import Recording

@@ -4,7 +4,7 @@ import numpy as np
 from PyQt5.QtCore import pyqtSignal
 from PyQt5.QtWidgets import QGroupBox, QPlainTextEdit
 
-from lifilab.bench.session_state import Calibration, ModelCard
+from lifilab.bench.desktop.state import Calibration, ModelCard
 from lifilab_gui import files, theme
 from lifilab_gui.chart import strokes
 from lifilab_gui.hub import Hub

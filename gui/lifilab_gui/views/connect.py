@@ -4,8 +4,8 @@ from pathlib import Path
 
 from PyQt5.QtWidgets import QComboBox, QFormLayout, QPlainTextEdit, QWidget
 
-from lifilab.bench.session_guide import bench_rigs
-from lifilab.bench.session_state import Addresses, BenchState, Diagnosis, LiveState
+from lifilab.bench.desktop.guide import bench_rigs
+from lifilab.bench.desktop.state import Addresses, BenchState, Diagnosis, LiveState
 from lifilab.flags import flag_names
 from lifilab.rig.instruments import SIMULATED
 from lifilab_gui import files

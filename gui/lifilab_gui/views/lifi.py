@@ -4,7 +4,7 @@ import numpy as np
 from PyQt5.QtCore import Qt
 from PyQt5.QtWidgets import QWidget
 
-from lifilab.bench.session_state import CIRCLE, LIFI_RIG, LifiState
+from lifilab.bench.desktop.state import CIRCLE, LIFI_RIG, LifiState
 from lifilab.rig.files import load_rig
 from lifilab_gui import files, theme
 from lifilab_gui.chart import strokes

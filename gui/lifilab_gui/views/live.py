@@ -2,7 +2,7 @@
 
 from PyQt5.QtWidgets import QWidget
 
-from lifilab.bench.session_state import BenchState, LiveState, ReceiverState
+from lifilab.bench.desktop.state import BenchState, LiveState, ReceiverState
 from lifilab_gui import files
 from lifilab_gui.hub import Hub
 from lifilab_gui.views.page import Page

@@ -5,7 +5,7 @@ from typing import Any
 from PyQt5.QtCore import QSignalBlocker, Qt
 from PyQt5.QtWidgets import QSizePolicy, QSlider, QStyle, QWidget
 
-from lifilab.bench.session_state import ReplayState
+from lifilab.bench.desktop.state import ReplayState
 from lifilab_gui import files, theme
 from lifilab_gui.hub import Hub
 from lifilab_gui.views.page import Page

@@ -8,7 +8,7 @@ import pyqtgraph as pg
 from PyQt5.QtCore import QPointF, Qt, pyqtSignal
 
 from lifilab.arrays import FloatArray
-from lifilab.bench.session_state import BenchState, LiveState
+from lifilab.bench.desktop.state import BenchState, LiveState
 from lifilab.rig.rig import Rig
 from lifilab_gui import theme
 from lifilab_gui.chart import Chart

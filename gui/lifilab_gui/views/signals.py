@@ -5,7 +5,7 @@ import pyqtgraph as pg
 from PyQt5.QtCore import Qt
 from PyQt5.QtWidgets import QWidget
 
-from lifilab.bench.session_state import Picture
+from lifilab.bench.desktop.state import Picture
 from lifilab_gui import theme
 from lifilab_gui.widgets import Label, Plot, column
 

@@ -6,8 +6,8 @@ import numpy as np
 from PyQt5.QtCore import QTimer
 from PyQt5.QtWidgets import QProgressBar, QStatusBar
 
-from lifilab.bench.session_guide import health
-from lifilab.bench.session_state import BenchState, Busy, JobState, LiveState, News
+from lifilab.bench.desktop.guide import health
+from lifilab.bench.desktop.state import BenchState, Busy, JobState, LiveState, News
 from lifilab_gui.hub import Hub
 from lifilab_gui.widgets import Label, button
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from PyQt5.QtWidgets import QWidget
 
-from lifilab.bench.session_state import BenchState, SurveyPoint, SurveyState
+from lifilab.bench.desktop.state import BenchState, SurveyPoint, SurveyState
 from lifilab.flags import flag_names
 from lifilab_gui import files, theme
 from lifilab_gui.hub import Hub

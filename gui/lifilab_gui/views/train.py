@@ -3,7 +3,7 @@
 import numpy as np
 from PyQt5.QtWidgets import QCheckBox, QComboBox, QWidget
 
-from lifilab.bench.session_state import HeldOut, JobState, ModelCard, ModelsState, SurveyState
+from lifilab.bench.desktop.state import HeldOut, JobState, ModelCard, ModelsState, SurveyState
 from lifilab.positioning.methods import METHODS
 from lifilab_gui import files, theme
 from lifilab_gui.hub import Hub

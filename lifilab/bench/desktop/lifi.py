@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lifilab.arrays import FloatArray
-from lifilab.bench.session_desk import Desk
-from lifilab.bench.session_jobs import Job, Jobs
-from lifilab.bench.session_state import LIFI_RIG, LifiState
+from lifilab.bench.desktop.desk import Desk
+from lifilab.bench.desktop.jobs import Job, Jobs
+from lifilab.bench.desktop.state import LIFI_RIG, LifiState
 from lifilab.progress import Progress
 
 if TYPE_CHECKING:

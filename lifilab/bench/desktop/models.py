@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from lifilab.arrays import FloatArray
-from lifilab.bench import session_training
-from lifilab.bench.session_desk import Desk
-from lifilab.bench.session_jobs import LOSSES_KEPT, Job, Jobs
-from lifilab.bench.session_state import Calibration, HeldOut, ModelCard, ModelsState
+from lifilab.bench.desktop import training
+from lifilab.bench.desktop.desk import Desk
+from lifilab.bench.desktop.jobs import LOSSES_KEPT, Job, Jobs
+from lifilab.bench.desktop.state import Calibration, HeldOut, ModelCard, ModelsState
 from lifilab.errors import InputError
 from lifilab.outputs import new_file
 from lifilab.positioning.calibrated import Calibrated
@@ -51,7 +51,7 @@ class Shelf:
             *(
                 Job(
                     f"Training {card.label}",
-                    partial(session_training.fit, model, data.readings, card.path),
+                    partial(training.fit, model, data.readings, card.path),
                     partial(self._fitted, card, model, data),
                 )
                 for model, card in zip(models, cards, strict=True)
@@ -63,7 +63,7 @@ class Shelf:
         method = load_model(path).method
         shutil.copyfile(path, card.path)
         finish = partial(self._add, replace(card, method=method), None)
-        work = partial(session_training.inspect, card.path)
+        work = partial(training.inspect, card.path)
         self._jobs.submit(Job(f"Loading {path.name}", work, finish))
         self._desk.note_use("model", path)
 
@@ -115,7 +115,7 @@ class Shelf:
         if refusal := _cannot_judge(data.readings):
             card = replace(card, about=f"{card.about} No held-out errors: {refusal}.")
         else:
-            work = partial(session_training.judge, model, data.readings)
+            work = partial(training.judge, model, data.readings)
             finish = partial(self._judged, card)
             self._jobs.submit(Job(f"Judging {card.label}", work, finish, urgent=False))
         self._add(card, data.rig, calibration)

@@ -9,12 +9,12 @@ import numpy as np
 import tomli_w
 
 from lifilab.arrays import FloatArray
-from lifilab.bench.campaign_plan import Plan, Points, load_plan
-from lifilab.bench.campaign_points import plan_points
-from lifilab.bench.session_desk import Desk
-from lifilab.bench.session_points import PointBook
-from lifilab.bench.session_state import SurveyPoint, SurveyState, nowhere
-from lifilab.bench.session_station import Station
+from lifilab.bench.campaigns.plan import Plan, Points, load_plan
+from lifilab.bench.campaigns.points import plan_points
+from lifilab.bench.desktop.desk import Desk
+from lifilab.bench.desktop.points import PointBook
+from lifilab.bench.desktop.state import SurveyPoint, SurveyState, nowhere
+from lifilab.bench.desktop.station import Station
 from lifilab.bench.survey import take_point
 from lifilab.errors import InputError
 from lifilab.flags import flag_names

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from lifilab.bench.session_state import Busy, News, Publish, Used
+from lifilab.bench.desktop.state import Busy, News, Publish, Used
 
 _FILES_TOLD = 10
 

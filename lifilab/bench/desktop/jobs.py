@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from lifilab.bench.session_link import Child, Hangup, Link, on_end_signals
-from lifilab.bench.session_state import JobState, Problem, Publish, explain
+from lifilab.bench.desktop.link import Child, Hangup, Link, on_end_signals
+from lifilab.bench.desktop.state import JobState, Problem, Publish, explain
 from lifilab.progress import Progress, Step
 
 _REPORT_S = 0.05

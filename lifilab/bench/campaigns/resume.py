@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tomli_w
 
-from lifilab.bench.campaign_checks import Campaign
+from lifilab.bench.campaigns.checks import Campaign
 from lifilab.errors import InputError
 from lifilab.rig.rig import Rig
 from lifilab.storage.recording import Recording

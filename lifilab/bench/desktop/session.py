@@ -10,16 +10,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
-from lifilab.bench.session_desk import Desk
-from lifilab.bench.session_jobs import Job, Jobs
-from lifilab.bench.session_lifi import LifiShow
-from lifilab.bench.session_models import Shelf
-from lifilab.bench.session_replay import Player, export_positions, export_readings
-from lifilab.bench.session_state import Problem, Publish, Tracking, explain
-from lifilab.bench.session_station import Station
-from lifilab.bench.session_survey import USUAL_GRID, Surveyor, require_resumable
-from lifilab.bench.session_tracks import Follower
-from lifilab.bench.session_training import warm_up
+from lifilab.bench.desktop.desk import Desk
+from lifilab.bench.desktop.jobs import Job, Jobs
+from lifilab.bench.desktop.lifi import LifiShow
+from lifilab.bench.desktop.models import Shelf
+from lifilab.bench.desktop.replay import Player, export_positions, export_readings
+from lifilab.bench.desktop.state import Problem, Publish, Tracking, explain
+from lifilab.bench.desktop.station import Station
+from lifilab.bench.desktop.survey import USUAL_GRID, Surveyor, require_resumable
+from lifilab.bench.desktop.tracks import Follower
+from lifilab.bench.desktop.training import warm_up
 from lifilab.errors import InputError, LifilabError
 from lifilab.hdf5 import RECORDING, file_kind
 from lifilab.outputs import new_file, require_writable

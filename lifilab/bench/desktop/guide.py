@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lifilab.bench.session_state import BenchState, LiveState, ModelsState, SurveyState
+from lifilab.bench.desktop.state import BenchState, LiveState, ModelsState, SurveyState
 from lifilab.flags import Flag
 from lifilab.rig.files import built_in_rigs, load_rig
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lifilab.bench.session_state import SurveyPoint
+from lifilab.bench.desktop.state import SurveyPoint
 from lifilab.errors import InputError
 from lifilab.frame import NO_POINT, Frame
 from lifilab.rig.section import Vector

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lifilab.bench.session_state import Calibration, HeldOut
+from lifilab.bench.desktop.state import Calibration, HeldOut
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.evaluation import error_statistics, held_out_errors

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from lifilab.arrays import FloatArray
+from lifilab.bench.desktop.desk import Desk
+from lifilab.bench.desktop.state import ReplayState, Tracking
+from lifilab.bench.desktop.tracks import TRAIL_FRAMES, Follower
 from lifilab.bench.locator import Locator
 from lifilab.bench.replay import replay
-from lifilab.bench.session_desk import Desk
-from lifilab.bench.session_state import ReplayState, Tracking
-from lifilab.bench.session_tracks import TRAIL_FRAMES, Follower
 from lifilab.errors import InputError
 from lifilab.positioning.estimator import Estimator
 from lifilab.progress import Progress, Step

@@ -10,11 +10,11 @@ import numpy as np
 
 from lifilab.arrays import FloatArray
 from lifilab.bench.bench import Bench
-from lifilab.bench.campaign_checks import Campaign, check_campaign
-from lifilab.bench.campaign_movers import Answer, Ask, Mover, Person, StageMover, ask_at_terminal
-from lifilab.bench.campaign_plan import Plan, Points, Sweep, load_plan
-from lifilab.bench.campaign_points import plan_points
-from lifilab.bench.campaign_resume import plan_text, recorded_points, require_unchanged
+from lifilab.bench.campaigns.checks import Campaign, check_campaign
+from lifilab.bench.campaigns.movers import Answer, Ask, Mover, Person, StageMover, ask_at_terminal
+from lifilab.bench.campaigns.plan import Plan, Points, Sweep, load_plan
+from lifilab.bench.campaigns.points import plan_points
+from lifilab.bench.campaigns.resume import plan_text, recorded_points, require_unchanged
 from lifilab.bench.survey import take_point
 from lifilab.errors import InstrumentError, StorageError
 from lifilab.flags import flag_names

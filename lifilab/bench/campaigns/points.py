@@ -3,7 +3,7 @@
 import numpy as np
 
 from lifilab.arrays import FloatArray
-from lifilab.bench.campaign_plan import Plan, Points
+from lifilab.bench.campaigns.plan import Plan, Points
 from lifilab.errors import InputError
 from lifilab.hardware.stage import spelled
 from lifilab.limits import MAX_CAMPAIGN_POINTS, require_within

@@ -14,11 +14,11 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, Any, cast
 
-from lifilab.bench.session_link import Child, Hangup, Link, on_end_signals
+from lifilab.bench.desktop.link import Child, Hangup, Link, on_end_signals
 from lifilab.errors import LifilabError
 
 if TYPE_CHECKING:
-    from lifilab.bench.session import Session
+    from lifilab.bench.desktop.session import Session
 
 _PATIENCE_S = 2.0
 
@@ -82,7 +82,7 @@ def _serve(connection: Connection) -> None:
 
     on_end_signals(interrupt)
     link = Link(connection, receive)
-    from lifilab.bench.session import Session
+    from lifilab.bench.desktop.session import Session
 
     try:
         with Session(link.send) as session, suppress(KeyboardInterrupt):

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from lifilab.arrays import FloatArray
+from lifilab.bench.desktop.state import CIRCLE, Curve, Picture, Track, Tracking, nowhere
 from lifilab.bench.locator import LocatedRows, Locator
-from lifilab.bench.session_state import CIRCLE, Curve, Picture, Track, Tracking, nowhere
 from lifilab.dsp.decimation import decimate
 from lifilab.dsp.spectrum import spectrum
 from lifilab.frame import Frame

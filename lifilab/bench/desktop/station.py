@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from lifilab.bench.bench import Bench
-from lifilab.bench.campaign_movers import Mover, StageMover
+from lifilab.bench.campaigns.movers import Mover, StageMover
+from lifilab.bench.desktop.desk import Desk
+from lifilab.bench.desktop.receiver import Receiver
+from lifilab.bench.desktop.state import SCOPE, STAGE, Addresses, BenchState, Diagnosis, LiveState
+from lifilab.bench.desktop.tracks import Follower
 from lifilab.bench.doctor import examine
-from lifilab.bench.session_desk import Desk
-from lifilab.bench.session_receiver import Receiver
-from lifilab.bench.session_state import SCOPE, STAGE, Addresses, BenchState, Diagnosis, LiveState
-from lifilab.bench.session_tracks import Follower
 from lifilab.errors import InputError, StorageError
 from lifilab.frame import Frame
 from lifilab.hardware.lights import list_ports

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from lifilab.arrays import FloatArray
-from lifilab.bench.campaign_plan import Plan, load_plan, plan_settings
-from lifilab.bench.campaign_points import plan_points, require_few_enough
+from lifilab.bench.campaigns.plan import Plan, load_plan, plan_settings
+from lifilab.bench.campaigns.points import plan_points, require_few_enough
 from lifilab.dsp.decimation import decimate
 from lifilab.errors import InputError
 from lifilab.hardware.modulator import Output

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from lifilab.bench.session_state import Publish, ReceiverState
+from lifilab.bench.desktop.state import Publish, ReceiverState
 from lifilab.sim.scene import Scene
 
 

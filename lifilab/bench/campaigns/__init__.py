@@ -1,0 +1,1 @@
+"""Scripted surveys: plans, movers, checks and resuming."""

@@ -1,0 +1,1 @@
+"""All that the desktop application does, without Qt: commands in, states out."""
