@@ -12,7 +12,7 @@ import numpy as np
 from lifilab.arrays import FloatArray
 from lifilab.positioning.fixes import Fixes
 
-_CENTRES = 192
+_CENTRES = 384
 _LEAST_POINTS, _MOST_POINTS = 100, 6000
 _WIDTHS = np.array([0.3, 1.0, 3.0])  # Squared, in median squared distances between readings.
 _RIDGES = (0.02, 0.2, 2.0, 30.0, 1000.0)  # The last amounts to no correction.
