@@ -21,13 +21,9 @@ from lifilab.progress import Progress, Step
 
 _FINEST = 40  # Nodes to an LED's reach.
 _HELD_BACK, _MOST_HELD_BACK = 0.25, 3000
-_RELUCTANCES = (
-    0.1,
-    1.0,
-    4.0,
-    16.0,
-    64.0,
-)  # How many points' worth of belief that there is nothing.
+# How many points' worth of belief that there is nothing.
+_RELUCTANCES = (0.1, 1.0, 4.0, 16.0, 64.0)
+_MOST_POLISHED = 8000
 _PASSES = 2
 
 
@@ -44,10 +40,8 @@ def add_detail(
     points = replace(
         points, rss=np.where(points.lit, (np.sqrt(points.rss) + tilt) ** 2, points.rss)
     )
-    points, order = (
-        points.take(np.random.default_rng(seed).permutation(len(points))),
-        np.arange(len(points)),
-    )
+    points = points.take(np.random.default_rng(seed).permutation(len(points)))
+    order = np.arange(len(points))
     held = order < min(_HELD_BACK * len(points), _MOST_HELD_BACK)
     trial, final = _Smoother(table, points, ~held), _Smoother(table, points, order >= 0)
     levels = max(int(np.log2(table.reach_m / table.grid.steps_m[0])), 1)
@@ -60,9 +54,12 @@ def add_detail(
     tried = replace(table, roots=trial.roots, inflation=1.0)
     inflation = _inflation(tried, points.take(held), table.inflation)
     table = replace(table, roots=final.roots, inflation=inflation)
-    errors = points.positions_m - _locate(table, points).position_m
-    errors[:, 2] *= extent.solid
-    return replace(table, polish=learn_polish(np.sqrt(points.rss.T), errors))
+    some = points.take(slice(_MOST_POLISHED))
+    errors = np.array(
+        [some.positions_m - _locate(each, some).position_m for each in (tried, table)]
+    )
+    errors[..., 2] *= extent.solid
+    return replace(table, polish=learn_polish(np.sqrt(some.rss.T), errors, held[: len(some)]))
 
 
 def _refined(table: LightTable, grid: Grid) -> LightTable:

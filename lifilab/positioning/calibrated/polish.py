@@ -2,20 +2,20 @@
 
 Hundreds of points show what a model of the light cannot: where the receiver tends to be, and how
 the errors of different LEDs go together. Kernel ridge regression from a reading to the error of its
-fix takes that up. Its width and strength are chosen by leaving out each point in turn.
+fix takes that up. Its width and strength are chosen on points that were held back.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
+from lifilab.arrays import BoolArray, FloatArray
 from lifilab.positioning.fixes import Fixes
 
 _CENTRES = 384
-_LEAST_POINTS, _MOST_POINTS = 100, 6000
+_LEAST_POINTS = 100
 _WIDTHS = np.array([0.3, 1.0, 3.0])  # Squared, in median squared distances between readings.
-_RIDGES = (0.02, 0.2, 2.0, 30.0, 1000.0)  # The last amounts to no correction.
+_RIDGES = np.reshape([0.02, 0.2, 2, 30, 1000], (-1, 1, 1))  # The last amounts to no correction.
 _LARGEST = 0.6  # Of a fix's r95.
 
 
@@ -37,29 +37,33 @@ class Polish:
         return replace(fixes, position_m=fixes.position_m + np.where(familiar, shifts, 0))
 
 
-def learn_polish(roots: FloatArray, errors_m: FloatArray) -> Polish | None:
-    """`errors_m` is truth less fix. Rows come in a random order."""
-    usable = np.flatnonzero(~np.isnan(roots.sum(axis=1) + errors_m[:, 0]))[:_MOST_POINTS]
-    if len(usable) < _LEAST_POINTS:
+def learn_polish(roots: FloatArray, errors_m: FloatArray, held: BoolArray) -> Polish | None:
+    """`errors_m` is truth less fix, (2, rows, 3): from a table made without the `held` rows, and
+    from the final one. Rows come in a random order.
+    """
+    usable = ~np.isnan(roots.sum(axis=1) + errors_m[..., 0].sum(axis=0))
+    levels, (trial, final), held = _levels(roots[usable]), errors_m[:, usable], held[usable]
+    if len(levels) < _LEAST_POINTS or not held.any():
         return None
-    levels, errors = _levels(roots[usable]), errors_m[usable]
-    count = min(_CENTRES, 2 * len(levels) // 3)
-    distance2, sizes = _distances2(levels, levels[:count]), np.linalg.norm(errors, axis=1)
+    centres = np.flatnonzero(~held)[:_CENTRES]
+    distance2, sizes = _distances2(levels, levels[centres]), np.linalg.norm(trial, axis=1)
     trust = 1 / (1 + (sizes / (4 * np.median(sizes) + 1e-12)) ** 2)
-    range2 = 1.5 * float(np.quantile(distance2[count:].min(axis=1), 0.98))
-    least, best = np.inf, None
-    for width2 in np.median(distance2) * _WIDTHS:
+
+    def fitted(width2: float, errors: FloatArray, counted: FloatArray) -> FloatArray:
+        """(ridges, centres, 3)"""
         features = np.exp(-distance2 / width2)
-        weighted = features.T * trust
-        gram, prior = weighted @ features, features[:count] + 1e-6 * np.eye(count)
-        for ridge in _RIDGES:
-            solver = np.linalg.solve(gram + ridge * prior, weighted)
-            weights, leverage = solver @ errors, np.einsum("nc,cn->n", features, solver)
-            left_out = np.linalg.norm(errors - features @ weights, axis=1) / (1 - leverage)
-            if left_out @ trust < least:
-                least = left_out @ trust
-                best = Polish(levels[:count], weights.T.copy(), float(width2), range2)
-    return best
+        weighted, prior = features.T * counted, features[centres] + 1e-6 * np.eye(len(centres))
+        return np.linalg.solve(weighted @ features + _RIDGES * prior, weighted @ errors)
+
+    def losses(width2: float) -> FloatArray:
+        shifts = np.exp(-distance2[held] / width2) @ fitted(width2, trial, trust * ~held)
+        return np.linalg.norm(trial[held] - shifts, axis=2) @ trust[held]
+
+    widths2 = np.median(distance2) * _WIDTHS
+    width, ridge = divmod(int(np.argmin([losses(each) for each in widths2])), len(_RIDGES))
+    weights = fitted(widths2[width], final, trust)[ridge]
+    range2 = 1.5 * float(np.quantile(distance2[held].min(axis=1), 0.98))
+    return Polish(levels[centres], weights.T.copy(), float(widths2[width]), range2)
 
 
 def _levels(roots: FloatArray) -> FloatArray:
