@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -69,6 +70,8 @@ def _on_one_thread(function: Callable[..., Result], job: tuple[Any, ...]) -> Res
 def _run_locally(calls: list[partial[Result]]) -> Generator[Result, None, None]:
     import joblib
 
+    # loky takes a worker that has loaded torch for a leak, and replaces it. No job is lost.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
     cores = joblib.cpu_count() if len(calls) > 1 else 1
     # In batches, because joblib runs on however many results wait to be taken.
     batch = _JOBS_AHEAD_PER_CORE * cores
