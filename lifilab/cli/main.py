@@ -1,6 +1,7 @@
 """The `lifilab` command."""
 
 import importlib
+import io
 import logging
 import signal
 import sys
@@ -56,6 +57,8 @@ def main() -> None:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # As standard error does.
     logging.basicConfig(format="lifilab: %(message)s")
     try:
         build_app(sys.argv[1:])(prog_name="lifilab")

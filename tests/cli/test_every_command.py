@@ -125,5 +125,12 @@ def test_commands_load_only_what_they_use(folder, command, unwanted):
     assert not loaded & (HEAVY | unwanted)
 
 
+def test_a_terminal_that_lacks_a_character_still_gets_the_result(folder, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    command = [sys.executable, "-m", "lifilab", "train", "run.h5", "-o", "out.h5"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "\\xb1" in result.stdout
+
+
 def test_every_public_name_loads():
     assert [getattr(lifilab, name).__name__ for name in lifilab.__all__] == lifilab.__all__
