@@ -75,8 +75,11 @@ class Trilateration(Estimator):
 
     def _usable_layout(self) -> Layout:
         layout = self.layout
-        if layout is None or np.isnan(layout.positions_m).any():
+        if layout is None:
             raise InputError("trilateration needs the LEDs' positions: give a rig or an LED table")
+        if (unplaced := np.isnan(layout.positions_m).any(axis=1)).any():
+            name = layout.names[unplaced.argmax()]
+            raise InputError(f"trilateration needs the LEDs' positions, and {name} lacks x, y or z")
         offsets = layout.positions_m[:, :2] - layout.positions_m[:, :2].mean(axis=0)
         if np.linalg.matrix_rank(offsets, tol=1e-3) < 2:
             raise InputError("trilateration needs at least 3 LEDs that are not in one line")
