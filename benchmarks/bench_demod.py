@@ -7,7 +7,7 @@ import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import ShortTimeFFT
 
-from benchmarks.harness import compare, compare_command
+from benchmarks.harness import Result, best_times, compare, compare_command
 from benchmarks.signals import TONES_HZ, bench_codes, light
 from lifilab.dsp.demodulation import demodulate
 from lifilab.dsp.windows import demodulate_windows
@@ -31,6 +31,11 @@ def run(scratch):
         window = np.hanning(len(samples)).astype(np.float32)
         ours = partial(demodulate, samples, rate_hz, tones_hz)
         yield compare("demodulate", case, ours, FFT, partial(_fft, samples, window), target)
+        if (
+            target > 1
+        ):  # Taking turns, as above, each call starts with the caches emptied by an FFT.
+            (our_s,), (their_s,) = best_times(ours), best_times(partial(_fft, samples, window))
+            yield Result("demodulate", "Python", f"{case}, repeated", our_s, FFT, their_s, target)
     for case, samples, rate_hz, tones_hz in _short_records(rng):
         ours = partial(demodulate, samples, rate_hz, tones_hz)
         window = np.hanning(len(samples)).astype(np.float32)
