@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
@@ -13,8 +13,11 @@ Result = TypeVar("Result")
 THREADS = min(os.cpu_count() or 1, 4)  # More would mostly wait for the GIL.
 
 
-def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """`map`, only a few items ahead, so that memory stays bounded and Ctrl-C acts at once."""
+    if len(items) == 1:
+        yield function(items[0])
+        return
     with _blas().limit(limits=1), ThreadPoolExecutor(THREADS) as pool:
         running: deque[Future[Result]] = deque()
         for item in items:

@@ -16,6 +16,7 @@ from lifilab.flags import Flag
 from lifilab.limits import require_within
 from lifilab.progress import Progress, Step, silent
 from lifilab.rig.tones import CLOCK_TOLERANCE
+from lifilab.threads import in_threads
 from lifilab.waveform import Waveform
 
 MAX_WINDOWS = 10_000_000
@@ -49,14 +50,18 @@ def demodulate_windows(
     shape = len(starts), len(tones)
     result = Demodulation._make(np.empty(shape, kind) for kind in (float, float, float, np.uint8))
     step = max(1, _VALUES_AT_ONCE // (count + 12 * len(tones) ** 2))
-    for first in range(0, len(starts), step):
+
+    def fill(first: int) -> int:
         rows = slice(first, first + step)
         at = starts[rows] // block
         batch = records[at] if step > 1 else records[at[0], None]
         part = demodulate_records(source, batch, tones, method, clock_tolerance)
         for whole, values in zip(result, part, strict=True):
             whole[rows] = values
-        progress(Step("Demodulating", first + len(at), len(starts)))
+        return first + len(at)
+
+    for done in in_threads(fill, range(0, len(starts), step)):
+        progress(Step("Demodulating", done, len(starts)))
     result.flags[_clipped(waveform, starts, length)] |= Flag.CLIPPED.value
     return (starts + length / 2) / rate_hz, result
 
