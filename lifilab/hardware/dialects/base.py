@@ -59,9 +59,17 @@ class Dialect(ABC):
     def set_input(self, coupling: str, volts_per_division: float, centre_v: float) -> None:
         """`coupling` is "ac" or "dc", and `centre_v` the voltage at mid-screen."""
 
-    @abstractmethod
+    def input_commands(
+        self, coupling: str, volts_per_division: float, offset_v: float
+    ) -> list[str]:
+        """As most makers spell them. They differ in the offset's sign."""
+        settings = f"COUP {coupling.upper()}", f"SCAL {volts_per_division:g}", f"OFFS {offset_v:g}"
+        return [f":CHAN{self.channel}:{setting}" for setting in settings]
+
     def read_input(self) -> tuple[str, float]:
         """The coupling and the probe's attenuation, as the scope has them."""
+        coupling = self.link.query(f":CHAN{self.channel}:COUP?")
+        return coupling.lower(), self.link.number(f":CHAN{self.channel}:PROB?")
 
     @abstractmethod
     def arm(self) -> None:

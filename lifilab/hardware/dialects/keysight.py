@@ -29,15 +29,7 @@ class Keysight(Dialect):
         self._screen_s = self.divisions * seconds_per_division
 
     def set_input(self, coupling: str, volts_per_division: float, centre_v: float) -> None:
-        self.link.send(
-            f":CHAN{self.channel}:COUP {coupling.upper()}",
-            f":CHAN{self.channel}:SCAL {volts_per_division:g}",
-            f":CHAN{self.channel}:OFFS {centre_v:g}",
-        )
-
-    def read_input(self) -> tuple[str, float]:
-        coupling = self.link.query(f":CHAN{self.channel}:COUP?")
-        return coupling.lower(), self.link.number(f":CHAN{self.channel}:PROB?")
+        self.link.send(*self.input_commands(coupling, volts_per_division, centre_v))
 
     def arm(self) -> None:
         self.link.send(f":DIG CHAN{self.channel}")
