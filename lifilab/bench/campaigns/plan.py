@@ -102,10 +102,6 @@ class Plan(Section):
         return self
 
 
-def built_in_plans() -> list[str]:
-    return toml.built_in_names(_PACKAGE)
-
-
 def load_plan(source: StrPath | Plan) -> Plan:
     """The plan in a file, or the built-in one of that name. Paths in a file are relative to it."""
     if isinstance(source, Plan):
