@@ -80,6 +80,8 @@ def _search_rows(
             skipped = -1 if rescaled else attempt - _SITES_TRIED
             if sound and (skipped >= 0 or (rescaled and _is_usual(found[best], frame))):
                 continue
+            if tried < attempt and not fresh:  # The sites have run out.
+                continue
             if rescaled:
                 _fit_boosts(roots, leds, starts, boosts)
             if fresh:
