@@ -112,7 +112,8 @@ def test_saved_traffic_replays_to_the_same_report(cli, tmp_path):
     assert "exists already" in cli("doctor", "--save-traffic", log).stderr
 
     lines = log.read_text().splitlines(keepends=True)
-    log.write_text("".join([*lines, lines[-2]]))
+    last_sent = [line for line in lines if '"kind": "sent"' in line][-1]
+    log.write_text("".join([*lines, last_sent]))
     assert "departs from the log" in cli("doctor", "--replay", log).stdout
     log.write_text("".join(lines)[:-9])
     assert "is damaged" in cli("doctor", "--replay", log).stderr
