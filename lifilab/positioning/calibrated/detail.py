@@ -23,7 +23,7 @@ _FINEST = 40  # Nodes to an LED's reach.
 _HELD_BACK, _MOST_HELD_BACK = 0.25, 3000
 # How many points' worth of belief that there is nothing.
 _RELUCTANCES = (0.1, 1.0, 4.0, 16.0, 64.0)
-_MOST_POLISHED = 8000
+_MOST_POLISHED = 8000  # The held-back points come first, so they are all among these.
 _PASSES = 2
 
 
@@ -51,15 +51,15 @@ def add_detail(
         if (reluctance := trial.best_step(width, held)) is not None:
             final.advance(final.steps(width, (reluctance,))[0])
     progress(Step("Adding detail", len(widths), len(widths)))
-    tried = replace(table, roots=trial.roots, inflation=1.0)
-    inflation = _inflation(tried, points.take(held), table.inflation)
+    points, held = points.take(slice(_MOST_POLISHED)), held[:_MOST_POLISHED]
+    tried = _locate(replace(table, roots=trial.roots, inflation=1.0), points)
+    trial_errors = _errors(tried, points, extent)
+    ratios = np.linalg.norm(trial_errors[:, :2], axis=1) / tried.r95_m
+    inflation = _inflation(ratios[held & tried.located], table.inflation)
     table = replace(table, roots=final.roots, inflation=inflation)
-    some = points.take(slice(_MOST_POLISHED))
-    errors = np.array(
-        [some.positions_m - _locate(each, some).position_m for each in (tried, table)]
-    )
-    errors[..., 2] *= extent.solid
-    return replace(table, polish=learn_polish(np.sqrt(some.rss.T), errors, held[: len(some)]))
+    final_errors = _errors(_locate(table, points), points, extent)
+    polish = learn_polish(np.sqrt(points.rss.T), trial_errors, final_errors, held)
+    return replace(table, polish=polish)
 
 
 def _refined(table: LightTable, grid: Grid) -> LightTable:
@@ -143,11 +143,12 @@ def _locate(table: LightTable, points: Points) -> Fixes:
     return table.locate(points.rss.T * table.units, np.array([UP]))
 
 
-def _inflation(table: LightTable, points: Points, before: float) -> float:
-    """The factor on covariances with which r95 holds 95% of held-back points."""
-    fixes = _locate(table, points)
-    errors = np.linalg.norm((fixes.position_m - points.positions_m)[:, :2], axis=1)
-    ratios = (errors / fixes.r95_m)[fixes.located]
+def _errors(fixes: Fixes, points: Points, extent: Extent) -> FloatArray:
+    return (points.positions_m - fixes.position_m) * [1, 1, extent.solid]
+
+
+def _inflation(ratios: FloatArray, before: float) -> float:
+    """The factor on covariances with which r95 holds 95%, from held-back errors over r95."""
     if len(ratios) < 10:
         return before
     belief = len(ratios) / (len(ratios) + 60)

@@ -37,12 +37,16 @@ class Polish:
         return replace(fixes, position_m=fixes.position_m + np.where(familiar, shifts, 0))
 
 
-def learn_polish(roots: FloatArray, errors_m: FloatArray, held: BoolArray) -> Polish | None:
-    """`errors_m` is truth less fix, (2, rows, 3): from a table made without the `held` rows, and
-    from the final one. Rows come in a random order.
+def learn_polish(
+    roots: FloatArray, trial_errors_m: FloatArray, final_errors_m: FloatArray, held: BoolArray
+) -> Polish | None:
+    """Errors are truth less fix. The trial's are from a table made without the `held` rows.
+
+    Rows come in a random order.
     """
-    usable = ~np.isnan(roots.sum(axis=1) + errors_m[..., 0].sum(axis=0))
-    levels, (trial, final), held = _levels(roots[usable]), errors_m[:, usable], held[usable]
+    usable = ~np.isnan(roots.sum(axis=1) + trial_errors_m[:, 0] + final_errors_m[:, 0])
+    levels, held = _levels(roots[usable]), held[usable]
+    trial, final = trial_errors_m[usable], final_errors_m[usable]
     if len(levels) < _LEAST_POINTS or not held.any():
         return None
     centres = np.flatnonzero(~held)[:_CENTRES]
