@@ -31,9 +31,8 @@ def run(scratch):
         window = np.hanning(len(samples)).astype(np.float32)
         ours = partial(demodulate, samples, rate_hz, tones_hz)
         yield compare("demodulate", case, ours, FFT, partial(_fft, samples, window), target)
-        if (
-            target > 1
-        ):  # Taking turns, as above, each call starts with the caches emptied by an FFT.
+        # Taking turns, as above, each call starts with the caches emptied by an FFT.
+        if target > 1:
             (our_s,), (their_s,) = best_times(ours), best_times(partial(_fft, samples, window))
             yield Result("demodulate", "Python", f"{case}, repeated", our_s, FFT, their_s, target)
     for case, samples, rate_hz, tones_hz in _short_records(rng):
