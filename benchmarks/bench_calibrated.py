@@ -9,11 +9,11 @@ from scipy.optimize import least_squares
 
 from benchmarks.bench_estimators import DROP_M, room, survey
 from benchmarks.harness import Result, best_times, compare, compare_command, peak_mb
-from lifilab.arrays import FloatArray
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.rig.layout import Layout
 from lifilab.storage.models import save_model
-from lifilab.storage.tables import write_table
+from lifilab.storage.tables.csv_tables import write_table
+from lifilab.support.arrays import FloatArray
 
 PEER = "least_squares a reading"
 PEER_ROWS = 40

@@ -13,9 +13,9 @@ import lifilab
 from benchmarks.harness import Result, best_times, compare, peak_mb, run_python
 from lifilab.bench.replay import remeasured, replay
 from lifilab.bench.survey import grid_points, take_point
-from lifilab.frame import Frame
-from lifilab.readings import readings_of
-from lifilab.storage.recorder import Recorder
+from lifilab.core.frame import Frame
+from lifilab.core.readings import readings_of
+from lifilab.storage.recordings.recorder import Recorder
 
 FRAME_S = 0.02
 REAL_TIME = "real time at 50 frames/s"

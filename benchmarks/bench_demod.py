@@ -9,9 +9,9 @@ from scipy.signal import ShortTimeFFT
 
 from benchmarks.harness import Result, best_times, compare, compare_command
 from benchmarks.signals import TONES_HZ, bench_codes, light
+from lifilab.core.waveform import Waveform
 from lifilab.dsp.demodulation import demodulate
 from lifilab.dsp.windows import demodulate_windows
-from lifilab.waveform import Waveform
 
 FFT = "float32 scipy.fft.rfft, window made beforehand"
 LSTSQ = "padded FFT peaks, then numpy.linalg.lstsq"

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import Result, best_times, compare, compare_command
-from lifilab.arrays import FloatArray
-from lifilab.positioning.methods import make_estimator
-from lifilab.positioning.mmbp import PRESETS
+from lifilab.positioning.methods.mmbp import PRESETS
+from lifilab.positioning.methods.registry import make_estimator
 from lifilab.rig.layout import Layout
 from lifilab.storage.models import save_model
-from lifilab.storage.tables import write_table
+from lifilab.storage.tables.csv_tables import write_table
+from lifilab.support.arrays import FloatArray
 
 DROP_M, PITCH_M = 2.2, 1.9
 

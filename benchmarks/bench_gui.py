@@ -31,7 +31,7 @@ from lifilab.bench.desktop.state import (
     SurveyState,
     Tracking,
 )
-from lifilab.positioning.methods import METHODS
+from lifilab.positioning.methods.registry import METHODS
 from lifilab.rig.files import dump_rig
 
 FIRST_FRAME = """

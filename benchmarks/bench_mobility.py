@@ -9,18 +9,18 @@ import numpy as np
 import torch
 
 from benchmarks.harness import Result, best_times, compare
-from lifilab.arrays import FloatArray
 from lifilab.mobility.gauss_markov import GaussMarkovWalk
 from lifilab.mobility.look_ahead import LookAhead
 from lifilab.mobility.residual_network import ResidualNetwork
 from lifilab.mobility.states import HISTORY, receiver_normal
 from lifilab.network.vcsel_link import VcselLink
+from lifilab.nn.recurrent import last_hidden
+from lifilab.nn.training import weights_of
 from lifilab.optics.beam import fan_axes
 from lifilab.parallel import run_jobs
-from lifilab.recurrent import last_hidden
 from lifilab.rig.files import load_rig
 from lifilab.studies.gm_lstm_trials import prediction_trial
-from lifilab.training import weights_of
+from lifilab.support.arrays import FloatArray
 
 LINK = VcselLink(load_rig("vcsel-room"))
 MODEL = GaussMarkovWalk(LINK.rig.room.area_m)

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from benchmarks.harness import compare
-from lifilab.positioning.fixes import STATUS_DTYPE, Fixes
-from lifilab.positioning.tracking import Tracker, smooth
+from lifilab.core.fixes import STATUS_DTYPE, Fixes
+from lifilab.positioning.tracking.tracker import Tracker, smooth
 
 STEP_S = 0.02
 MOTION = np.kron([[1, STEP_S], [0, 1]], np.eye(2))

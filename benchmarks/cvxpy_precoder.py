@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 
-from lifilab.arrays import FloatArray
+from lifilab.support.arrays import FloatArray
 
 _C = 2 / (np.pi * np.e)
 

@@ -2,7 +2,15 @@
 
 
 class LifilabError(Exception):
-    """The base of every error that lifilab raises on purpose."""
+    """The base of every error that lifilab raises on purpose.
+
+    `setting` names the argument that would mend it, such as "rate_hz". The message itself suits
+    every interface, and the command line adds the option that stands for that argument.
+    """
+
+    def __init__(self, *message: object, setting: str | None = None) -> None:
+        super().__init__(*message)
+        self.setting = setting
 
 
 class InputError(LifilabError, ValueError):

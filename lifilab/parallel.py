@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from lifilab import __version__
 from lifilab.errors import LifilabError
-from lifilab.progress import Progress, Step, silent
+from lifilab.support.progress import Progress, Step, silent
 
 if TYPE_CHECKING:
     from distributed import Client, Future

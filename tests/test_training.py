@@ -3,7 +3,7 @@ import pytest
 from torch import nn
 
 from lifilab.errors import Cancelled, InputError
-from lifilab.training import load_weights, run_network, seeded, train_network, weights_of
+from lifilab.nn.training import load_weights, run_network, seeded, train_network, weights_of
 
 X = np.random.default_rng(0).normal(size=(200, 2))
 Y = X @ [[2.0], [-1.0]] + 0.5

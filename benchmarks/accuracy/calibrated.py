@@ -19,19 +19,19 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPRegressor
 
 from benchmarks.harness import SHARED
-from lifilab.arrays import FloatArray, IntArray
+from lifilab.core.readings import Readings
 from lifilab.dsp.windows import demodulate_windows
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.calibrated.points import spread_evenly
 from lifilab.positioning.coverage import accuracy_bound_m
 from lifilab.positioning.evaluation import horizontal_errors
-from lifilab.readings import Readings
 from lifilab.rig.files import load_rig
 from lifilab.rig.layout import Layout
 from lifilab.rig.rig import Rig
-from lifilab.storage.tables import read_leds, read_table
-from lifilab.storage.waveforms import read_waveform
+from lifilab.storage.tables.csv_tables import read_leds, read_table
+from lifilab.storage.waveforms.reader import read_waveform
 from lifilab.studies.mmbp_trial import take_readings
+from lifilab.support.arrays import FloatArray, IntArray
 
 MEASURED = SHARED / "measured"
 SURVEYS = ("massey", "wuhan", "robot")

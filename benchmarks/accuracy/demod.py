@@ -8,8 +8,8 @@ from benchmarks.harness import SHARED
 from benchmarks.signals import TONES_HZ, bench_codes, fft_peaks
 from lifilab.dsp.demodulation import demodulate
 from lifilab.dsp.windows import demodulate_windows
-from lifilab.storage.tables import read_leds
-from lifilab.storage.waveforms import read_waveform
+from lifilab.storage.tables.csv_tables import read_leds
+from lifilab.storage.waveforms.reader import read_waveform
 
 RECORDS = 200
 CASES = ((1e8, 0.5, 8), (1e7, 0.5, 3), (1e6, 0.5, 1), (1e7, 0.3, 3))  # Rate, duty, noise in codes.

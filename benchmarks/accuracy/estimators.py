@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import SHARED
-from lifilab.arrays import FloatArray
 from lifilab.bench.bench import Bench
 from lifilab.cli.main import build_app
+from lifilab.core.readings import readings_of
 from lifilab.positioning.evaluation import error_statistics, horizontal_errors
-from lifilab.positioning.methods import make_estimator
-from lifilab.readings import readings_of
+from lifilab.positioning.methods.registry import make_estimator
 from lifilab.rig.files import load_rig
 from lifilab.studies.mmbp_trial import take_readings
+from lifilab.support.arrays import FloatArray
 
 SIZES = (10, 20, 50)
 METHODS = ("trilateration", "mmbp", "lstm", "knn", "gp")

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.harness import SHARED
-from lifilab.arrays import FloatArray
 from lifilab.mobility.gauss_markov import GaussMarkovWalk
 from lifilab.mobility.look_ahead import LookAhead
 from lifilab.sim.walk import Walk
+from lifilab.support.arrays import FloatArray
 
 SECONDS = 120
 SPANS_S = (0.3, 0.05, 0.1, 0.2, 0.5, 0.8, 1.3)

@@ -10,10 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.harness import SHARED
-from lifilab.arrays import FloatArray
+from lifilab.core.orientation import screen_normal
 from lifilab.mobility.gauss_markov import GaussMarkovWalk
 from lifilab.mobility.look_ahead import LookAhead
-from lifilab.mobility.orientation import screen_normal
 from lifilab.mobility.orwp import Orwp
 from lifilab.mobility.state_methods import PREDICTORS
 from lifilab.mobility.state_predictors import held
@@ -24,6 +23,7 @@ from lifilab.rig.files import load_rig
 from lifilab.studies.gm_lstm import WALK_STEPS, new_predictors
 from lifilab.studies.gm_lstm_trials import prediction_trial, rms_errors
 from lifilab.studies.results import confidence_rows
+from lifilab.support.arrays import FloatArray
 
 LINK = VcselLink(load_rig("vcsel-room"))
 MODEL = GaussMarkovWalk(LINK.rig.room.area_m)

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.accuracy.calibrated import MEASURED, SURVEYS, header, line, load, truth
+from lifilab.core.readings import Readings
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.evaluation import horizontal_errors
-from lifilab.positioning.methods import make_estimator
-from lifilab.readings import Readings
+from lifilab.positioning.methods.registry import make_estimator
 
 ONE_LED, ALL_LEDS = (0, 0.1, 0.3, 0.6), (0.5, 0.2)
 

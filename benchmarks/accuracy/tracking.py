@@ -7,12 +7,12 @@ from itertools import pairwise
 import numpy as np
 
 from benchmarks.harness import SHARED
+from lifilab.core.readings import Readings
 from lifilab.dsp.windows import demodulate_windows
-from lifilab.positioning.methods import make_estimator
-from lifilab.positioning.tracking import Tracker, smooth
-from lifilab.readings import Readings
-from lifilab.storage.tables import read_leds, read_table
-from lifilab.storage.waveforms import read_waveform
+from lifilab.positioning.methods.registry import make_estimator
+from lifilab.positioning.tracking.tracker import Tracker, smooth
+from lifilab.storage.tables.csv_tables import read_leds, read_table
+from lifilab.storage.waveforms.reader import read_waveform
 
 STEP_S = 1.0  # The robot's data has no times.
 BLOCKED_ROWS = 10

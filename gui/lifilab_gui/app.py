@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lifilab.bench.desktop.link import on_end_signals
+from lifilab.bench.desktop.connection import on_end_signals
 from lifilab.bench.desktop.remote import RemoteSession
 from lifilab.errors import LifilabError
 

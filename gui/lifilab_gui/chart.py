@@ -10,7 +10,7 @@ from PyQt5.QtGui import QBrush, QPainter, QPainterPath, QPen, QTransform
 from PyQt5.QtWidgets import QGraphicsItem
 from pyqtgraph.graphicsItems.ScatterPlotItem import Symbols
 
-from lifilab.arrays import FloatArray
+from lifilab.support.arrays import FloatArray
 from lifilab_gui.widgets import Plot
 
 _FAR_PX = 1e5

@@ -6,7 +6,7 @@ from PyQt5.QtGui import QColor, QIcon, QPainter, QPalette, QPen, QPixmap
 from PyQt5.QtWidgets import QApplication
 from pyqtgraph.graphicsItems.ScatterPlotItem import drawSymbol
 
-from lifilab.figures import COLOURS
+from lifilab.support.figures import COLOURS
 
 INK = "#1d2733"
 MUTED = "#5b6673"

@@ -17,7 +17,7 @@ from PyQt5.QtWidgets import (
     QTabBar,
 )
 
-from lifilab.bench.desktop.link import Hangup
+from lifilab.bench.desktop.connection import Hangup
 from lifilab.bench.desktop.remote import RemoteSession
 from lifilab.bench.desktop.state import BenchState, LiveState, Problem, ReplayState, Used
 from lifilab.rig.files import DEFAULT_RIG

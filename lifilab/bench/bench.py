@@ -10,23 +10,23 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import FloatArray
 from lifilab.bench.measurement import measure
+from lifilab.core.frame import NO_POINT, Frame
+from lifilab.core.waveform import Waveform
 from lifilab.errors import InputError, InstrumentError
-from lifilab.frame import NO_POINT, Frame
 from lifilab.hardware.lights import Lights
 from lifilab.hardware.scope import open_scope
 from lifilab.hardware.traffic import TrafficLog
 from lifilab.optics.lambertian import UP
-from lifilab.outputs import StrPath
 from lifilab.rig.files import DEFAULT_RIG, load_rig
 from lifilab.rig.instruments import SIMULATED
 from lifilab.rig.rig import Rig
 from lifilab.sim.faults import Faults
 from lifilab.sim.instruments import SimulatedInstruments
 from lifilab.sim.scene import Scene
-from lifilab.storage.recorder import Recorder
-from lifilab.waveform import Waveform
+from lifilab.storage.recordings.recorder import Recorder
+from lifilab.support.arrays import FloatArray
+from lifilab.support.outputs import StrPath
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +102,7 @@ class Bench:
         return Frame(
             index=next(self._numbers),
             time_s=time_s,
-            rss=heard.amplitude,
+            rss=heard.rss,
             frequency_hz=heard.frequency_hz,
             snr_db=heard.snr_db,
             flags=heard.flags,

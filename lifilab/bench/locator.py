@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
-from lifilab.frame import Frame
+from lifilab.core.fixes import Fix, Fixes
+from lifilab.core.frame import Frame
+from lifilab.core.readings import Readings, column_order, readings_of
 from lifilab.positioning.estimator import Estimator
-from lifilab.positioning.fixes import Fix, Fixes
-from lifilab.positioning.tracking import Tracker
-from lifilab.readings import Readings, column_order, readings_of
+from lifilab.positioning.tracking.tracker import Tracker
+from lifilab.support.arrays import FloatArray
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
+from lifilab.core.flags import Flag
+from lifilab.core.waveform import Waveform
 from lifilab.dsp.demodulation import Demodulation, demodulate_waveform
-from lifilab.flags import Flag
 from lifilab.rig.rig import Rig
-from lifilab.waveform import Waveform
+from lifilab.support.arrays import FloatArray
 
 
 def measure(rig: Rig, waveform: Waveform | None, tones_hz: FloatArray) -> Demodulation:

@@ -6,21 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.errors import InputError
-from lifilab.limits import require_within
-from lifilab.mobility.forecast import slot_of
 from lifilab.mobility.orwp import Walkers
+from lifilab.mobility.pose.forecast import slot_of
+from lifilab.mobility.pose.predictor import PosePredictor
 from lifilab.mobility.pose_methods import load_predictor, make_predictor
-from lifilab.mobility.pose_predictor import PosePredictor
 from lifilab.mobility.sequences import PAST_SLOTS, Scenario, make_sequences
 from lifilab.network.proactive import ProactiveLoop
 from lifilab.network.rates import user_rates
 from lifilab.network.zero_forcing import zero_forcing
-from lifilab.outputs import StrPath
-from lifilab.progress import Progress, silent
 from lifilab.rig.files import load_rig
 from lifilab.rig.rig import Rig
+from lifilab.support.arrays import FloatArray
+from lifilab.support.limits import require_within
+from lifilab.support.outputs import StrPath
+from lifilab.support.progress import Progress, silent
 
 MAX_USERS = 32
 _QUICK_WALKS = 15_000

@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from lifilab.bench.measurement import measure
+from lifilab.core.flags import Flag
+from lifilab.core.frame import Frame
+from lifilab.core.readings import FRAME_FIELDS, Readings, frame_readings, readings_of
 from lifilab.errors import InputError
-from lifilab.flags import Flag
-from lifilab.frame import Frame
-from lifilab.readings import FRAME_FIELDS, Readings, frame_readings, readings_of
 from lifilab.rig.rig import Rig
-from lifilab.storage.recording import Recording
+from lifilab.storage.recordings.recording import Recording
 
 _STORED_ROWS_AT_ONCE = 16_384
 _WAVEFORMS_AT_ONCE = 256
@@ -26,7 +26,7 @@ def remeasured(rig: Rig, frame: Frame) -> Frame:
     heard = measure(rig, frame.waveform, frame.tone_hz)
     return replace(
         frame,
-        rss=heard.amplitude,
+        rss=heard.rss,
         frequency_hz=heard.frequency_hz,
         snr_db=heard.snr_db,
         flags=heard.flags | (frame.flags & np.uint8(Flag.UNSTEADY)),

@@ -8,14 +8,14 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import BoolArray, FloatArray
 from lifilab.bench.bench import Bench
 from lifilab.bench.campaigns.plan import Plan, Points
 from lifilab.bench.campaigns.points import plan_points
+from lifilab.core.flags import Flag
+from lifilab.core.frame import Frame
 from lifilab.errors import InstrumentError
-from lifilab.flags import Flag
-from lifilab.frame import Frame
 from lifilab.rig.rig import Rig
+from lifilab.support.arrays import BoolArray, FloatArray
 
 READINGS_A_POINT = 5
 STEADINESS = 0.05

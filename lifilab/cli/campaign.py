@@ -9,7 +9,7 @@ import typer
 from lifilab.cli.console import print_frame, print_json, progress_bars, say
 from lifilab.cli.options import Json
 from lifilab.errors import Cancelled, InputError
-from lifilab.progress import silent
+from lifilab.support.progress import silent
 
 if TYPE_CHECKING:
     from lifilab.bench.campaigns.checks import Campaign

@@ -11,7 +11,7 @@ from lifilab.errors import InputError
 
 if TYPE_CHECKING:
     from lifilab.bench.bench import Bench
-    from lifilab.frame import Frame
+    from lifilab.core.frame import Frame
 
 
 class Waveforms(StrEnum):

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from lifilab.flags import flag_names
-from lifilab.progress import Progress, Step, silent
+from lifilab.core.flags import flag_names
+from lifilab.support.progress import Progress, Step, silent
 
 if TYPE_CHECKING:
-    from lifilab.frame import Frame
+    from lifilab.core.frame import Frame
 
 
 def say(message: str) -> None:

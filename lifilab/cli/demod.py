@@ -12,8 +12,8 @@ from lifilab.cli.waveform_options import Channel, Rate
 from lifilab.errors import InputError
 
 if TYPE_CHECKING:
-    from lifilab.arrays import FloatArray
     from lifilab.dsp.demodulation import Demodulation
+    from lifilab.support.arrays import FloatArray
 
 
 class Method(StrEnum):
@@ -52,8 +52,8 @@ def demod(
 ) -> None:
     """Measure each LED's RSS in a saved waveform."""
     from lifilab.dsp.windows import demodulate_windows
-    from lifilab.outputs import require_writable
-    from lifilab.storage.waveforms import read_waveform
+    from lifilab.storage.waveforms.reader import read_waveform
+    from lifilab.support.outputs import require_writable
 
     names, tones_hz, settings = _tones(tones, leds, rig)
     if output:
@@ -90,7 +90,7 @@ def _tones(
         names, settings = bench.names, {"clock_tolerance": bench.clock_tolerance}
         tones_hz = [] if tones else list(bench.tones_hz)
     if leds:
-        from lifilab.storage.tables import read_leds
+        from lifilab.storage.tables.csv_tables import read_leds
 
         layout = read_leds(leds)
         names, tones_hz = layout.names, layout.tones_hz.tolist()
@@ -111,8 +111,8 @@ def _tones(
 def _write(
     path: Path, force: bool, names: tuple[str, ...], times: "FloatArray", result: "Demodulation"
 ) -> None:
-    from lifilab.readings import Readings
-    from lifilab.storage.tables import reading_columns, write_table
+    from lifilab.core.readings import Readings
+    from lifilab.storage.tables.csv_tables import reading_columns, write_table
 
     columns = reading_columns(Readings(names, result.amplitude, result.flags, time_s=times))
     for end, values in (("snr_db", result.snr_db.round(1)), ("hz", result.frequency_hz.round(3))):
@@ -122,7 +122,7 @@ def _write(
 
 
 def _print_lines(names: tuple[str, ...], times: "FloatArray", result: "Demodulation") -> None:
-    from lifilab.flags import flag_names
+    from lifilab.core.flags import flag_names
 
     for time_s, *row, flags in zip(times, *result, strict=True):
         values = [*(column.tolist() for column in row), map(flag_names, flags)]
@@ -134,7 +134,7 @@ def _print_summary(names: tuple[str, ...], tones_hz: list[float], result: "Demod
     """One row per LED. Over several windows, medians."""
     import numpy as np
 
-    from lifilab.flags import Flag, flag_names
+    from lifilab.core.flags import Flag, flag_names
 
     windows, rows = len(result.flags), []
     for name, tone_hz, *columns, flags in zip(names, tones_hz, *(c.T for c in result), strict=True):
@@ -151,7 +151,7 @@ def _print_summary(names: tuple[str, ...], tones_hz: list[float], result: "Demod
 
 def _print_windows(names: tuple[str, ...], times: "FloatArray", result: "Demodulation") -> None:
     """Streamed, as a laid-out table of a million rows would take minutes."""
-    from lifilab.flags import flag_names
+    from lifilab.core.flags import flag_names
 
     print(*(f"{heading:<12}" for heading in ("time_s", *names)), "flags")
     for time_s, rss, flags in zip(times, result.amplitude, result.flags, strict=True):

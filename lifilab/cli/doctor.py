@@ -21,7 +21,7 @@ def doctor(
     json: Json = False,
 ) -> None:
     """Check a bench's instruments and each of its LEDs, and say what to fix."""
-    from lifilab.bench.doctor import examine, examine_traffic
+    from lifilab.bench.doctor.examination import examine, examine_traffic
     from lifilab.errors import InputError
     from lifilab.hardware.traffic import TrafficLog
     from lifilab.rig.files import load_rig

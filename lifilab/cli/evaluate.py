@@ -41,11 +41,11 @@ def evaluate(
 ) -> None:
     """Compare methods on points that they were not trained on."""
     from lifilab.errors import InputError
-    from lifilab.outputs import output_folder
     from lifilab.positioning.evaluation import compare, error_statistics
     from lifilab.positioning.inputs import training_rss
-    from lifilab.positioning.methods import METHODS, make_estimator
+    from lifilab.positioning.methods.registry import METHODS, make_estimator
     from lifilab.storage.data import load_data
+    from lifilab.support.outputs import output_folder
 
     readings, layout, _ = load_data(data, rig, leds)
     training_rss(readings)
@@ -83,9 +83,9 @@ def evaluate(
 def _write(
     comparison: "Comparison", statistics: dict[str, "ErrorStatistics"], folder: Path
 ) -> None:
-    from lifilab.figures import save_figure
     from lifilab.positioning.error_figures import draw_cdf, draw_error_maps, draw_learning_curves
-    from lifilab.storage.tables import write_table
+    from lifilab.storage.tables.csv_tables import write_table
+    from lifilab.support.figures import save_figure
 
     table: list[dict[str, Any]] = [
         {"method": name} | row._asdict() for name, row in statistics.items()

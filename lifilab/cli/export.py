@@ -15,6 +15,6 @@ def export(
     force: Force = False,
 ) -> None:
     """Write a recording as a table (.csv, or .mat for MATLAB), or as a plain copy (.h5)."""
-    from lifilab.storage.export import export_recording
+    from lifilab.storage.recordings.export import export_recording
 
     say(f"Wrote {export_recording(recording, output, force):,} frames to {output}")

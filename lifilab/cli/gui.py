@@ -27,7 +27,7 @@ def gui(
 
         load_rig(rig)
     if recording is not None:
-        from lifilab.storage.recording import Recording
+        from lifilab.storage.recordings.recording import Recording
 
         with Recording(recording):
             pass

@@ -28,9 +28,9 @@ def live(
 ) -> None:
     """Print a position for each frame, until Ctrl-C."""
     from lifilab.bench.bench import Bench
-    from lifilab.readings import readings_of
+    from lifilab.core.readings import readings_of
     from lifilab.rig.files import load_rig
-    from lifilab.storage.recorder import require_new_recording
+    from lifilab.storage.recordings.recorder import require_new_recording
 
     if output:
         require_new_recording(output)

@@ -10,7 +10,7 @@ from lifilab.cli.options import Force, Json, OutputFile
 from lifilab.cli.positioning import DataFile, check_outputs, print_errors
 
 if TYPE_CHECKING:
-    from lifilab.positioning.fixes import Fixes
+    from lifilab.core.fixes import Fixes
 
 
 def locate(
@@ -30,7 +30,7 @@ def locate(
     from lifilab.positioning.evaluation import error_statistics, horizontal_errors
     from lifilab.storage.data import load_data
     from lifilab.storage.models import load_model
-    from lifilab.storage.tables import write_table
+    from lifilab.storage.tables.csv_tables import write_table
 
     check_outputs([output], [data, model], force)
     estimator = load_model(model)
@@ -45,7 +45,7 @@ def locate(
     if counts.keys() == {"bad-reading"} and readings.flags is None:
         raise InputError(f"every row of {data} has negative or infinite RSS; is it in dB?")
     if smooth and readings.time_s is not None:
-        from lifilab.positioning import tracking
+        from lifilab.positioning.tracking import tracker as tracking
 
         fixes = tracking.smooth(readings.time_s, fixes)
         counts = _status_counts(fixes)

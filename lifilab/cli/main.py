@@ -18,6 +18,8 @@ COMMANDS = (
     "gui", "demo", "record", "campaign", "train", "locate", "live", "replay", "evaluate",
     "demod", "info", "export", "doctor", "plan", "sim", "study", "sequences",
 )  # fmt: skip
+# The library's arguments whose options are spelled differently.
+_OPTIONS = {"overwrite": "--force", "rate_hz": "--rate", "height_m": "--height"}
 
 
 def _show_version(wanted: bool) -> None:
@@ -63,11 +65,15 @@ def main() -> None:
     try:
         build_app(sys.argv[1:])(prog_name="lifilab")
     except LifilabError as error:
-        _fail(str(error))
+        _fail(f"{error} ({_option_for(error.setting)})" if error.setting else str(error))
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except MemoryError:
         _fail("there is not enough memory for this input")
+
+
+def _option_for(setting: str) -> str:
+    return _OPTIONS.get(setting, f"--{setting.replace('_', '-')}")
 
 
 def _fail(message: str) -> None:

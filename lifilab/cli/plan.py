@@ -9,7 +9,7 @@ from lifilab.cli.console import print_json, print_table, say
 from lifilab.cli.options import DEFAULT_RIG, Force, Json, RigOption
 
 if TYPE_CHECKING:
-    from lifilab.arrays import FloatArray
+    from lifilab.support.arrays import FloatArray
 
 _FIGURE, _TABLE = "plan.png", "plan.csv"
 _LABELS = {
@@ -37,9 +37,9 @@ def plan(
     json: Json = False,
 ) -> None:
     """Predict a layout's illuminance, SNR and best possible accuracy."""
-    from lifilab.outputs import output_folder
     from lifilab.positioning.coverage import predict_coverage
     from lifilab.rig.files import load_rig
+    from lifilab.support.outputs import output_folder
 
     bench = load_rig(rig)
     folder = output and output_folder(output, (_FIGURE, _TABLE), force)
@@ -59,9 +59,9 @@ def plan(
     if not folder:
         say("Pass -o FOLDER to draw the maps.")
         return
-    from lifilab.figures import save_figure
     from lifilab.positioning.coverage_map import draw_coverage
-    from lifilab.storage.tables import write_table
+    from lifilab.storage.tables.csv_tables import write_table
+    from lifilab.support.figures import save_figure
 
     save_figure(draw_coverage(bench, coverage), folder / _FIGURE)
     write_table(

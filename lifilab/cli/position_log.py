@@ -9,7 +9,7 @@ from lifilab.cli.console import print_json
 
 if TYPE_CHECKING:
     from lifilab.bench.locator import Locator
-    from lifilab.readings import Readings
+    from lifilab.core.readings import Readings
     from lifilab.rig.rig import Rig
 
 Ahead = Annotated[

@@ -31,7 +31,7 @@ ERROR_HEADER = ("mean cm", "median cm", "P80 cm", "P95 cm", "max cm", "under 5 c
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[object], force: bool) -> None:
     """Even with --force, an output never replaces an input or another output."""
     from lifilab.errors import StorageError
-    from lifilab.outputs import require_writable
+    from lifilab.support.outputs import require_writable
 
     taken = {Path(str(path)).resolve() for path in inputs if path is not None}
     for output in filter(None, outputs):

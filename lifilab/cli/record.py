@@ -7,7 +7,7 @@ import typer
 from lifilab.cli import capture
 from lifilab.cli.console import print_frame, progress_bars, say
 from lifilab.cli.options import DEFAULT_RIG, Json, OutputFile, RigOption, Seed
-from lifilab.progress import Step
+from lifilab.support.progress import Step
 
 
 def record(
@@ -23,7 +23,7 @@ def record(
 ) -> None:
     """Record frames until there are enough, or until Ctrl-C."""
     from lifilab.bench.bench import Bench
-    from lifilab.storage.recorder import require_new_recording
+    from lifilab.storage.recordings.recorder import require_new_recording
 
     require_new_recording(output)
     flagged = 0

@@ -10,7 +10,7 @@ from lifilab.cli.options import Force, Json
 from lifilab.cli.position_log import Ahead, PositionLog, print_positions
 from lifilab.cli.positioning import check_outputs
 from lifilab.errors import InputError
-from lifilab.progress import Step
+from lifilab.support.progress import Step
 
 
 def replay(
@@ -33,8 +33,8 @@ def replay(
     import numpy as np
 
     from lifilab.bench.replay import replay as replayed
-    from lifilab.storage.recording import Recording
-    from lifilab.storage.tables import write_table
+    from lifilab.storage.recordings.recording import Recording
+    from lifilab.storage.tables.csv_tables import write_table
 
     if model is None and (output or ahead):
         raise InputError("--output and --ahead need a --model")

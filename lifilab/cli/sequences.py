@@ -58,13 +58,13 @@ def train_pose_predictor(
     """Train on a sequence set, save the model, and print its errors on the test walks."""
     import numpy as np
 
-    from lifilab.outputs import require_writable
     from lifilab.storage.sequence_file import read_header, read_sequences
+    from lifilab.support.outputs import require_writable
 
     require_writable(output, overwrite=force)
     scenario = read_header(data).scenario
+    from lifilab.mobility.pose.predictor import EPOCHS
     from lifilab.mobility.pose_methods import make_predictor
-    from lifilab.mobility.pose_predictor import EPOCHS
 
     predictor = make_predictor(method or "best", scenario, seed)
     train, validation, test = (read_sequences(data, s) for s in ("train", "validation", "test"))

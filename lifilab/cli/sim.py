@@ -31,10 +31,10 @@ def serve(
 ) -> None:
     """Serve a rig's instruments on loopback until Ctrl-C, and write a rig that reaches them."""
     from lifilab.errors import InputError
-    from lifilab.outputs import require_writable
     from lifilab.rig.files import load_rig, save_rig
     from lifilab.sim.instruments import SimulatedInstruments, simulated_twin
     from lifilab.sim.scene import Scene
+    from lifilab.support.outputs import require_writable
 
     require_writable(output, overwrite=force)
     if output.exists() and Path(rig).exists() and output.samefile(rig):

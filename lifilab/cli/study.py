@@ -25,9 +25,9 @@ def study(
     force: Force = False,
 ) -> None:
     """Redraw a paper's tables and figures, in simulation."""
-    from lifilab.outputs import output_folder
     from lifilab.parallel import require_cluster
     from lifilab.studies.results import RESULTS, write_results
+    from lifilab.support.outputs import output_folder
 
     require_cluster(scheduler)
     folder = output_folder(output, [RESULTS], force)

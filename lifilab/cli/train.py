@@ -59,9 +59,9 @@ def train(
 ) -> None:
     """Fit a position estimator, and save it as a model file."""
     from lifilab.errors import InputError
-    from lifilab.hdf5 import file_kind
-    from lifilab.positioning.methods import DEFAULT_METHOD, make_estimator
+    from lifilab.positioning.methods.registry import DEFAULT_METHOD, make_estimator
     from lifilab.storage.models import save_model
+    from lifilab.support.hdf5 import file_kind
 
     check_outputs([output, report, residual_map, write_rig], [data, rig, leds], force)
     if data and file_kind(data) == "sequence-set":
@@ -117,7 +117,7 @@ def _load(data: Path | None, rig: str | None, leds: Path | None) -> "Data":
     from lifilab.errors import InputError
     from lifilab.positioning.inputs import as_readings
     from lifilab.storage.data import Data, load_data
-    from lifilab.storage.tables import read_leds
+    from lifilab.storage.tables.csv_tables import read_leds
 
     if data is not None:
         return load_data(data, rig, leds)
@@ -142,12 +142,12 @@ def _write_calibration(
     force: bool,
 ) -> None:
     if report:
-        from lifilab.storage.tables import write_table
+        from lifilab.storage.tables.csv_tables import write_table
 
         write_table(report, model.report().columns(), force)
     if residual_map:
-        from lifilab.figures import save_figure
         from lifilab.positioning.calibrated.residual_map import draw_residual_map
+        from lifilab.support.figures import save_figure
 
         save_figure(draw_residual_map(model), residual_map)
     if rig:

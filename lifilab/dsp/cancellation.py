@@ -7,11 +7,11 @@ other harmonic is left in, and its likely size is counted against the tone.
 
 import numpy as np
 
-from lifilab.arrays import BoolArray, FloatArray
 from lifilab.dsp.decimation import droop
 from lifilab.dsp.interference import ORDERS, Interference
 from lifilab.dsp.pulses import likely_shapes
 from lifilab.dsp.sinusoids import ComplexArray, Sinusoids, taper
+from lifilab.support.arrays import BoolArray, FloatArray
 
 _ALL = np.concatenate([[1], ORDERS])
 _ODD = _ALL[::2]

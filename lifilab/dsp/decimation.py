@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lifilab.arrays import FloatArray
-from lifilab.dsp.clipping import rails_of
-from lifilab.waveform import Waveform
+from lifilab.core.clipping import rails_of
+from lifilab.core.waveform import Waveform
+from lifilab.support.arrays import FloatArray
 
 _SAMPLES_PER_CYCLE = 20
 _LEAST_SAMPLES = 256

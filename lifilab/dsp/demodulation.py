@@ -6,17 +6,17 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import FloatArray, IntArray
+from lifilab.core.flags import Flag
+from lifilab.core.waveform import Waveform
 from lifilab.dsp.decimation import decimate, droop
 from lifilab.dsp.interference import Sampling
 from lifilab.dsp.search import Bands, bands_of, common_clock
 from lifilab.dsp.sinusoids import fast_length, hann_spectra
 from lifilab.dsp.tone_fit import MOST_CROSSTALK, ToneFit, fit_tones
 from lifilab.errors import InputError
-from lifilab.flags import Flag
-from lifilab.limits import MAX_LEDS, MAX_RECORD_SAMPLES, require_within
 from lifilab.rig.tones import CLOCK_TOLERANCE
-from lifilab.waveform import Waveform
+from lifilab.support.arrays import FloatArray, IntArray
+from lifilab.support.limits import MAX_LEDS, MAX_RECORD_SAMPLES, require_within
 
 Method = Literal["fit", "fft"]
 _LEAST_SAMPLES = 8
@@ -27,14 +27,19 @@ _MISSING, _TOO_SHORT = np.uint8(Flag.TONE_MISSING), np.uint8(Flag.TOO_SHORT)
 class Demodulation(NamedTuple):
     """One value per tone.
 
-    `amplitude` is the fundamental's peak. `snr_db` compares it with its own standard error, so
+    `rss` is the fundamental's peak. `snr_db` compares it with its own standard error, so
     40 dB is an amplitude good to 1%. `flags` holds `Flag` bits, and is zero for a good reading.
     """
 
-    amplitude: FloatArray
+    rss: FloatArray
     frequency_hz: FloatArray
     snr_db: FloatArray
     flags: IntArray
+
+    @property
+    def amplitude(self) -> FloatArray:
+        """`rss`, under the name that signal processing gives it."""
+        return self.rss
 
 
 def demodulate(

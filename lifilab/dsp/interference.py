@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lifilab.arrays import BoolArray, FloatArray
 from lifilab.dsp.decimation import droop
 from lifilab.dsp.search import Bands
 from lifilab.dsp.sinusoids import fold
+from lifilab.support.arrays import BoolArray, FloatArray
 
 ORDERS = np.arange(2.0, 24.0)
 _HIGH_ORDERS = np.arange(24.0, 1024.0)

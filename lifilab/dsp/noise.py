@@ -4,8 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from lifilab.arrays import FloatArray, IntArray
 from lifilab.dsp.search import Bands
+from lifilab.support.arrays import FloatArray, IntArray
 
 DYNAMIC_RANGE = 1e-5
 _RAYLEIGH_MEDIAN = np.sqrt(2 * np.log(2))

@@ -6,9 +6,9 @@ and is sin(k pi duty) / (k sin(pi duty)) of it. That ratio times k is called its
 
 import numpy as np
 
-from lifilab.arrays import BoolArray, FloatArray
 from lifilab.dsp.interference import ORDERS
 from lifilab.dsp.sinusoids import ComplexArray
+from lifilab.support.arrays import BoolArray, FloatArray
 
 _ANGLES = np.pi * np.linspace(0.1, 0.9, 81)[:, None]
 _SHAPES = np.vstack([0 * ORDERS, np.sin(ORDERS * _ANGLES) / np.sin(_ANGLES)])

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from lifilab.arrays import BoolArray, FloatArray, IntArray
 from lifilab.dsp.sinusoids import hann_response
+from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 
 _MARGIN = 1.25  # The receiver's clock errs too.
 _LEAST_REACH = 0.1

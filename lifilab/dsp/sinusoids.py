@@ -11,7 +11,7 @@ from math import isqrt
 import numpy as np
 from numpy.typing import NDArray
 
-from lifilab.arrays import FloatArray
+from lifilab.support.arrays import FloatArray
 
 ComplexArray = NDArray[np.complex128]
 _SIGNS = np.array([-1.0, 1.0])[:, None, None]

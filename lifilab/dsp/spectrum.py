@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
+from lifilab.core.waveform import Waveform
 from lifilab.dsp.decimation import droop
 from lifilab.dsp.sinusoids import fast_length, hann_spectra
-from lifilab.waveform import Waveform
+from lifilab.support.arrays import FloatArray
 
 
 def spectrum(waveform: Waveform) -> tuple[FloatArray, FloatArray]:

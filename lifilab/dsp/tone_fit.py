@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lifilab.arrays import FloatArray, IntArray
 from lifilab.dsp.cancellation import cancel_hidden_harmonics
 from lifilab.dsp.interference import Interference, Sampling, lowest_high_order
 from lifilab.dsp.noise import DYNAMIC_RANGE, local_noise, rough_floor
 from lifilab.dsp.search import Bands, find_peaks
 from lifilab.dsp.sinusoids import ComplexArray, Sinusoids, hann_response, hann_spectra, taper
+from lifilab.support.arrays import FloatArray, IntArray
 
 MOST_CROSSTALK = 0.1
 _SPLIT_BINS = 0.005

@@ -7,17 +7,17 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import BoolArray, FloatArray, IntArray
-from lifilab.dsp.clipping import rails_of
+from lifilab.core.clipping import rails_of
+from lifilab.core.flags import Flag
+from lifilab.core.waveform import Waveform
 from lifilab.dsp.decimation import block_size, triangular_means
 from lifilab.dsp.demodulation import Demodulation, Method, checked_tones, demodulate_records
 from lifilab.errors import InputError
-from lifilab.flags import Flag
-from lifilab.limits import require_within
-from lifilab.progress import Progress, Step, silent
 from lifilab.rig.tones import CLOCK_TOLERANCE
-from lifilab.threads import in_threads
-from lifilab.waveform import Waveform
+from lifilab.support.arrays import BoolArray, FloatArray, IntArray
+from lifilab.support.limits import require_within
+from lifilab.support.progress import Progress, Step, silent
+from lifilab.support.threads import in_threads
 
 MAX_WINDOWS = 10_000_000
 _VALUES_AT_ONCE = 150_000

@@ -9,13 +9,13 @@ from typing import Self
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.errors import InputError, InstrumentError, LifilabError
 from lifilab.hardware.board import Board
 from lifilab.hardware.modulator import Modulator, Output
 from lifilab.hardware.serial_line import list_ports
 from lifilab.hardware.traffic import TrafficLog
 from lifilab.rig.rig import Rig
+from lifilab.support.arrays import FloatArray
 
 __all__ = ["Lights", "list_ports", "require_workable", "rig_outputs"]
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from lifilab.errors import InputError, InstrumentError
-from lifilab.hardware.plugins import MODULATORS, find_driver
 from lifilab.hardware.serial_line import SerialLine
 from lifilab.hardware.traffic import TrafficLog, modulator_label
 from lifilab.rig.instruments import ModulatorSettings
+from lifilab.support.plugins import MODULATORS, find_driver
 
 PROTOCOL_VERSION = 1
 _CLOCK_TOLERANCES = {"crystal": 1e-4, "internal": 1e-2}

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from lifilab.errors import InstrumentError
 from lifilab.hardware.dialects.base import Dialect, Scaling, State
 from lifilab.hardware.ranging import Extent
-from lifilab.limits import MAX_RECORD_SAMPLES
+from lifilab.support.limits import MAX_RECORD_SAMPLES
 
 _POLLS_WITHOUT_PAUSE = 4
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.001, 0.02

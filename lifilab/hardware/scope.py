@@ -4,6 +4,7 @@ import warnings
 from contextlib import suppress
 from typing import Any, Protocol
 
+from lifilab.core.waveform import Waveform
 from lifilab.errors import InputError, InstrumentError
 from lifilab.hardware.dialects.base import Dialect
 from lifilab.hardware.dialects.keysight import Keysight
@@ -11,12 +12,11 @@ from lifilab.hardware.dialects.rigol import Rigol, RigolDho, RigolMso5000
 from lifilab.hardware.dialects.siglent import Siglent
 from lifilab.hardware.dialects.siglent_hd import SiglentHd
 from lifilab.hardware.dialects.tektronix import Tektronix, TektronixMso, TektronixTds
-from lifilab.hardware.plugins import SCOPES, find_driver, plugin_names
 from lifilab.hardware.traffic import TrafficLog
 from lifilab.hardware.visa import resource_manager
 from lifilab.hardware.visa_scope import VisaScope
 from lifilab.rig.rig import Rig
-from lifilab.waveform import Waveform
+from lifilab.support.plugins import SCOPES, find_driver, plugin_names
 
 # The first whose pattern fits an identity is used.
 DIALECTS: dict[str, type[Dialect]] = {

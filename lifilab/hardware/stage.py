@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.errors import InputError, InstrumentError
 from lifilab.hardware.serial_line import SerialLine
 from lifilab.hardware.traffic import STAGE, TrafficLog
 from lifilab.rig.instruments import StageSettings
+from lifilab.support.arrays import FloatArray
 
 _RESET = b"\x18"
 _GREETINGS = 3

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, Self
 
 from lifilab import __version__
 from lifilab.errors import InputError, StorageError
-from lifilab.outputs import StrPath, require_writable
 from lifilab.rig.files import dump_rig, parse_rig
 from lifilab.rig.rig import Rig
+from lifilab.support.outputs import StrPath, require_writable
 
 TRAFFIC_VERSION = 1
 _FORMAT = "lifilab traffic"

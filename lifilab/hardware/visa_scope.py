@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from lifilab.core.waveform import Waveform
 from lifilab.errors import InstrumentError
 from lifilab.hardware.dialects.base import Dialect, Scaling
 from lifilab.hardware.ranging import AutoRange, Extent, Range
@@ -14,7 +15,6 @@ from lifilab.hardware.traffic import TrafficLog
 from lifilab.hardware.visa import VisaLink
 from lifilab.rig.rig import Rig
 from lifilab.rig.tones import TonePlanner
-from lifilab.waveform import Waveform
 
 log = logging.getLogger(__name__)
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.mobility.orwp import Orwp, Walkers
 from lifilab.mobility.sequences import FUTURE_SLOTS, Sequences
+from lifilab.support.arrays import FloatArray
 
 _FUTURES = 200
 _WALKS_AT_ONCE = 250

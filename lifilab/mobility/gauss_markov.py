@@ -6,14 +6,10 @@ from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import FloatArray
+from lifilab.core.orientation import wrap
 from lifilab.errors import InputError
-from lifilab.kernels import compiled_from
-from lifilab.mobility import states as state_layout
-from lifilab.mobility.orientation import wrap
 from lifilab.mobility.orwp import Seed
 from lifilab.mobility.states import (
     ANGLES,
@@ -27,6 +23,8 @@ from lifilab.mobility.states import (
     X,
     Y,
 )
+from lifilab.support.arrays import FloatArray
+from lifilab.support.kernels import kernel
 
 _SPEED, _HEADING, _TILT, _AZIMUTH = range(4)  # The habits.
 _SUBSTEPS = 5
@@ -136,8 +134,7 @@ class _Rules(NamedTuple):
     mean_tilt: float
 
 
-@njit(cache=True, nogil=True)
-@compiled_from(state_layout)
+@kernel
 def _walk(
     rules: _Rules,
     paces: FloatArray,
@@ -170,7 +167,7 @@ def _walk(
             state[AZIMUTH] = heading + math.pi + mean[_AZIMUTH] + jitter[_AZIMUTH]
 
 
-@njit
+@kernel
 def _avoid_walls(
     rules: _Rules, place: FloatArray, speed: float, heading: float, goal: FloatArray
 ) -> None:
@@ -181,11 +178,11 @@ def _avoid_walls(
         goal[_HEADING] = inward + math.tau * round((heading - inward) / math.tau)
 
 
-@njit
+@kernel
 def _speed(pace: float, mean: FloatArray, jitter: FloatArray) -> float:
     return _clip(pace * (1 + mean[_SPEED] + jitter[_SPEED]), *SPEED_RANGE_M_PER_S)
 
 
-@njit
+@kernel
 def _clip(value: float, low: float, high: float) -> float:
     return min(max(value, low), high)

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
-from lifilab.mobility.orientation import turn, wrap
+from lifilab.core.orientation import turn, wrap
 from lifilab.mobility.state_predictors import (
     StatePredictor,
     fit_gauss_markov,
@@ -22,8 +21,9 @@ from lifilab.mobility.states import (
     difference,
     unit_vector,
 )
-from lifilab.progress import Progress
-from lifilab.recurrent import last_hidden
+from lifilab.nn.recurrent import last_hidden
+from lifilab.support.arrays import FloatArray
+from lifilab.support.progress import Progress
 
 _BATCH = 256
 _FAR_WALL_M = 3.0

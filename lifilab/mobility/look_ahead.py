@@ -7,11 +7,11 @@ from importlib import resources
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import FloatArray
 from lifilab.errors import InputError
 from lifilab.mobility.state_methods import load_predictor
 from lifilab.mobility.state_predictors import StatePredictor
 from lifilab.mobility.states import HORIZONS, POSITION, STEP_S, states_of_track
+from lifilab.support.arrays import FloatArray
 
 MAX_AHEAD_S = HORIZONS * STEP_S
 NODES = 14

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.mobility.gauss_markov import GaussMarkovWalk
 from lifilab.mobility.hybrid import GmLstm
 from lifilab.mobility.look_ahead import SPAN_S, fit_path, normalised_past
@@ -16,7 +15,8 @@ from lifilab.mobility.states import (
     unit_vector,
     windows,
 )
-from lifilab.progress import Progress, silent
+from lifilab.support.arrays import FloatArray
+from lifilab.support.progress import Progress, silent
 
 _LEAD_STEPS = 25  # Of a track before "now": the span, and one more fix at the slowest rate.
 _RUN_UP_STEPS = 15

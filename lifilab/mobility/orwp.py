@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lifilab.arrays import FloatArray, IntArray
+from lifilab.core.orientation import wrap
 from lifilab.errors import InputError
-from lifilab.mobility.orientation import wrap
+from lifilab.support.arrays import FloatArray, IntArray
 
 Seed = int | np.random.SeedSequence | np.random.Generator
 

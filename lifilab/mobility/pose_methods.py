@@ -1,13 +1,13 @@
 """The pose predictors by name, and from their files."""
 
 from lifilab.errors import InputError
-from lifilab.mobility.pose_baselines import CnnPredictor, LstmPredictor
-from lifilab.mobility.pose_best import BestPredictor
-from lifilab.mobility.pose_predictor import FILE_PREFIX, PosePredictor
+from lifilab.mobility.pose.baselines import CnnPredictor, LstmPredictor
+from lifilab.mobility.pose.best import BestPredictor
+from lifilab.mobility.pose.predictor import FILE_PREFIX, PosePredictor
 from lifilab.mobility.sequences import Scenario, parse_scenario
-from lifilab.outputs import StrPath
+from lifilab.nn.training import load_weights
 from lifilab.storage.model_file import read_model_file
-from lifilab.training import load_weights
+from lifilab.support.outputs import StrPath
 
 PREDICTORS: dict[str, type[PosePredictor]] = {
     "lstm": LstmPredictor,

@@ -2,9 +2,9 @@
 
 from torch import Tensor, nn
 
-from lifilab.arrays import FloatArray
-from lifilab.progress import Progress
-from lifilab.training import seeded, train_network, weights_of
+from lifilab.nn.training import seeded, train_network, weights_of
+from lifilab.support.arrays import FloatArray
+from lifilab.support.progress import Progress
 
 _LAYERS = 2
 _BATCH = 256

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import FloatArray
 from lifilab.errors import InputError
 from lifilab.mobility.orwp import Orwp, Walkers
 from lifilab.optics.phone import PhoneLink
 from lifilab.parallel import run_jobs
-from lifilab.progress import Progress, silent
 from lifilab.rig.files import parse_rig
 from lifilab.rig.rig import Rig
 from lifilab.rig.section import Fraction, NonNegative, Positive, Section
 from lifilab.rig.toml import validate
+from lifilab.support.arrays import FloatArray
+from lifilab.support.progress import Progress, silent
 
 PAST_SLOTS = 8
 FUTURE_SLOTS = 4
@@ -44,7 +44,12 @@ class Scenario(Section):
 
     @property
     def mobility(self) -> Orwp:
-        return self.link.mobility(self.speed_m_per_s, self.slot_s, self.mean_pause_s)
+        """How phones are carried about this room."""
+        room = self.rig.room
+        low, high = (room.origin_m[2] + z for z in self.link.link.phone_height_m)
+        if not room.origin_m[2] <= low <= high < room.far_corner_m[2]:
+            raise InputError(f"{self.rig.name}: link.phone_height_m is outside the room")
+        return Orwp(room.area_m, self.speed_m_per_s, self.slot_s, self.mean_pause_s, (low, high))
 
 
 class Sequences(NamedTuple):

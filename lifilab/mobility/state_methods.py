@@ -8,8 +8,8 @@ from lifilab.mobility.state_predictors import (
     RandomWaypoint,
     StatePredictor,
 )
-from lifilab.outputs import StrPath
 from lifilab.storage.model_file import read_model_file, write_model_file
+from lifilab.support.outputs import StrPath
 
 PREDICTORS: dict[str, type[StatePredictor]] = {
     kind.method: kind for kind in (RandomWaypoint, GaussMarkov, GmLstm, ConstantVelocity, LstmAlone)

@@ -5,9 +5,8 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import FloatArray
+from lifilab.core.orientation import wrap
 from lifilab.errors import InputError
-from lifilab.mobility.orientation import wrap
 from lifilab.mobility.states import (
     ANGLES,
     AZIMUTH,
@@ -21,7 +20,8 @@ from lifilab.mobility.states import (
     difference,
     unit_vector,
 )
-from lifilab.progress import Progress, silent
+from lifilab.support.arrays import FloatArray
+from lifilab.support.progress import Progress, silent
 
 
 class StatePredictor:

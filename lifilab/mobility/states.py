@@ -8,9 +8,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import FloatArray
+from lifilab.core.orientation import screen_normal, wrap
 from lifilab.errors import InputError
-from lifilab.mobility.orientation import screen_normal, wrap
+from lifilab.support.arrays import FloatArray
 
 X, Y, SPEED, HEADING, TILT, AZIMUTH = range(6)
 POSITION = slice(X, Y + 1)

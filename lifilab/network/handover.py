@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lifilab.arrays import BoolArray, FloatArray, IntArray
 from lifilab.errors import InputError
 from lifilab.mobility.states import STEP_S
 from lifilab.network.vcsel_link import VcselLink
+from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 
 
 @dataclass(frozen=True)

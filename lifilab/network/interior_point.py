@@ -7,18 +7,17 @@ user, and a peak for each AP. Users meet only in the peaks, so a Newton step eli
 a time and costs K^2 M^2, where a general solver's costs (K M)^3.
 """
 
-import numba
 import numpy as np
 
-from lifilab.arrays import FloatArray
+from lifilab.support.arrays import FloatArray
+from lifilab.support.kernels import kernel
 
 _MOST_STEPS = 80
 _GAP = 1e-9
 _RESIDUAL = 1e-8
-_kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 
 
-@_kernel
+@kernel
 def maximise(
     basis: FloatArray, aims: FloatArray, least: FloatArray, terms: FloatArray, elastic: float
 ) -> tuple[FloatArray, float]:
@@ -67,14 +66,14 @@ def maximise(
     return (best[:split] - best[split : 2 * split]).reshape(users, aps), best[-1]
 
 
-@_kernel
+@kernel
 def _log_slopes(terms: FloatArray, a: float) -> tuple[float, float]:
     value = terms[0] + a * (terms[1] + a * terms[2])
     slope = (terms[1] + 2 * a * terms[2]) / value
     return slope / 2, terms[2] / value - slope * slope / 2
 
 
-@_kernel
+@kernel
 def _dot(first: FloatArray, second: FloatArray) -> float:
     total = 0.0
     for i in range(len(first)):
@@ -82,7 +81,7 @@ def _dot(first: FloatArray, second: FloatArray) -> float:
     return total
 
 
-@_kernel
+@kernel
 def _reach(values: FloatArray, changes: FloatArray) -> float:
     """The longest step, up to 1, that keeps the values above zero."""
     steepest = 0.0
@@ -91,7 +90,7 @@ def _reach(values: FloatArray, changes: FloatArray) -> float:
     return 1 / max(steepest / 0.99, 1.0)
 
 
-@_kernel
+@kernel
 def _apply(basis: FloatArray, aims: FloatArray, elastic: float, x: FloatArray) -> FloatArray:
     """The constraints' matrix times x."""
     users, aps = basis.shape
@@ -108,7 +107,7 @@ def _apply(basis: FloatArray, aims: FloatArray, elastic: float, x: FloatArray) -
     return out
 
 
-@_kernel
+@kernel
 def _transposed(basis: FloatArray, aims: FloatArray, elastic: float, y: FloatArray) -> FloatArray:
     """The transpose of the constraints' matrix times y."""
     users, aps = basis.shape
@@ -127,7 +126,7 @@ def _transposed(basis: FloatArray, aims: FloatArray, elastic: float, y: FloatArr
     return out
 
 
-@_kernel
+@kernel
 def _factorise(
     basis: FloatArray, aims: FloatArray, elastic: float, scale: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
@@ -157,7 +156,7 @@ def _factorise(
     return blocks, peaks
 
 
-@_kernel
+@kernel
 def _eliminate(matrix: FloatArray, pivots: int) -> None:
     """Gaussian elimination of the first unknowns, on the upper triangle of a symmetric matrix."""
     for i in range(pivots):
@@ -169,7 +168,7 @@ def _eliminate(matrix: FloatArray, pivots: int) -> None:
                 target[n] -= factor * source[n]
 
 
-@_kernel
+@kernel
 def _solve(factors: tuple[FloatArray, FloatArray], right: FloatArray) -> FloatArray:
     """Overwrites `right` with the solution of the normal equations."""
     blocks, peaks = factors
@@ -184,7 +183,7 @@ def _solve(factors: tuple[FloatArray, FloatArray], right: FloatArray) -> FloatAr
     return right
 
 
-@_kernel
+@kernel
 def _forward(matrix: FloatArray, own: FloatArray, shared: FloatArray) -> None:
     for i in range(len(own)):
         value = own[i] / matrix[i, i]
@@ -194,7 +193,7 @@ def _forward(matrix: FloatArray, own: FloatArray, shared: FloatArray) -> None:
             shared[m] -= matrix[i, len(own) + m] * value
 
 
-@_kernel
+@kernel
 def _backward(matrix: FloatArray, own: FloatArray, shared: FloatArray) -> None:
     for i in range(len(own) - 1, -1, -1):
         known = _dot(own[i + 1 :], matrix[i, i + 1 :]) + _dot(shared, matrix[i, len(own) :])

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import FloatArray
 from lifilab.errors import InputError
-from lifilab.mobility.forecast import Forecast, slot_of
+from lifilab.mobility.pose.forecast import Forecast, slot_of
 from lifilab.mobility.sequences import PAST_SLOTS, checked_snr
 from lifilab.network.rates import user_rates
 from lifilab.network.robust import robust_precoder
 from lifilab.network.zero_forcing import zero_forcing
 from lifilab.optics.phone import PhoneLink
+from lifilab.support.arrays import FloatArray
 
 if TYPE_CHECKING:
-    from lifilab.mobility.pose_predictor import PosePredictor
+    from lifilab.mobility.pose.predictor import PosePredictor
 
 DRAWS = 128
 

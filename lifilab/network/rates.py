@@ -10,8 +10,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import FloatArray
 from lifilab.errors import InputError
+from lifilab.support.arrays import FloatArray
 
 ENTROPY_POWER = 2 / (math.pi * math.e)
 SYMBOL_VARIANCE = 1 / 3

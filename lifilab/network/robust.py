@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import BoolArray, FloatArray
 from lifilab.network.rates import (
     ENTROPY_POWER,
     SYMBOL_VARIANCE,
@@ -11,6 +10,7 @@ from lifilab.network.rates import (
     checked_qos,
     user_rates,
 )
+from lifilab.support.arrays import BoolArray, FloatArray
 
 _MOST_STARTS = 6
 _STEPS = 15

@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import BoolArray, FloatArray
 from lifilab.mobility.states import AZIMUTH, POSITION, receiver_normal, unit_vector
 from lifilab.optics.beam import BeamChannel
 from lifilab.optics.body import shadowed
 from lifilab.optics.detector import ELECTRON_C
 from lifilab.rig.link import Link
 from lifilab.rig.rig import Rig
+from lifilab.support.arrays import BoolArray, FloatArray
 
 BOLTZMANN_J_PER_K = 1.380649e-23
 

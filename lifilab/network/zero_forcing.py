@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import FloatArray, IntArray
 from lifilab.errors import InputError
 from lifilab.network.interior_point import maximise
 from lifilab.network.rates import ENTROPY_POWER, amplitude_for, checked_channel, rate_of
+from lifilab.support.arrays import FloatArray, IntArray
 
 CONCAVE_FROM_NATS = math.log(2) / 2
 _MOST_CCP_STEPS = 200

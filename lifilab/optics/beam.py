@@ -5,11 +5,11 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import FloatArray
 from lifilab.errors import InputError
 from lifilab.optics.lambertian import link_geometry
 from lifilab.rig.rig import Rig
 from lifilab.rig.vcsel import Vcsel
+from lifilab.support.arrays import FloatArray
 
 _PAIRS_AT_ONCE = 32_000  # Of a pose and a beam: few enough to stay in the cache.
 _DARK_EXPONENT = -60.0  # Beyond it, exp() nears the subnormal numbers, which are slow.

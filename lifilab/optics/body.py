@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lifilab.arrays import BoolArray, FloatArray
+from lifilab.support.arrays import BoolArray, FloatArray
 
 
 def shadowed(

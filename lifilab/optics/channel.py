@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import FloatArray
 from lifilab.optics.lambertian import UP, falloff, peak_intensity
 from lifilab.rig.rig import Rig
 from lifilab.rig.room import Room
+from lifilab.support.arrays import FloatArray
 
 if TYPE_CHECKING:
     from lifilab.optics.reflections import Reflections

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import FloatArray
 from lifilab.optics.channel import Channel
 from lifilab.optics.lambertian import peak_intensity
 from lifilab.rig.rig import Rig
 from lifilab.rig.room import Receiver, fundamental_of_square
+from lifilab.support.arrays import FloatArray
 
 ELECTRON_C = 1.602176634e-19
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import FloatArray
+from lifilab.support.arrays import FloatArray
 
 UP = (0.0, 0.0, 1.0)
 _TOUCHING_M2 = 1e-12

@@ -3,12 +3,12 @@
 import math
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
-from lifilab.arrays import FloatArray, IntArray
-from lifilab.limits import MAX_PATCHES, require_within
 from lifilab.rig.room import Room
+from lifilab.support.arrays import FloatArray, IntArray
+from lifilab.support.kernels import kernel
+from lifilab.support.limits import MAX_PATCHES, require_within
 
 _NEAR = 2.5  # A patch nearer than this many of its own widths is summed in smaller pieces.
 _MOST_PIECES = 40
@@ -74,17 +74,16 @@ def view_shares(
 
 
 _Lobe = tuple[np.float32, np.float32, np.float32]
-_kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
 
-@_kernel
+@kernel
 def _towards(points: FloatArray, k: int, pose: FloatArray) -> tuple[np.float32, np.float32]:
     """How far point k is ahead of the pose, and its distance squared."""
     x, y, z = points[0, k] - pose[0], points[1, k] - pose[1], points[2, k] - pose[2]
     return max(x * pose[3] + y * pose[4] + z * pose[5], _f32(0)), x * x + y * y + z * z
 
 
-@_kernel
+@kernel
 def _weigh(
     points: FloatArray, pose: FloatArray, lobe: _Lobe, width: np.float32, weights: FloatArray
 ) -> None:
@@ -107,7 +106,7 @@ def _weigh(
         weights[k] *= min(max(_f32(0.5) + within, _f32(0)), _f32(1))
 
 
-@_kernel
+@kernel
 def _weigh_near_patches(
     patches: Patches, surface: int, pose: FloatArray, lobe: _Lobe, weights: FloatArray
 ) -> None:
@@ -132,12 +131,12 @@ def _weigh_near_patches(
         weights[patch] = parts[: side * side].mean()
 
 
-@_kernel
+@kernel
 def _middle(piece: int, pieces: int) -> float:
     return (piece + 0.5) / pieces - 0.5
 
 
-@_kernel
+@kernel
 def _fill(patches: Patches, poses: FloatArray, lobe: _Lobe, shares: FloatArray) -> None:
     starts, width = patches.starts, _f32(patches.cell_m.max())
     for row in range(len(poses)):

@@ -6,15 +6,14 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import BoolArray, FloatArray
+from lifilab.core.orientation import rotate, screen_normal, turn
 from lifilab.errors import InputError
-from lifilab.mobility.orientation import rotate, screen_normal, turn
-from lifilab.mobility.orwp import Orwp
 from lifilab.optics.body import shadowed
 from lifilab.optics.channel import Channel
 from lifilab.rig.link import Link
 from lifilab.rig.rig import Rig
 from lifilab.rig.room import lambertian_order
+from lifilab.support.arrays import BoolArray, FloatArray
 
 _WALL_GAP_M = 0.01
 
@@ -31,15 +30,6 @@ class PhoneLink:
             raise InputError(f"the rig {rig.name} has no [link] table, as lifi-room has")
         self.rig, self.link, self.blockage = rig, rig.link, blockage
         self.noise_a = math.sqrt(self.link.noise_a2_per_hz * self.link.bandwidth_hz)
-
-    def mobility(
-        self, speed_m_per_s: float = 1.0, slot_s: float = 0.5, mean_pause_s: float = 0.0
-    ) -> Orwp:
-        """Walks in this room."""
-        low, high = (self.rig.room.origin_m[2] + z for z in self.link.phone_height_m)
-        if not self.rig.room.origin_m[2] <= low <= high < self.rig.room.far_corner_m[2]:
-            raise InputError(f"{self.rig.name}: link.phone_height_m is outside the room")
-        return Orwp(self.rig.room.area_m, speed_m_per_s, slot_s, mean_pause_s, (low, high))
 
     def downlink(self, poses: ArrayLike) -> FloatArray:
         """The channel: each AP's photocurrent at full swing, over the noise's deviation."""

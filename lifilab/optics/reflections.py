@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.optics.patches import cut, view_shares
 from lifilab.rig.room import Room
+from lifilab.support.arrays import FloatArray
 
 _SHARES_AT_ONCE = 100_000  # So that they stay in the processor's cache.
 _MOST_BOUNCES = 30

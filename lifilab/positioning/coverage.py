@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import FloatArray
 from lifilab.errors import InputError
-from lifilab.limits import require_within
 from lifilab.optics.channel import Channel
 from lifilab.optics.detector import mean_rss, rss_noise_v
 from lifilab.rig.rig import Rig
+from lifilab.support.arrays import FloatArray
+from lifilab.support.limits import require_within
 
 MAX_PLACES = 1_000_000
 _PLACES_PER_SIDE = 60

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lifilab.figures import COLOURS, literal, new_figure
 from lifilab.positioning.coverage import Coverage
 from lifilab.rig.rig import Rig
+from lifilab.support.figures import COLOURS, literal, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

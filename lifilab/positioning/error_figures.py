@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
-from lifilab.figures import literal, new_figure, series_colour
 from lifilab.positioning.evaluation import ErrorStatistics
 from lifilab.positioning.points import group_means, pool_points
+from lifilab.support.arrays import FloatArray
+from lifilab.support.figures import literal, new_figure, series_colour
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,14 +8,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import FloatArray
+from lifilab.core.fixes import Fixes
+from lifilab.core.readings import Readings
 from lifilab.errors import InputError
-from lifilab.positioning.fixes import Fixes
 from lifilab.positioning.inputs import as_readings, screen, training_rss
-from lifilab.progress import Progress, Step, silent
-from lifilab.readings import Readings
 from lifilab.rig.layout import Layout
-from lifilab.threads import in_threads
+from lifilab.support.arrays import FloatArray
+from lifilab.support.progress import Progress, Step, silent
+from lifilab.support.threads import in_threads
 
 _CELLS_AT_ONCE = 1 << 16
 

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import FloatArray, IntArray
+from lifilab.core.fixes import Fixes
+from lifilab.core.readings import Readings
 from lifilab.errors import InputError
 from lifilab.parallel import run_jobs
 from lifilab.positioning.estimator import Estimator
-from lifilab.positioning.fixes import Fixes
 from lifilab.positioning.points import group_means, point_numbers
-from lifilab.progress import Progress, silent
-from lifilab.readings import Readings
+from lifilab.support.arrays import FloatArray, IntArray
+from lifilab.support.progress import Progress, silent
 
 SAME_POINT_M = 0.01
 CLOSE_M = 0.05

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lifilab.arrays import BoolArray, FloatArray
+from lifilab.core.fixes import STATUS_DTYPE, Fixes, Status
+from lifilab.core.flags import Flag
+from lifilab.core.readings import Readings, column_order
 from lifilab.errors import InputError
-from lifilab.flags import Flag
-from lifilab.limits import MAX_LEDS, require_within
-from lifilab.positioning.fixes import STATUS_DTYPE, Fixes, Status
-from lifilab.readings import Readings, column_order
+from lifilab.support.arrays import BoolArray, FloatArray
+from lifilab.support.limits import MAX_LEDS, require_within
 
 MIN_LEDS = 3
 # Subtracting a background leaves a dark LED a little below zero: this share of the brightest.

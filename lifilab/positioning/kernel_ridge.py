@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.positioning.points import squared_distances
+from lifilab.support.arrays import FloatArray
 
 _CELLS_AT_ONCE = 1 << 16
 _ROWS_A_STEP = 2000

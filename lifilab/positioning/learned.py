@@ -5,15 +5,15 @@ import logging
 import numpy as np
 from numpy.typing import NDArray
 
-from lifilab.arrays import FloatArray
+from lifilab.core.fixes import Fixes
+from lifilab.core.readings import Readings
 from lifilab.errors import InputError
 from lifilab.positioning.estimator import Estimator
-from lifilab.positioning.fixes import Fixes
 from lifilab.positioning.inputs import MIN_LEDS, make_fixes
 from lifilab.positioning.light_map import LightMap
 from lifilab.positioning.points import group_means, point_numbers
-from lifilab.progress import Progress
-from lifilab.readings import Readings
+from lifilab.support.arrays import FloatArray
+from lifilab.support.progress import Progress
 
 MIN_POINTS = 4
 _DARK_SHARE = 0.002

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.positioning.points import squared_distances
+from lifilab.support.arrays import FloatArray
 
 _LENGTHS = (0.07, 0.12, 0.2, 0.35, 0.6, 1.0)
 _NOISE_RATIOS = np.geomspace(1e-5, 1, 11)

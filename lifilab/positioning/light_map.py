@@ -11,11 +11,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lifilab.arrays import FloatArray, IntArray
-from lifilab.positioning.fixes import Status
+from lifilab.core.fixes import Status
 from lifilab.positioning.inputs import MIN_LEDS, all_ok
 from lifilab.positioning.light_field import light_field
 from lifilab.positioning.points import group_means, pool_points, reading_floor, squared_distances
+from lifilab.support.arrays import FloatArray, IntArray
 
 _SIDE = 64
 _MARGIN = 0.2

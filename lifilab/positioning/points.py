@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lifilab.arrays import FloatArray, IntArray
+from lifilab.support.arrays import FloatArray, IntArray
 
 _FLOOR_SHARE = 0.06
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import FloatArray
+from lifilab.support.arrays import FloatArray
 
 
 def r95(covariance_m2: ArrayLike) -> FloatArray:

@@ -2,9 +2,9 @@
 
 import tomli_w
 
-from lifilab.outputs import StrPath, new_file
 from lifilab.rig import toml
 from lifilab.rig.rig import RIG_VERSION, Rig
+from lifilab.support.outputs import StrPath, new_file
 
 DEFAULT_RIG = "mmbp-cell"
 _PACKAGE = "lifilab_calibration"

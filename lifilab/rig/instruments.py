@@ -5,9 +5,9 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from lifilab.arrays import FloatArray
-from lifilab.limits import MAX_RECORD_SAMPLES, require_within
 from lifilab.rig.section import Line, Positive, Section, Vector
+from lifilab.support.arrays import FloatArray
+from lifilab.support.limits import MAX_RECORD_SAMPLES, require_within
 
 SIMULATED = "sim"
 

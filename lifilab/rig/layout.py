@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from lifilab.arrays import FloatArray
+from lifilab.support.arrays import FloatArray
 
 
 @dataclass(frozen=True, eq=False)

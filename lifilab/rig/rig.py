@@ -8,7 +8,6 @@ import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
 from lifilab.errors import InputError
-from lifilab.limits import MAX_LEDS
 from lifilab.rig.instruments import SIMULATED, ModulatorSettings, ScopeSettings, StageSettings
 from lifilab.rig.layout import Layout
 from lifilab.rig.link import Link
@@ -18,6 +17,7 @@ from lifilab.rig.simulation import Simulation
 from lifilab.rig.toml import validate
 from lifilab.rig.tones import CLOCK_TOLERANCE, TonePlanner
 from lifilab.rig.vcsel import Vcsel
+from lifilab.support.limits import MAX_LEDS
 
 RIG_VERSION = 1
 _CONFLICTS_SHOWN = 4

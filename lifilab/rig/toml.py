@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from lifilab.errors import InputError
-from lifilab.limits import MAX_TOML_BYTES, require_within
-from lifilab.outputs import StrPath
+from lifilab.support.limits import MAX_TOML_BYTES, require_within
+from lifilab.support.outputs import StrPath
 
 Model = TypeVar("Model", bound=BaseModel)
 _PROBLEMS_SHOWN = 5

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lifilab.arrays import BoolArray, FloatArray
+from lifilab.support.arrays import BoolArray, FloatArray
 
 CLOCK_TOLERANCE = 0.01  # An STM32's internal oscillator.
 _GUARD_BINS = 1.5

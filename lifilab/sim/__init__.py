@@ -1,1 +1,5 @@
 """Simulated light, and devices that answer the same bytes as the real ones."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.optics.channel import Channel
 from lifilab.optics.detector import rss_per_gain
 from lifilab.optics.lambertian import link_geometry
 from lifilab.rig.rig import Rig
+from lifilab.support.arrays import FloatArray
 
 _RIPPLES_PER_RADIAN = (5.0, 9.0)
 

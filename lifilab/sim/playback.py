@@ -14,8 +14,8 @@ from lifilab.hardware.traffic import (
     modulator_label,
     read_traffic,
 )
-from lifilab.outputs import StrPath
 from lifilab.sim.instruments import ServedDevices
+from lifilab.support.outputs import StrPath
 
 _BYTES_SHOWN = 60
 

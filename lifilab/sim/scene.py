@@ -6,14 +6,14 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import FloatArray
+from lifilab.core.readings import column_order
 from lifilab.errors import InputError
 from lifilab.optics.detector import sample_noise_v
-from lifilab.readings import column_order
 from lifilab.rig.rig import Rig
 from lifilab.rig.room import fundamental_of_square
 from lifilab.sim.flaws import FlawedLeds
 from lifilab.sim.walk import Walk
+from lifilab.support.arrays import FloatArray
 
 _RISE_S = 2e-6  # Of an LED driver.
 _SAMPLES_AT_ONCE = 16_384  # Few enough for float32 phases, and for the processor's cache.

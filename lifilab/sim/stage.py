@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.rig.instruments import StageSettings
 from lifilab.sim.scene import Scene
+from lifilab.support.arrays import FloatArray
 
 _PULL_OFF_MM = 1.0
 _WORK_OFFSET_MM = np.array([-10.0, -20.0, -5.0])

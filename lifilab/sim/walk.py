@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
+from lifilab.support.arrays import FloatArray
 
 _STEP_S = 0.02
 _TURN_S = 0.4

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
+from lifilab.core.readings import Readings
 from lifilab.errors import InputError
-from lifilab.outputs import StrPath
-from lifilab.readings import Readings
 from lifilab.rig.layout import Layout
 from lifilab.storage.kinds import container_of
-from lifilab.storage.tables import read_leds, read_table
+from lifilab.storage.tables.csv_tables import read_leds, read_table
+from lifilab.support.arrays import FloatArray
+from lifilab.support.outputs import StrPath
 
 if TYPE_CHECKING:
     from lifilab.rig.rig import Rig
@@ -57,10 +57,10 @@ def load_data(
 
 def _read_with_rig(path: StrPath) -> tuple[Readings, "Rig"]:
     if container_of(path) == "mat":
-        from lifilab.storage.matlab import read_mat
+        from lifilab.storage.recordings.matlab import read_mat
 
         return read_mat(Path(path))
-    from lifilab.storage.recording import Recording
+    from lifilab.storage.recordings.recording import Recording
 
     with Recording(path) as recording:
         return recording.readings(), recording.rig

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from lifilab.errors import InputError
-from lifilab.outputs import StrPath
+from lifilab.support.outputs import StrPath
 
 _SIGNATURES = {
     b"\x89HDF": "hdf5",

@@ -10,9 +10,9 @@ import h5py
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lifilab.hdf5 import MODEL, create_hdf5, read_hdf5
-from lifilab.limits import require_within
-from lifilab.outputs import StrPath, new_file
+from lifilab.support.hdf5 import MODEL, create_hdf5, read_hdf5
+from lifilab.support.limits import require_within
+from lifilab.support.outputs import StrPath, new_file
 
 MODEL_VERSION = 1
 MAX_MODEL_BYTES = 4_000_000_000

@@ -11,11 +11,11 @@ from typing import Any, get_args, get_type_hints
 from numpy.typing import NDArray
 
 from lifilab.errors import InputError
-from lifilab.outputs import StrPath
 from lifilab.positioning.estimator import Estimator
-from lifilab.positioning.methods import METHODS, make_estimator
+from lifilab.positioning.methods.registry import METHODS, make_estimator
 from lifilab.rig.layout import Layout
 from lifilab.storage.model_file import read_model_file, write_model_file
+from lifilab.support.outputs import StrPath
 
 _NONE = "<none>"
 

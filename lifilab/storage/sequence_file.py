@@ -10,8 +10,6 @@ import h5py
 import numpy as np
 
 from lifilab.errors import InputError, StorageError
-from lifilab.hdf5 import create_hdf5, read_hdf5
-from lifilab.limits import require_within
 from lifilab.mobility.sequences import (
     FUTURE_SLOTS,
     PAST_SLOTS,
@@ -21,9 +19,11 @@ from lifilab.mobility.sequences import (
     parse_scenario,
     sequence_blocks,
 )
-from lifilab.outputs import StrPath, new_file
-from lifilab.progress import Progress, silent
 from lifilab.rig.files import dump_rig
+from lifilab.support.hdf5 import create_hdf5, read_hdf5
+from lifilab.support.limits import require_within
+from lifilab.support.outputs import StrPath, new_file
+from lifilab.support.progress import Progress, silent
 
 SEQUENCE_SET = "sequence-set"
 SEQUENCES_VERSION = 1

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.errors import InputError
-from lifilab.outputs import StrPath
 from lifilab.storage.cells import MISSING, could_be_thousands, is_number, to_number
 from lifilab.storage.kinds import existing_file
+from lifilab.support.arrays import FloatArray
+from lifilab.support.outputs import StrPath
 
 _HEAD_BYTES = 1 << 18
 _HEAD_LINES = 160

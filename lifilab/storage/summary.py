@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from lifilab.outputs import StrPath
-from lifilab.readings import Readings
+from lifilab.core.readings import Readings
 from lifilab.storage.data import load_data
-from lifilab.storage.headings import column_keys
 from lifilab.storage.kinds import container_of
 from lifilab.storage.sheet import Sheet
-from lifilab.storage.tables import read_leds, read_points, read_table
-from lifilab.storage.waveforms import waveform_summary
+from lifilab.storage.tables.csv_tables import read_leds, read_points, read_table
+from lifilab.storage.tables.headings import column_keys
+from lifilab.storage.waveforms.reader import waveform_summary
+from lifilab.support.outputs import StrPath
 
 _LED_KEYS = {"name", "x", "y", "z", "nx", "ny", "nz", "tone", "frequency", "gain", "order"}
 
@@ -44,8 +44,8 @@ def _has_rss(keys: set[str]) -> bool:
 
 
 def _describe_hdf5(path: Path) -> dict[str, Any]:
-    from lifilab.hdf5 import MODEL, RECORDING, file_kind
     from lifilab.storage.sequence_file import SEQUENCE_SET, sequence_summary
+    from lifilab.support.hdf5 import MODEL, RECORDING, file_kind
 
     kind = file_kind(path)
     if kind == SEQUENCE_SET:
@@ -54,7 +54,7 @@ def _describe_hdf5(path: Path) -> dict[str, Any]:
         from lifilab.storage.model_file import model_summary
 
         return model_summary(path)
-    from lifilab.storage.recording import Recording
+    from lifilab.storage.recordings.recording import Recording
 
     with Recording(path) as recording:
         return {"kind": RECORDING} | recording.summary()

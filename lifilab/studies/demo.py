@@ -9,20 +9,20 @@ from lifilab.bench.bench import Bench
 from lifilab.bench.campaigns.run import Plan, Points, run_campaign
 from lifilab.bench.locator import Locator
 from lifilab.bench.replay import replay
+from lifilab.core.fixes import Fixes
+from lifilab.core.readings import readings_of
 from lifilab.errors import StorageError
-from lifilab.figures import save_figure
-from lifilab.outputs import output_folder
 from lifilab.positioning.error_figures import draw_cdf
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.evaluation import ErrorStatistics, error_statistics, horizontal_errors
-from lifilab.positioning.fixes import Fixes
-from lifilab.positioning.methods import METHODS, make_estimator
-from lifilab.progress import Progress, Step, silent
-from lifilab.readings import readings_of
+from lifilab.positioning.methods.registry import METHODS, make_estimator
 from lifilab.storage.models import save_model
-from lifilab.storage.recording import Recording
-from lifilab.storage.tables import write_table
+from lifilab.storage.recordings.recording import Recording
+from lifilab.storage.tables.csv_tables import write_table
 from lifilab.studies.demo_figures import draw_signal, draw_tracks
+from lifilab.support.figures import save_figure
+from lifilab.support.outputs import output_folder
+from lifilab.support.progress import Progress, Step, silent
 
 SURVEY_GRID = (5, 4)
 LIVE_FRAMES = 600

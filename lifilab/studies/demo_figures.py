@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from lifilab.arrays import FloatArray
+from lifilab.core.fixes import Fixes
+from lifilab.core.frame import Frame
+from lifilab.core.readings import Readings
 from lifilab.dsp.spectrum import spectrum
-from lifilab.figures import new_figure, series_colour
-from lifilab.frame import Frame
 from lifilab.positioning.evaluation import ErrorStatistics
-from lifilab.positioning.fixes import Fixes
-from lifilab.readings import Readings
 from lifilab.rig.rig import Rig
+from lifilab.support.arrays import FloatArray
+from lifilab.support.figures import new_figure, series_colour
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -15,7 +15,6 @@ from lifilab.mobility.states import HORIZONS, STEP_S, Area
 from lifilab.network.handover import Policy
 from lifilab.network.vcsel_link import VcselLink
 from lifilab.parallel import require_cluster, run_jobs
-from lifilab.progress import Progress, silent
 from lifilab.rig.files import load_rig
 from lifilab.studies.gm_lstm_figures import draw_figures
 from lifilab.studies.gm_lstm_trials import (
@@ -28,6 +27,7 @@ from lifilab.studies.gm_lstm_trials import (
     service_trial,
 )
 from lifilab.studies.results import Row, confidence_rows
+from lifilab.support.progress import Progress, silent
 
 
 class Size(NamedTuple):

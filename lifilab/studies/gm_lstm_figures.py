@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lifilab.figures import new_figure, save_figure, series_colour
 from lifilab.studies.results import Row
+from lifilab.support.figures import new_figure, save_figure, series_colour
 
 Curves = dict[str, dict[str, list[Row]]]
 

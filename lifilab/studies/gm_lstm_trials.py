@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.mobility.gauss_markov import Crowd, GaussMarkovWalk
 from lifilab.mobility.state_predictors import StatePredictor
 from lifilab.mobility.states import HISTORY, HORIZONS, POSITION, STEP_S, receiver_normal, windows
 from lifilab.network.handover import Policy, Service, serve
 from lifilab.network.vcsel_link import VcselLink
+from lifilab.support.arrays import FloatArray
 
 Predictors = Mapping[str, StatePredictor]
 Scores = dict[str, dict[str, FloatArray]]

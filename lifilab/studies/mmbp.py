@@ -5,11 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.parallel import run_jobs
 from lifilab.positioning.evaluation import error_statistics
-from lifilab.positioning.mmbp import HIDDEN_SIZES, PRESETS
-from lifilab.progress import Progress
+from lifilab.positioning.methods.mmbp import HIDDEN_SIZES, PRESETS
 from lifilab.rig.files import load_rig
 from lifilab.studies.mmbp_figures import draw_all
 from lifilab.studies.mmbp_outcomes import (
@@ -23,6 +21,8 @@ from lifilab.studies.mmbp_outcomes import (
 )
 from lifilab.studies.mmbp_trial import SETS, Trial, run_trial, time_methods
 from lifilab.studies.results import Row, confidence_rows
+from lifilab.support.arrays import FloatArray
+from lifilab.support.progress import Progress
 
 TRIALS, QUICK_TRIALS = 30, 3
 _PERCENTILES = range(5, 101, 5)

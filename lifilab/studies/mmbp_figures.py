@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lifilab.figures import COLOURS, new_figure, save_figure, series_colour
 from lifilab.positioning.error_figures import plain_log_labels, plot_cdf, plot_error_map
-from lifilab.positioning.mmbp import HIDDEN_SIZES, PRESETS
+from lifilab.positioning.methods.mmbp import HIDDEN_SIZES, PRESETS
 from lifilab.studies.mmbp_outcomes import (
     HELD_OUT,
     PAPER_ERRORS,
@@ -20,6 +19,7 @@ from lifilab.studies.mmbp_outcomes import (
     sweep_errors,
 )
 from lifilab.studies.mmbp_trial import SETS, Trial
+from lifilab.support.figures import COLOURS, new_figure, save_figure, series_colour
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.studies.mmbp_trial import SETS, Trial
+from lifilab.support.arrays import FloatArray
 
 PAPER_PROTOCOL, HELD_OUT = "paper-protocol", "held-out"
 

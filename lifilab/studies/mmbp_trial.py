@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lifilab.arrays import FloatArray, IntArray
 from lifilab.bench.bench import Bench
 from lifilab.bench.survey import READINGS_A_POINT, grid_points, take_point
+from lifilab.core.readings import Readings, readings_of
 from lifilab.positioning.estimator import Estimator
-from lifilab.positioning.mmbp import HIDDEN_SIZES, MMBP
-from lifilab.positioning.trilateration import Trilateration
-from lifilab.readings import Readings, readings_of
+from lifilab.positioning.methods.mmbp import HIDDEN_SIZES, MMBP
+from lifilab.positioning.methods.trilateration import Trilateration
 from lifilab.rig.rig import Rig
+from lifilab.support.arrays import FloatArray, IntArray
 
 SIDE = 10
 TRAINING_POINTS = 20

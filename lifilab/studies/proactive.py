@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lifilab.mobility.sequences import Scenario
-from lifilab.progress import Progress, silent
 from lifilab.rig.files import load_rig
 from lifilab.studies.proactive_figures import draw_figures
 from lifilab.studies.proactive_models import trained_cases
 from lifilab.studies.proactive_poses import cdf_rows, error_rows, floor_errors, loss_rows
 from lifilab.studies.proactive_rates import rate_rows, solver_rows
 from lifilab.studies.results import Row
+from lifilab.support.progress import Progress, silent
 
 CACHE = "cache"
 

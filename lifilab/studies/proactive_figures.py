@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
-from lifilab.figures import COLOURS, new_figure, save_figure, series_colour
 from lifilab.studies.proactive_poses import ANGLES
 from lifilab.studies.proactive_rates import IGNORING, RATE_UNIT
 from lifilab.studies.results import Row
+from lifilab.support.arrays import FloatArray
+from lifilab.support.figures import COLOURS, new_figure, save_figure, series_colour
 
 _TABLE_II_M = {"LSTM": (0.1789, 0.2136, 0.2565, 0.3046), "CNN": (0.4742, 0.5192, 0.5750, 0.6385)}
 _SOLVER_COLOURS = {"direct": COLOURS[0], "ccp": COLOURS[1], "general": COLOURS[2]}

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lifilab import __version__
-from lifilab.mobility.forecast import Forecast
+from lifilab.mobility.pose.forecast import Forecast
 from lifilab.mobility.sequences import Scenario, Sequences
-from lifilab.outputs import output_folder
 from lifilab.parallel import run_jobs
-from lifilab.progress import Progress
 from lifilab.storage.sequence_file import read_header, read_sequences, write_sequences
+from lifilab.support.outputs import output_folder
+from lifilab.support.progress import Progress
 
 METHODS = ("lstm", "cnn", "best")
 

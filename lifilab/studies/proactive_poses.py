@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.mobility.floor import floor_positions
 from lifilab.parallel import run_jobs
-from lifilab.progress import Progress
 from lifilab.studies.proactive_models import Case
 from lifilab.studies.results import Row, confidence_rows
+from lifilab.support.arrays import FloatArray
+from lifilab.support.progress import Progress
 
 ANGLES = ("yaw", "pitch", "roll")
 _WALKS_PER_JOB = 1000

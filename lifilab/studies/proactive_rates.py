@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
-from lifilab.mobility.forecast import slot_of
+from lifilab.mobility.pose.forecast import slot_of
 from lifilab.network.proactive import (
     Outlook,
     cautious_problem,
@@ -18,9 +17,10 @@ from lifilab.network.rates import rates_ignoring_interference, tdma_rates, user_
 from lifilab.network.zero_forcing import SOLVERS, zero_forcing
 from lifilab.optics.phone import PhoneLink
 from lifilab.parallel import run_jobs
-from lifilab.progress import Progress, Step
 from lifilab.studies.proactive_models import Case
 from lifilab.studies.results import Row, confidence_rows
+from lifilab.support.arrays import FloatArray
+from lifilab.support.progress import Progress, Step
 
 HORIZON = 2
 RATE_UNIT = "nats/s/Hz"

@@ -33,7 +33,7 @@ def confidence_rows(
 
 
 def write_results(rows: Sequence[Row], folder: Path) -> None:
-    from lifilab.storage.tables import write_table
+    from lifilab.storage.tables.csv_tables import write_table
 
     columns = {name: [getattr(row, name) for row in rows] for name in Row._fields}
     columns["x"] = [x if isinstance(x, str) else f"{x:.10g}" for x in columns["x"]]

@@ -11,13 +11,13 @@ from lifilab.bench.bench import Bench
 from lifilab.bench.locator import Locator
 from lifilab.bench.replay import replay
 from lifilab.bench.survey import grid_points, take_point
+from lifilab.core.flags import Flag
+from lifilab.core.readings import readings_of
 from lifilab.errors import InputError, InstrumentError, StorageError
-from lifilab.flags import Flag
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.inputs import all_ok, make_fixes
-from lifilab.readings import readings_of
-from lifilab.storage.recorder import Recorder
-from lifilab.storage.recording import Recording
+from lifilab.storage.recordings.recorder import Recorder
+from lifilab.storage.recordings.recording import Recording
 
 
 @pytest.fixture

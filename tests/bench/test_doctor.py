@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from lifilab.bench.doctor import examine
+from lifilab.bench.doctor.examination import examine
 from lifilab.rig.files import load_rig, save_rig
 from lifilab.sim.instruments import SimulatedInstruments
 from lifilab.sim.scene import Scene

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 from lifilab.bench.campaigns.run import Plan, Points, Sweep, check_campaign, run_campaign
+from lifilab.core.flags import Flag
 from lifilab.errors import Cancelled, InputError, InstrumentError, StorageError
-from lifilab.flags import Flag
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.sim.scene import Scene
 from lifilab.sim.stage import SimulatedStage
 from lifilab.storage.models import save_model
-from lifilab.storage.recording import Recording
+from lifilab.storage.recordings.recording import Recording
 
 SQUARE = Plan(points=Points(grid=2), readings=2)
 CORNERS = [[0, 0, 0], [1.8, 0, 0], [1.8, 1.8, 0], [0, 1.8, 0]]

@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from scipy.signal import get_window
 
 from benchmarks.signals import TONES_HZ, bench_codes, fft_peaks, light
+from lifilab.core.flags import Flag
+from lifilab.core.waveform import Waveform
 from lifilab.dsp.decimation import decimate
 from lifilab.dsp.demodulation import demodulate, demodulate_waveform
 from lifilab.dsp.spectrum import spectrum
 from lifilab.errors import InputError
-from lifilab.flags import Flag
-from lifilab.waveform import Waveform
 
 AMPLITUDES = np.array([1, 0.03, 0.3, 0.1])
 seeds = st.integers(0, 2**32)

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
+from lifilab.core.flags import Flag
+from lifilab.core.waveform import Waveform
 from lifilab.dsp.demodulation import demodulate
 from lifilab.dsp.windows import demodulate_windows
 from lifilab.errors import InputError
-from lifilab.flags import Flag
-from lifilab.storage.tables import read_leds
-from lifilab.storage.waveforms import read_waveform
-from lifilab.waveform import Waveform
+from lifilab.storage.tables.csv_tables import read_leds
+from lifilab.storage.waveforms.reader import read_waveform
 
 
 def swelling(rate_hz):

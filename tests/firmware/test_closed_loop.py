@@ -1,7 +1,7 @@
 import numpy as np
 
 from lifilab.bench.bench import Bench
-from lifilab.positioning.trilateration import Trilateration
+from lifilab.positioning.methods.trilateration import Trilateration
 from lifilab.rig.files import load_rig
 
 

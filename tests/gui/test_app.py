@@ -11,7 +11,7 @@ import pytest
 from lifilab.rig.files import save_rig
 from lifilab.sim.instruments import SimulatedInstruments
 from lifilab.sim.scene import Scene
-from lifilab.storage.recording import Recording
+from lifilab.storage.recordings.recording import Recording
 
 # The command itself, with the user's presses of Connect and Record put in.
 RECORDING_APP = """

@@ -17,14 +17,14 @@ from lifilab.bench.desktop.state import (
     Tracking,
 )
 from lifilab.bench.desktop.tracks import TRAIL_FRAMES, Follower, ellipse_95
-from lifilab.positioning.methods import make_estimator
-from lifilab.readings import Readings
+from lifilab.core.readings import Readings
+from lifilab.positioning.methods.registry import make_estimator
 from lifilab.rig.files import dump_rig, load_rig, save_rig
 from lifilab.sim.instruments import SimulatedInstruments
 from lifilab.sim.scene import Scene
 from lifilab.storage.models import save_model
-from lifilab.storage.recording import Recording
-from lifilab.storage.tables import write_table
+from lifilab.storage.recordings.recording import Recording
+from lifilab.storage.tables.csv_tables import write_table
 
 
 def verdicts(driven):
@@ -102,7 +102,7 @@ def test_a_full_disk_ends_the_recording_and_the_bench_lives_on(driven, monkeypat
     def full(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("lifilab.storage.journal.JournalWriter.append", full)
+    monkeypatch.setattr("lifilab.storage.recordings.journal.JournalWriter.append", full)
     driven.until(lambda: driven[BenchState].recording is None)
     assert "No space left" in driven[Problem].text
     assert verdicts(driven)[0] == "● Simulated bench"

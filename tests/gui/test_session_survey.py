@@ -3,10 +3,10 @@ import pytest
 
 from lifilab.bench.campaigns.run import Plan, Points, run_campaign
 from lifilab.bench.desktop.state import BenchState, SurveyState
+from lifilab.core.flags import Flag
 from lifilab.errors import Cancelled
-from lifilab.flags import Flag
 from lifilab.rig.files import dump_rig
-from lifilab.storage.recording import Recording
+from lifilab.storage.recordings.recording import Recording
 
 pytestmark = pytest.mark.usefixtures("no_worker")
 

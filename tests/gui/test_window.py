@@ -11,7 +11,7 @@ from PyQt5.QtWidgets import QApplication, QLabel, QSplitter
 from lifilab.bench.desktop.state import BenchState, LifiState, LiveState, ModelsState, ReplayState
 from lifilab.rig.files import dump_rig, load_rig
 from lifilab.storage.models import load_model
-from lifilab.storage.recording import Recording
+from lifilab.storage.recordings.recording import Recording
 from lifilab_gui.views.rig_editor import RigEditor
 
 

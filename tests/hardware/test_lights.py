@@ -8,7 +8,6 @@ from contextlib import ExitStack, closing
 import pytest
 
 from lifilab.errors import InputError, InstrumentError
-from lifilab.hardware import plugins
 from lifilab.hardware.lights import Lights
 from lifilab.hardware.modulator import Output, SerialModulator
 from lifilab.hardware.serial_line import SerialLine
@@ -17,6 +16,7 @@ from lifilab.rig.instruments import ModulatorSettings
 from lifilab.sim.modulator import SimulatedModulator
 from lifilab.sim.scene import Scene
 from lifilab.sim.server import LoopbackServer
+from lifilab.support import plugins
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX terminals and signals")
 

@@ -3,8 +3,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 from scipy.stats import kurtosis
 
+from lifilab.core.orientation import rotate, screen_normal, wrap
 from lifilab.errors import InputError
-from lifilab.mobility.orientation import rotate, screen_normal, wrap
 from lifilab.mobility.orwp import Orwp, Walkers
 
 SQUARE = ((0.0, 0.0), (5.0, 5.0))

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from lifilab.bench.proactive_scene import ProactiveScene, open_scene
+from lifilab.core.orientation import wrap
 from lifilab.errors import InputError
 from lifilab.mobility.floor import floor_positions
-from lifilab.mobility.orientation import wrap
 from lifilab.mobility.pose_methods import PREDICTORS, load_predictor, make_predictor
 from lifilab.mobility.sequences import Scenario, make_sequences
 from lifilab.network.proactive import Outlook, ProactiveLoop, cautious_problem, zero_forcing_problem

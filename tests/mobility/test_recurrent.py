@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from lifilab.recurrent import last_hidden
+from lifilab.nn.recurrent import last_hidden
 
 
 @pytest.mark.parametrize(("layers", "count"), [(1, 1), (3, 7)])
 def test_it_agrees_with_torch(layers, count):
     import torch
 
-    from lifilab.training import seeded, weights_of
+    from lifilab.nn.training import seeded, weights_of
 
     with seeded(0):
         network = torch.nn.ModuleDict({"lstm": torch.nn.LSTM(5, 6, layers, batch_first=True)})

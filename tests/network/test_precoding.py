@@ -3,6 +3,7 @@ import pytest
 
 from benchmarks.cvxpy_precoder import CvxpyCcp
 from lifilab.errors import InputError
+from lifilab.mobility.sequences import Scenario
 from lifilab.network.rates import rates_ignoring_interference, tdma_rates, user_rates
 from lifilab.network.robust import robust_precoder
 from lifilab.network.zero_forcing import SOLVERS, zero_forcing
@@ -17,7 +18,7 @@ def bound(amplitude):
 
 
 def poses(users, seed):
-    return LINK.mobility().walks(users, 1, seed)[:, 0]
+    return Scenario(rig=LINK.rig).mobility.walks(users, 1, seed)[:, 0]
 
 
 def served(precoder):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from lifilab.errors import InputError
+from lifilab.mobility.sequences import Scenario
 from lifilab.optics.phone import PhoneLink
 from lifilab.rig.files import load_rig
 
@@ -28,7 +29,7 @@ def test_the_uplink_is_equation_2_with_the_phones_own_beam():
 
 
 def test_the_rooms_patches_are_within_one_percent_of_finer_ones():
-    poses = PhoneLink(ROOM).mobility().walks(300, 1)
+    poses = Scenario(rig=ROOM).mobility.walks(300, 1)
     finer = ROOM.with_changes(room={"patch_m": ROOM.room.patch_m / 2})
     errors = PhoneLink(ROOM).downlink(poses) / PhoneLink(finer).downlink(poses) - 1
     assert np.percentile(np.abs(errors), 99) < 0.01

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from lifilab.threads import THREADS, in_threads
+from lifilab.support.threads import THREADS, in_threads
 
 
 def test_results_come_in_order_and_only_a_few_items_are_taken_ahead():

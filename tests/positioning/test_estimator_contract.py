@@ -8,11 +8,11 @@ import pytest
 from sklearn.base import clone
 from sklearn.model_selection import KFold, cross_val_score
 
+from lifilab.core.flags import Flag
+from lifilab.core.readings import Readings
 from lifilab.errors import Cancelled, InputError
-from lifilab.flags import Flag
 from lifilab.optics.detector import mean_rss
-from lifilab.positioning.methods import METHODS, make_estimator
-from lifilab.readings import Readings
+from lifilab.positioning.methods.registry import METHODS, make_estimator
 from lifilab.storage.models import load_model, save_model
 
 QUICK = {"lstm": {"epochs": 1}, "mmbp": {"preset": "even"}}

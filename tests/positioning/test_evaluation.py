@@ -11,7 +11,7 @@ from lifilab.positioning.evaluation import (
     point_splits,
 )
 from lifilab.positioning.inputs import as_readings
-from lifilab.positioning.methods import make_estimator
+from lifilab.positioning.methods.registry import make_estimator
 
 
 @pytest.fixture

@@ -10,11 +10,11 @@ from benchmarks.bench_estimators import room, survey
 from lifilab.errors import InputError
 from lifilab.positioning.evaluation import error_statistics
 from lifilab.positioning.kernel_ridge import KernelRidge
-from lifilab.positioning.lstm_windows import histories
-from lifilab.positioning.methods import make_estimator
-from lifilab.positioning.mmbp import MMBP
-from lifilab.positioning.mmbp_descent import Descent, Rule
-from lifilab.positioning.trilateration import Trilateration
+from lifilab.positioning.methods.lstm.windows import histories
+from lifilab.positioning.methods.mmbp import MMBP
+from lifilab.positioning.methods.mmbp_descent import Descent, Rule
+from lifilab.positioning.methods.registry import make_estimator
+from lifilab.positioning.methods.trilateration import Trilateration
 from lifilab.sim.scene import Scene
 
 GRID = np.pad(0.2 * np.indices((10, 10)).reshape(2, -1).T, ((0, 0), (0, 1)))

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from lifilab.core.fixes import STATUS_DTYPE, Fixes
 from lifilab.errors import InputError
-from lifilab.positioning import tracking
-from lifilab.positioning.fixes import STATUS_DTYPE, Fixes
-from lifilab.positioning.tracking import Tracker, smooth
+from lifilab.positioning.tracking import tracker as tracking
+from lifilab.positioning.tracking.tracker import Tracker, smooth
 from lifilab.positioning.uncertainty import r95
 
 TIME_S = np.arange(1000) / 50

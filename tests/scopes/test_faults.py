@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from lifilab.bench.bench import Bench
+from lifilab.core.flags import Flag
 from lifilab.errors import InputError, InstrumentError
-from lifilab.flags import Flag
 from lifilab.sim.faults import KINDS, Faults
 from lifilab.sim.scopes.rigol import SimulatedRigol
-from lifilab.storage.recording import Recording
+from lifilab.storage.recordings.recording import Recording
 
 TIMEOUT_S = 0.4
 

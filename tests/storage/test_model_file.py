@@ -10,7 +10,7 @@ from hypothesis.extra import numpy as npst
 from lifilab.errors import InputError
 from lifilab.storage.model_file import model_summary, read_model_file, write_model_file
 from lifilab.storage.models import load_model
-from lifilab.storage.tables import read_table
+from lifilab.storage.tables.csv_tables import read_table
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 WORDS = st.text(st.characters(exclude_categories=["Cs", "Cc"]), max_size=8)

@@ -12,13 +12,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lifilab import hdf5
+from lifilab.core.frame import Frame
+from lifilab.core.waveform import Waveform
 from lifilab.errors import InputError, StorageError
-from lifilab.frame import Frame
-from lifilab.storage.journal import JournalWriter
-from lifilab.storage.recorder import Recorder
-from lifilab.storage.recording import Recording
-from lifilab.waveform import Waveform
+from lifilab.storage.recordings.journal import JournalWriter
+from lifilab.storage.recordings.recorder import Recorder
+from lifilab.storage.recordings.recording import Recording
+from lifilab.support import hdf5
 
 FIELDS = ("time_s", "rss", "frequency_hz", "snr_db", "flags", "tone_hz", "duty", "truth_m", "point")
 

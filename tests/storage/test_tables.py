@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import arrays
 from lifilab.errors import InputError, StorageError
 from lifilab.storage import sheet
 from lifilab.storage.data import load_data
-from lifilab.storage.tables import read_leds, read_points, read_table, write_table
+from lifilab.storage.tables.csv_tables import read_leds, read_points, read_table, write_table
 
 CLEAN = "x,y,L1,L2,L3\n0.5,1.25,10.5,20,30\n1.5,0.25,11.5,,31\n"
 RSS = [[10.5, 20, 30], [11.5, np.nan, 31]]

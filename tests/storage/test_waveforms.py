@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.io import wavfile
 
 from lifilab.errors import InputError
-from lifilab.storage.waveforms import read_waveform, waveform_summary
+from lifilab.storage.waveforms.reader import read_waveform, waveform_summary
 
 VOLTS = np.round(np.sin(np.arange(200) * 0.3), 3)
 BESIDE = {0: "Record Length,200,Points", 1: "Sample Interval,1e-05,s", 6: "Source,CH2,"}

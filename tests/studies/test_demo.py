@@ -1,7 +1,7 @@
 import csv
 
-from lifilab.positioning.methods import METHODS
-from lifilab.storage.recording import Recording
+from lifilab.positioning.methods.registry import METHODS
+from lifilab.storage.recordings.recording import Recording
 
 
 def test_the_demo_runs_the_whole_chain_and_overwrites_nothing(cli, tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ import numpy as np
 from PyQt5.QtCore import pyqtSignal
 from PyQt5.QtWidgets import QGroupBox, QPlainTextEdit
 
-from lifilab.bench.desktop.state import Calibration, ModelCard
+from lifilab.bench.desktop.state import CalibrationCard, ModelCard
 from lifilab_gui import files, theme
 from lifilab_gui.chart import strokes
 from lifilab_gui.hub import Hub
@@ -53,7 +53,7 @@ class CalibrationView(QGroupBox):
             self._describe(report)
             self._draw(report)
 
-    def _describe(self, report: Calibration) -> None:
+    def _describe(self, report: CalibrationCard) -> None:
         self.leds.set_header(report.header)
         self.leds.fill(report.rows)
         self.leds.fit()
@@ -62,7 +62,7 @@ class CalibrationView(QGroupBox):
         lines += [f"Measure next at ({x:.2f}, {y:.2f}) m." for x, y, _ in report.suggested_m[:1]]
         self.notes.setPlainText("\n\n".join(lines))
 
-    def _draw(self, report: Calibration) -> None:
+    def _draw(self, report: CalibrationCard) -> None:
         """Each line leads from a point towards where the other points would locate it."""
         starts = report.points_m[:, :2]
         self.map.show_leds(report.leds_m, [*report.points_m, *report.suggested_m])

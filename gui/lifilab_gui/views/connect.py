@@ -6,7 +6,7 @@ from PyQt5.QtWidgets import QComboBox, QFormLayout, QPlainTextEdit, QWidget
 
 from lifilab.bench.desktop.guide import bench_rigs
 from lifilab.bench.desktop.state import Addresses, BenchState, Diagnosis, LiveState
-from lifilab.flags import flag_names
+from lifilab.core.flags import flag_names
 from lifilab.rig.instruments import SIMULATED
 from lifilab_gui import files
 from lifilab_gui.hub import Hub

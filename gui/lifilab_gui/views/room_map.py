@@ -7,9 +7,9 @@ import numpy as np
 import pyqtgraph as pg
 from PyQt5.QtCore import QPointF, Qt, pyqtSignal
 
-from lifilab.arrays import FloatArray
 from lifilab.bench.desktop.state import BenchState, LiveState
 from lifilab.rig.rig import Rig
+from lifilab.support.arrays import FloatArray
 from lifilab_gui import theme
 from lifilab_gui.chart import Chart
 from lifilab_gui.hub import Hub

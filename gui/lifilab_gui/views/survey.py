@@ -6,7 +6,7 @@ from functools import partial
 from PyQt5.QtWidgets import QWidget
 
 from lifilab.bench.desktop.state import BenchState, SurveyPoint, SurveyState
-from lifilab.flags import flag_names
+from lifilab.core.flags import flag_names
 from lifilab_gui import files, theme
 from lifilab_gui.hub import Hub
 from lifilab_gui.table import Table

@@ -6,8 +6,8 @@ import numpy as np
 from PyQt5.QtCore import QObject
 from PyQt5.QtWidgets import QWidget
 
-from lifilab.arrays import FloatArray
 from lifilab.bench.desktop.state import ModelCard, ModelsState, Picture, Track, Tracking
+from lifilab.support.arrays import FloatArray
 from lifilab_gui import files, theme
 from lifilab_gui.chart import Chart
 from lifilab_gui.hub import Hub

@@ -4,7 +4,7 @@ import numpy as np
 from PyQt5.QtWidgets import QCheckBox, QComboBox, QWidget
 
 from lifilab.bench.desktop.state import HeldOut, JobState, ModelCard, ModelsState, SurveyState
-from lifilab.positioning.methods import METHODS
+from lifilab.positioning.methods.registry import METHODS
 from lifilab_gui import files, theme
 from lifilab_gui.hub import Hub
 from lifilab_gui.table import Table

@@ -4,19 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.bench.campaigns.plan import Plan, load_plan, plan_settings
 from lifilab.bench.campaigns.points import plan_points, require_few_enough
+from lifilab.core.waveform import Waveform
 from lifilab.dsp.decimation import decimate
 from lifilab.errors import InputError
 from lifilab.hardware.modulator import Output
 from lifilab.hardware.stage import require_reachable
-from lifilab.outputs import StrPath
 from lifilab.rig.files import load_rig
 from lifilab.rig.instruments import SIMULATED
 from lifilab.rig.rig import Rig
-from lifilab.storage.frame_rows import row_type
-from lifilab.waveform import Waveform
+from lifilab.storage.recordings.frame_rows import row_type
+from lifilab.support.arrays import FloatArray
+from lifilab.support.outputs import StrPath
 
 _BY_HAND_S = 20.0
 _POINTS_TO_CALIBRATE = 3

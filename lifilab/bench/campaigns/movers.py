@@ -6,9 +6,9 @@ from collections.abc import Callable
 from datetime import timedelta
 from enum import Enum
 
-from lifilab.arrays import FloatArray
 from lifilab.errors import Cancelled
 from lifilab.hardware.stage import GrblStage, spelled
+from lifilab.support.arrays import FloatArray
 
 Ask = Callable[[str], str | None]
 """Shows a prompt and returns the reply, or None when there is nobody to ask."""

@@ -12,12 +12,12 @@ from pydantic import Field, model_validator
 from lifilab.errors import InputError
 from lifilab.hardware.lights import require_workable, rig_outputs
 from lifilab.hardware.modulator import Output
-from lifilab.limits import require_within
-from lifilab.outputs import StrPath
 from lifilab.rig import toml
 from lifilab.rig.files import DEFAULT_RIG, built_in_rigs
 from lifilab.rig.rig import Rig
 from lifilab.rig.section import Line, NonNegative, Positive, Section
+from lifilab.support.limits import require_within
+from lifilab.support.outputs import StrPath
 
 PLAN_VERSION = 1
 _PACKAGE = "lifilab_datasets"

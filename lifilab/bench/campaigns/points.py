@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.bench.campaigns.plan import Plan, Points
 from lifilab.errors import InputError
 from lifilab.hardware.stage import spelled
-from lifilab.limits import MAX_CAMPAIGN_POINTS, require_within
 from lifilab.rig.rig import Rig
+from lifilab.support.arrays import FloatArray
+from lifilab.support.limits import MAX_CAMPAIGN_POINTS, require_within
 
 _SLACK = 1e-9  # So that 1.8 / 0.2 counts as nine whole steps.
 _DECIMALS = 9
@@ -50,7 +50,7 @@ def _places(plan: Plan, rig: Rig) -> FloatArray:
     if points.path and points.step_m:
         return _padded(_along(np.array(points.path), points.step_m))
     if points.file:
-        from lifilab.storage.tables import read_points
+        from lifilab.storage.tables.csv_tables import read_points
 
         return read_points(points.file)
     if points.model and points.suggest:

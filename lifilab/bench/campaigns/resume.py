@@ -11,7 +11,7 @@ import tomli_w
 from lifilab.bench.campaigns.checks import Campaign
 from lifilab.errors import InputError
 from lifilab.rig.rig import Rig
-from lifilab.storage.recording import Recording
+from lifilab.storage.recordings.recording import Recording
 
 _DIFFERENCES_SHOWN = 4
 # Where things are found may change: a port is often renumbered after a crash.

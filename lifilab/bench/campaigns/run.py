@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.bench.bench import Bench
 from lifilab.bench.campaigns.checks import Campaign, check_campaign
 from lifilab.bench.campaigns.movers import Answer, Ask, Mover, Person, StageMover, ask_at_terminal
@@ -16,15 +15,16 @@ from lifilab.bench.campaigns.plan import Plan, Points, Sweep, load_plan
 from lifilab.bench.campaigns.points import plan_points
 from lifilab.bench.campaigns.resume import plan_text, recorded_points, require_unchanged
 from lifilab.bench.survey import take_point
+from lifilab.core.flags import flag_names
+from lifilab.core.frame import Frame
 from lifilab.errors import InstrumentError, StorageError
-from lifilab.flags import flag_names
-from lifilab.frame import Frame
 from lifilab.hardware.stage import GrblStage
-from lifilab.outputs import StrPath
-from lifilab.progress import Progress, Step, silent
 from lifilab.rig.rig import Rig
-from lifilab.storage.recorder import Recorder, require_new_recording
-from lifilab.storage.recording import Recording
+from lifilab.storage.recordings.recorder import Recorder, require_new_recording
+from lifilab.storage.recordings.recording import Recording
+from lifilab.support.arrays import FloatArray
+from lifilab.support.outputs import StrPath
+from lifilab.support.progress import Progress, Step, silent
 
 __all__ = ["Plan", "Points", "Sweep", "check_campaign", "load_plan", "plan_points", "run_campaign"]
 

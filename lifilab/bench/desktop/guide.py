@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lifilab.bench.desktop.state import BenchState, LiveState, ModelsState, SurveyState
-from lifilab.flags import Flag
+from lifilab.core.flags import Flag
 from lifilab.rig.files import built_in_rigs, load_rig
 
 _ENOUGH_POINTS = 10

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from lifilab.bench.desktop.link import Child, Hangup, Link, on_end_signals
+from lifilab.bench.desktop.connection import Child, Hangup, Pipe, on_end_signals
 from lifilab.bench.desktop.state import JobState, Problem, Publish, explain
-from lifilab.progress import Progress, Step
+from lifilab.support.progress import Progress, Step
 
 _REPORT_S = 0.05
 LOSSES_KEPT = 1000
@@ -116,8 +116,8 @@ class Jobs:
 class _Reporter:
     """A `Progress` that sends a few states a second, with the latest task's loss curve thinned."""
 
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, pipe: Pipe) -> None:
+        self._pipe = pipe
         self._due = 0.0
         self._last = Step("", 0, 0)
         self._curve_task = ""
@@ -136,7 +136,7 @@ class _Reporter:
 
     def flush(self) -> None:
         self._due = time.monotonic() + _REPORT_S
-        self._link.send(JobState(step=self._last, losses=np.reshape(self._losses, (-1, 2))))
+        self._pipe.send(JobState(step=self._last, losses=np.reshape(self._losses, (-1, 2))))
 
 
 def _leave() -> None:
@@ -152,11 +152,11 @@ def _serve(connection: Connection) -> None:
     if hasattr(os, "nice"):
         os.nice(5)
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    link = Link(
+    pipe = Pipe(
         connection, lambda work: os._exit(0) if isinstance(work, Hangup) else inbox.put(work)
     )
     while True:
-        work, reporter = inbox.get(), _Reporter(link)
+        work, reporter = inbox.get(), _Reporter(pipe)
         if isinstance(work, _Prepare):
             work.work()
             continue
@@ -165,4 +165,4 @@ def _serve(connection: Connection) -> None:
         except Exception as error:
             outcome = Problem(explain(error))
         reporter.flush()
-        link.send(outcome)
+        pipe.send(outcome)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.bench.desktop.desk import Desk
 from lifilab.bench.desktop.jobs import Job, Jobs
 from lifilab.bench.desktop.state import LIFI_RIG, LifiState
-from lifilab.progress import Progress
+from lifilab.support.arrays import FloatArray
+from lifilab.support.progress import Progress
 
 if TYPE_CHECKING:
     from lifilab.bench.proactive_scene import ProactiveScene, Slot

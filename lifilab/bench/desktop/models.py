@@ -9,23 +9,23 @@ from pathlib import Path
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.bench.desktop import training
 from lifilab.bench.desktop.desk import Desk
 from lifilab.bench.desktop.jobs import LOSSES_KEPT, Job, Jobs
-from lifilab.bench.desktop.state import Calibration, HeldOut, ModelCard, ModelsState
+from lifilab.bench.desktop.state import CalibrationCard, HeldOut, ModelCard, ModelsState
+from lifilab.core.readings import Readings
 from lifilab.errors import InputError
-from lifilab.outputs import new_file
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.evaluation import point_groups, point_splits
-from lifilab.positioning.methods import METHODS
-from lifilab.readings import Readings
+from lifilab.positioning.methods.registry import METHODS
 from lifilab.rig.files import save_rig
 from lifilab.rig.rig import Rig
 from lifilab.storage.data import Data
 from lifilab.storage.models import load_model
-from lifilab.storage.tables import write_table
+from lifilab.storage.tables.csv_tables import write_table
+from lifilab.support.arrays import FloatArray
+from lifilab.support.outputs import new_file
 
 
 class Shelf:
@@ -110,7 +110,7 @@ class Shelf:
         return model
 
     def _fitted(
-        self, card: ModelCard, model: Estimator, data: Data, calibration: Calibration | None
+        self, card: ModelCard, model: Estimator, data: Data, calibration: CalibrationCard | None
     ) -> None:
         if refusal := _cannot_judge(data.readings):
             card = replace(card, about=f"{card.about} No held-out errors: {refusal}.")
@@ -120,7 +120,7 @@ class Shelf:
             self._jobs.submit(Job(f"Judging {card.label}", work, finish, urgent=False))
         self._add(card, data.rig, calibration)
 
-    def _add(self, card: ModelCard, rig: Rig | None, calibration: Calibration | None) -> None:
+    def _add(self, card: ModelCard, rig: Rig | None, calibration: CalibrationCard | None) -> None:
         self._models[card.label] = model = load_model(card.path)
         self._rigs[card.label] = rig
         curve = np.asarray(getattr(model, "loss_curve_", ()))

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from lifilab.bench.desktop.state import SurveyPoint
+from lifilab.core.frame import NO_POINT, Frame
 from lifilab.errors import InputError
-from lifilab.frame import NO_POINT, Frame
 from lifilab.rig.section import Vector
-from lifilab.storage.recorder import Recorder
-from lifilab.storage.recording import Recording
+from lifilab.storage.recordings.recorder import Recorder
+from lifilab.storage.recordings.recording import Recording
 
 _UNDO_DEPTH = 1000
 _COLUMNS = ("point", "truth_m", "snr_db", "flags")

@@ -14,7 +14,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, Any, cast
 
-from lifilab.bench.desktop.link import Child, Hangup, Link, on_end_signals
+from lifilab.bench.desktop.connection import Child, Hangup, Pipe, on_end_signals
 from lifilab.errors import LifilabError
 
 if TYPE_CHECKING:
@@ -81,11 +81,11 @@ def _serve(connection: Connection) -> None:
             raise KeyboardInterrupt
 
     on_end_signals(interrupt)
-    link = Link(connection, receive)
+    pipe = Pipe(connection, receive)
     from lifilab.bench.desktop.session import Session
 
     try:
-        with Session(link.send) as session, suppress(KeyboardInterrupt):
+        with Session(pipe.send) as session, suppress(KeyboardInterrupt):
             serving.set()
             _obey_until_hangup(session, inbox)
             serving.clear()

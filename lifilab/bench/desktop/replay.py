@@ -6,20 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.bench.desktop.desk import Desk
 from lifilab.bench.desktop.state import ReplayState, Tracking
 from lifilab.bench.desktop.tracks import TRAIL_FRAMES, Follower
 from lifilab.bench.locator import Locator
 from lifilab.bench.replay import replay
+from lifilab.core.readings import FRAME_FIELDS, frame_readings
 from lifilab.errors import InputError
 from lifilab.positioning.estimator import Estimator
-from lifilab.progress import Progress, Step
-from lifilab.readings import FRAME_FIELDS, frame_readings
 from lifilab.rig.rig import Rig
-from lifilab.storage.export import export_recording
-from lifilab.storage.recording import Recording
-from lifilab.storage.tables import write_table
+from lifilab.storage.recordings.export import export_recording
+from lifilab.storage.recordings.recording import Recording
+from lifilab.storage.tables.csv_tables import write_table
+from lifilab.support.arrays import FloatArray
+from lifilab.support.progress import Progress, Step
 
 _MOST_AT_ONCE = 256
 _DRAW_S = 0.02

@@ -21,14 +21,14 @@ from lifilab.bench.desktop.survey import USUAL_GRID, Surveyor, require_resumable
 from lifilab.bench.desktop.tracks import Follower
 from lifilab.bench.desktop.training import warm_up
 from lifilab.errors import InputError, LifilabError
-from lifilab.hdf5 import RECORDING, file_kind
-from lifilab.outputs import new_file, require_writable
-from lifilab.positioning.methods import make_estimator
+from lifilab.positioning.methods.registry import make_estimator
 from lifilab.rig.files import DEFAULT_RIG, dump_rig, parse_rig, rig_text
 from lifilab.rig.instruments import SIMULATED
 from lifilab.rig.rig import Rig
 from lifilab.storage.data import load_data
-from lifilab.storage.recording import Recording
+from lifilab.storage.recordings.recording import Recording
+from lifilab.support.hdf5 import RECORDING, file_kind
+from lifilab.support.outputs import new_file, require_writable
 
 _POLL_S = 0.02
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
+from lifilab.core.frame import Frame
 from lifilab.errors import LifilabError
-from lifilab.frame import Frame
-from lifilab.progress import Step
 from lifilab.rig.rig import Rig
 from lifilab.rig.section import Vector
+from lifilab.support.arrays import FloatArray
+from lifilab.support.progress import Step
 
 Publish = Callable[[object], None]
 Curve = tuple[FloatArray, FloatArray]
@@ -177,7 +177,7 @@ class SurveyState:
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
+class CalibrationCard:
     """A calibration's report. `errors_m` is how far the other points put each of `points_m`."""
 
     summary: str
@@ -214,7 +214,7 @@ class ModelCard:
     shown: bool = True
     losses: FloatArray = field(default_factory=nowhere)
     held_out: HeldOut | None = None
-    calibration: Calibration | None = None
+    calibration: CalibrationCard | None = None
 
 
 @dataclass(frozen=True)

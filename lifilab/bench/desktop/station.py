@@ -13,20 +13,20 @@ import numpy as np
 from lifilab.bench.bench import Bench
 from lifilab.bench.campaigns.movers import Mover, StageMover
 from lifilab.bench.desktop.desk import Desk
-from lifilab.bench.desktop.receiver import Receiver
+from lifilab.bench.desktop.simulated_receiver import SimulatedReceiver
 from lifilab.bench.desktop.state import SCOPE, STAGE, Addresses, BenchState, Diagnosis, LiveState
 from lifilab.bench.desktop.tracks import Follower
-from lifilab.bench.doctor import examine
+from lifilab.bench.doctor.examination import examine
+from lifilab.core.frame import Frame
+from lifilab.core.readings import readings_of
 from lifilab.errors import InputError, StorageError
-from lifilab.frame import Frame
 from lifilab.hardware.lights import list_ports
 from lifilab.hardware.scope import list_addresses
 from lifilab.hardware.stage import GrblStage
-from lifilab.outputs import new_file
-from lifilab.readings import readings_of
 from lifilab.rig.files import DEFAULT_RIG, dump_rig, load_rig, rig_text
 from lifilab.rig.rig import Rig
-from lifilab.storage.recorder import Recorder
+from lifilab.storage.recordings.recorder import Recorder
+from lifilab.support.outputs import new_file
 
 _DRAW_S = 1 / 70
 _RATE_FRAMES = 50
@@ -37,7 +37,7 @@ class Station:
         self._desk = desk
         self._follow = follow
         self.state = BenchState(load_rig(DEFAULT_RIG), DEFAULT_RIG, rig_text(DEFAULT_RIG))
-        self.receiver = Receiver(desk.publish)
+        self.receiver = SimulatedReceiver(desk.publish)
         self.follower = follow(self.rig)
         self.due = np.inf
         self._opened = ExitStack()

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import tomli_w
 
-from lifilab.arrays import FloatArray
 from lifilab.bench.campaigns.plan import Plan, Points, load_plan
 from lifilab.bench.campaigns.points import plan_points
 from lifilab.bench.desktop.desk import Desk
@@ -16,14 +15,15 @@ from lifilab.bench.desktop.points import PointBook
 from lifilab.bench.desktop.state import SurveyPoint, SurveyState, nowhere
 from lifilab.bench.desktop.station import Station
 from lifilab.bench.survey import take_point
+from lifilab.core.flags import flag_names
+from lifilab.core.frame import NO_POINT
 from lifilab.errors import InputError
-from lifilab.flags import flag_names
-from lifilab.frame import NO_POINT
 from lifilab.hardware.stage import require_reachable
-from lifilab.limits import require_within
 from lifilab.rig.section import Vector
-from lifilab.storage.recorder import Recorder
-from lifilab.storage.recording import Recording
+from lifilab.storage.recordings.recorder import Recorder
+from lifilab.storage.recordings.recording import Recording
+from lifilab.support.arrays import FloatArray
+from lifilab.support.limits import require_within
 
 USUAL_GRID = (4, 5)
 MAX_POINTS = 10_000

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.bench.desktop.state import CIRCLE, Curve, Picture, Track, Tracking, nowhere
 from lifilab.bench.locator import LocatedRows, Locator
+from lifilab.core.frame import Frame
+from lifilab.core.readings import Readings
 from lifilab.dsp.decimation import decimate
 from lifilab.dsp.spectrum import spectrum
-from lifilab.frame import Frame
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.evaluation import horizontal_errors
-from lifilab.readings import Readings
 from lifilab.rig.rig import Rig
+from lifilab.support.arrays import FloatArray
 
 TRAIL_FRAMES = 150
 _CURVE_POINTS = 600

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from lifilab.bench.desktop.state import Calibration, HeldOut
+from lifilab.bench.desktop.state import CalibrationCard, HeldOut
+from lifilab.core.readings import Readings
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.evaluation import error_statistics, held_out_errors
-from lifilab.progress import Progress
-from lifilab.readings import Readings
 from lifilab.rig.files import load_rig
 from lifilab.storage.models import load_model, save_model
+from lifilab.support.progress import Progress
 
 _CDF_POINTS = 500
 _SUGGESTIONS = 5
@@ -24,19 +24,21 @@ def warm_up() -> None:
     Calibrated(layout).fit(layout.gains).locate(layout.gains)
 
 
-def fit(model: Estimator, readings: Readings, path: Path, progress: Progress) -> Calibration | None:
+def fit(
+    model: Estimator, readings: Readings, path: Path, progress: Progress
+) -> CalibrationCard | None:
     save_model(model.fit_readings(readings, progress), path)
     return inspect(path, progress)
 
 
-def inspect(path: Path, progress: Progress) -> Calibration | None:
+def inspect(path: Path, progress: Progress) -> CalibrationCard | None:
     """Try a model file. Any kernel that it needs is compiled here, rather than beside the bench."""
     model = load_model(path)
     model.locate(np.ones(len(model.names_)))
     if not isinstance(model, Calibrated):
         return None
     report = model.report()
-    return Calibration(
+    return CalibrationCard(
         summary=report.summary,
         header=report.header,
         rows=report.rows(),

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.positioning.calibrated import spreads as terms
 from lifilab.positioning.calibrated.fit import FOV_MARGIN_DEG, Fit
 from lifilab.positioning.calibrated.lamps import EXPONENT
-from lifilab.positioning.calibrated.points import Points
+from lifilab.positioning.calibrated.points import SurveyPoints
 from lifilab.positioning.calibrated.spreads import noise_terms
 from lifilab.positioning.calibrated.table import Grid, LightTable
+from lifilab.support.arrays import FloatArray
 
 _NODES_PER_REACH = 9
 _OVERCONFIDENCE = 1.6  # The posterior takes the learned spreads as known.
@@ -71,7 +71,7 @@ def tabulate(fit: Fit, grid: Grid, extent: Extent, units: FloatArray, fov_deg: f
     )
 
 
-def _averaged_away(points: Points) -> FloatArray:
+def _averaged_away(points: SurveyPoints) -> FloatArray:
     """The three terms of the noise that a single reading has, and a mean of repeats has lost."""
     known = points.lit & (points.scatter > 0)
     if not known.any():

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lifilab.arrays import BoolArray, FloatArray, IntArray
 from lifilab.errors import InputError
 from lifilab.positioning.calibrated.build import Extent, room_grid, tabulate
 from lifilab.positioning.calibrated.fit import Fit, unfitted
@@ -12,6 +11,7 @@ from lifilab.positioning.calibrated.lamps import Lamps
 from lifilab.positioning.calibrated.spreads import Spreads
 from lifilab.positioning.calibrated.table import LightTable
 from lifilab.rig.layout import Layout
+from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 
 SURVEY, WALK, STATED = "survey", "walk", "stated"
 MOST_POINTS = 100

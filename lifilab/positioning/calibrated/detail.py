@@ -8,16 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from lifilab.arrays import BoolArray, FloatArray
+from lifilab.core.fixes import Fixes
 from lifilab.optics.lambertian import UP
 from lifilab.positioning.calibrated.build import Extent, room_grid
 from lifilab.positioning.calibrated.fit import Fit
-from lifilab.positioning.calibrated.points import Points
+from lifilab.positioning.calibrated.points import SurveyPoints
 from lifilab.positioning.calibrated.polish import learn_polish
 from lifilab.positioning.calibrated.spreads import noise_terms
 from lifilab.positioning.calibrated.table import Grid, LightTable
-from lifilab.positioning.fixes import Fixes
-from lifilab.progress import Progress, Step
+from lifilab.support.arrays import BoolArray, FloatArray
+from lifilab.support.progress import Progress, Step
 
 _FINEST = 40  # Nodes to an LED's reach.
 _HELD_BACK, _MOST_HELD_BACK = 0.25, 3000
@@ -28,7 +28,7 @@ _PASSES = 2
 
 
 def add_detail(
-    table: LightTable, fit: Fit, extent: Extent, points: Points, seed: int, progress: Progress
+    table: LightTable, fit: Fit, extent: Extent, points: SurveyPoints, seed: int, progress: Progress
 ) -> LightTable:
     sides = np.ptp(extent.area_m, axis=0)
     sides = np.maximum(sides[sides > 0], 0.1 * table.reach_m)
@@ -82,7 +82,7 @@ def _refined(table: LightTable, grid: Grid) -> LightTable:
 class _Smoother:
     """Improves the table's roots from the `used` points, and follows the residuals of all."""
 
-    def __init__(self, table: LightTable, points: Points, used: BoolArray) -> None:
+    def __init__(self, table: LightTable, points: SurveyPoints, used: BoolArray) -> None:
         self.grid, self.roots, self.used = table.grid, table.roots, used
         self.read, self.dark = np.sqrt(points.rss.T), points.dark.T
         self.weights = table.grid.weights(points.positions_m)
@@ -139,11 +139,11 @@ def _blur(grid: Grid, values: FloatArray, width_m: float) -> FloatArray:
     return cube.reshape(values.shape)
 
 
-def _locate(table: LightTable, points: Points) -> Fixes:
+def _locate(table: LightTable, points: SurveyPoints) -> Fixes:
     return table.locate(points.rss.T * table.units, np.array([UP]))
 
 
-def _errors(fixes: Fixes, points: Points, extent: Extent) -> FloatArray:
+def _errors(fixes: Fixes, points: SurveyPoints, extent: Extent) -> FloatArray:
     return (points.positions_m - fixes.position_m) * [1, 1, extent.solid]
 
 

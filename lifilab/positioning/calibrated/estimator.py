@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.arrays import FloatArray
+from lifilab.core.fixes import Fixes
+from lifilab.core.readings import Readings
 from lifilab.errors import InputError
-from lifilab.limits import require_within
 from lifilab.optics.lambertian import UP, link_geometry
 from lifilab.positioning.calibrated.calibration import Calibration, from_stated
 from lifilab.positioning.calibrated.fit import FOV_MARGIN_DEG
@@ -18,10 +18,10 @@ from lifilab.positioning.calibrated.suggest import most_useful
 from lifilab.positioning.calibrated.survey import Survey
 from lifilab.positioning.calibrated.walk import from_walk
 from lifilab.positioning.estimator import Estimator
-from lifilab.positioning.fixes import Fixes
-from lifilab.progress import Progress
-from lifilab.readings import Readings
 from lifilab.rig.layout import Layout
+from lifilab.support.arrays import FloatArray
+from lifilab.support.limits import require_within
+from lifilab.support.progress import Progress
 
 if TYPE_CHECKING:
     from lifilab.rig.rig import Rig

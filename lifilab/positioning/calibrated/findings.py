@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from lifilab.arrays import BoolArray, FloatArray
 from lifilab.errors import InputError
 from lifilab.positioning.calibrated.fit import Fit
-from lifilab.positioning.calibrated.points import Points
+from lifilab.positioning.calibrated.points import SurveyPoints
 from lifilab.positioning.calibrated.start import Start
 from lifilab.rig.layout import Layout
+from lifilab.support.arrays import BoolArray, FloatArray
 
 _POINTS_NAMED = 10
 _USELESS = 0.25  # Of an LED's reach.
@@ -66,7 +66,7 @@ def of_unseen_leds(layout: Layout, live: BoolArray) -> tuple[str, ...]:
     )
 
 
-def of_points(points: Points, found_m: FloatArray) -> list[str]:
+def of_points(points: SurveyPoints, found_m: FloatArray) -> list[str]:
     """About points that were left out. `found_m` is where each was located, or NaN."""
     told = []
     for row, given, found in zip(

@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from lifilab.arrays import BoolArray, FloatArray
 from lifilab.optics.lambertian import UP, link_geometry
 from lifilab.positioning.calibrated import lamps as col
 from lifilab.positioning.calibrated.lamps import Lamps
-from lifilab.positioning.calibrated.points import Points
+from lifilab.positioning.calibrated.points import SurveyPoints
 from lifilab.positioning.calibrated.posterior import Posterior
 from lifilab.positioning.calibrated.spreads import Spreads
-from lifilab.progress import Progress, Step
+from lifilab.support.arrays import BoolArray, FloatArray
+from lifilab.support.progress import Progress, Step
 
 FOV_MARGIN_DEG = 4.0
 _ROUNDS = 30
@@ -30,7 +30,7 @@ class Fit:
     lamps: Lamps
     prior: Lamps
     spreads: Spreads
-    points: Points
+    points: SurveyPoints
     targets: FloatArray
     doubt: FloatArray
     slack: FloatArray
@@ -58,13 +58,13 @@ def unfitted(prior: Lamps, spreads: Spreads, height_m: float) -> Fit:
     nothing = np.full((len(prior.axes), 1), np.nan)
     place = np.append(prior.positions_m[:, :2].mean(axis=0), height_m)[None]
     one, floors = np.ones(1, int), np.zeros(len(nothing))
-    points = Points(place, np.array([UP]), nothing, nothing, one, one, floors)
+    points = SurveyPoints(place, np.array([UP]), nothing, nothing, one, one, floors)
     doubt = np.full(nothing.shape, _IGNORED)
     return Fit(prior, prior, spreads, points, prior.roots(place), doubt, np.zeros(1))
 
 
 def fit_lamps(
-    points: Points,
+    points: SurveyPoints,
     prior: Lamps,
     spreads: Spreads,
     fov_deg: float,
@@ -106,7 +106,7 @@ def fit_lamps(
     return fit
 
 
-def _walked(points: Points, moves_m: FloatArray, spreads: Spreads) -> Points:
+def _walked(points: SurveyPoints, moves_m: FloatArray, spreads: Spreads) -> SurveyPoints:
     limit = 0.1 * spreads.reach_m
     moves = np.pad(np.clip(moves_m, -limit, limit), ((0, 0), (0, 1)))
     return replace(points, positions_m=points.positions_m + moves)
@@ -120,7 +120,7 @@ def _slack_for_strays(fit: Fit) -> FloatArray:
     return astray * 25 * np.sum(errors**2, axis=1)
 
 
-def _out_of_view(points: Points, lamps: Lamps, fov_deg: float) -> BoolArray:
+def _out_of_view(points: SurveyPoints, lamps: Lamps, fov_deg: float) -> BoolArray:
     poses = points.positions_m, points.normals
     cosines = link_geometry(lamps.positions_m[:, None], lamps.axes[:, None], *poses)[1]
     dim = points.rss < 0.5 * lamps.roots(*poses) ** 2

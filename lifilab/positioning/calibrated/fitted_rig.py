@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
+from lifilab.core.readings import column_order
 from lifilab.optics.detector import mean_rss
 from lifilab.optics.lambertian import UP, link_geometry
 from lifilab.positioning.calibrated.calibration import Calibration
 from lifilab.positioning.calibrated.report import CalibrationReport
 from lifilab.positioning.calibrated.table import LightTable
-from lifilab.readings import column_order
 from lifilab.rig.layout import Layout
 from lifilab.rig.rig import Rig
 from lifilab.rig.room import half_power_angle_deg
 from lifilab.rig.toml import validate
 from lifilab.rig.tones import TonePlanner
+from lifilab.support.arrays import FloatArray
 
 _CLEARANCE_M = 0.25
 _BRIGHTEST = 0.25  # Of saturation: the RSS of all LEDs together, in a rig that is made up.

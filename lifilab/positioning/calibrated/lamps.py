@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.optics.lambertian import UP, falloff
+from lifilab.support.arrays import FloatArray
 
 # Columns of `Lamps.values`. Gain, order and exponent are logarithms.
 GAIN, ORDER, Z, EXPONENT = 0, 1, 6, 9

@@ -6,13 +6,11 @@ equations in rows 0 to 5, their right-hand side in row 6, and scratch in row 7.
 """
 
 import math
-from typing import Any
 
-from numba import njit
-
-from lifilab.arrays import FloatArray
 from lifilab.positioning.calibrated import packing as at
 from lifilab.positioning.calibrated.spreads import ADDITIVE_KNEE
+from lifilab.support.arrays import FloatArray
+from lifilab.support.kernels import kernel
 
 _SHADOW_COST = 4.0  # Minus the logarithm of a shadow's probability, less the density's constant.
 _DRIFT = 0.012  # Of a root. Lamps drift this much, so less is never a reason to refuse.
@@ -22,18 +20,8 @@ _DRIFTED_GAIN, _DRIFTED_COST = 0.12, 4.0  # Now and then, all LEDs change togeth
 _RESCALED_COST = 2.0
 _OUTLIER2 = 25.0
 
-# Nothing here allocates, and doing without numba's runtime and wrappers halves the compile time.
-OPTIONS: dict[str, Any] = {
-    "error_model": "numpy",
-    "fastmath": {"contract", "arcp", "nsz"},
-    "no_cfunc_wrapper": True,
-    "_nrt": False,
-}
-_INNER: dict[str, Any] = OPTIONS | {"no_cpython_wrapper": True}
-compiled = njit(**_INNER)
 
-
-@compiled
+@kernel
 def interpolate(
     spline: FloatArray, frame: FloatArray, place_m: FloatArray, basis: FloatArray, out: FloatArray
 ) -> None:
@@ -71,7 +59,7 @@ def interpolate(
                 out[3, c] += up * value
 
 
-@compiled
+@kernel
 def weigh(
     roots: FloatArray,
     normal: FloatArray,
@@ -142,7 +130,7 @@ def weigh(
                 system[i, j] += weighted * system[7, j]
 
 
-@compiled
+@kernel
 def add_priors(
     gain_variance: float,
     searching: bool,
@@ -186,7 +174,7 @@ def add_priors(
         solution[at.MISFIT] += solution[i] ** 2 / (variance + (0.08 if i == 3 else 0.02) ** 2)
 
 
-@compiled
+@kernel
 def move(frame: FloatArray, limit: float, solution: FloatArray, system: FloatArray) -> float:
     """Take a Gauss-Newton step of at most `limit` metres. Gives its squared size in sigmas."""
     _invert(system)
@@ -208,7 +196,7 @@ def move(frame: FloatArray, limit: float, solution: FloatArray, system: FloatArr
     return size2
 
 
-@compiled
+@kernel
 def _invert(matrix: FloatArray) -> None:
     """Gauss-Jordan in place, for a positive definite 6 x 6."""
     for k in range(6):

@@ -5,17 +5,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from lifilab.arrays import BoolArray, FloatArray, IntArray
+from lifilab.core.readings import Readings
 from lifilab.optics.lambertian import UP
 from lifilab.positioning.points import group_means, point_numbers
-from lifilab.readings import Readings
+from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 
 _DIFFERENT_PLACE = 0.08
 _UPRIGHT = np.array([UP])
 
 
 @dataclass(frozen=True, eq=False)
-class Points:
+class SurveyPoints:
     """`rss` and `scatter` are (LEDs, points), and `floors` has one value for each LED.
 
     `scatter` is the variance of the `counts` readings about their mean, and `rows` holds the first
@@ -63,7 +63,7 @@ class Points:
         )
 
 
-def gather(survey: Readings) -> Points:
+def gather(survey: Readings) -> SurveyPoints:
     """The survey's labelled rows, in the order in which their points were first read."""
     assert survey.positions_m is not None
     rows = np.flatnonzero(~np.isnan(survey.positions_m[:, 0]) & (survey.rss > 0).any(axis=1))
@@ -75,7 +75,7 @@ def gather(survey: Readings) -> Points:
     means = group_means(rss, groups)
     with np.errstate(invalid="ignore", divide="ignore"):
         scatter = group_means((rss - means[groups]) ** 2, groups).T * counts / (counts - 1)
-    points = Points(
+    points = SurveyPoints(
         positions[first], normals[first], means.T, scatter, counts, rows[first], floors(rss[first])
     )
     return points.take(np.argsort(first))

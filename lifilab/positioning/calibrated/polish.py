@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lifilab.arrays import BoolArray, FloatArray
-from lifilab.positioning.fixes import Fixes
+from lifilab.core.fixes import Fixes
+from lifilab.support.arrays import BoolArray, FloatArray
 
 _CENTRES = 384
 _LEAST_POINTS = 100

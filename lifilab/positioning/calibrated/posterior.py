@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.positioning.calibrated import spreads as terms
 from lifilab.positioning.calibrated.lamps import COLUMNS, GAIN, LEAN, PLACE
 from lifilab.positioning.calibrated.spreads import FIELD_SCALES, Spreads, noise_terms
+from lifilab.support.arrays import FloatArray
 
 # The columns whose slopes a point's own gain, displacement (with the sign turned) and wobble have.
 _POINT_COLUMNS = [GAIN, PLACE.start, PLACE.start + 1, LEAN.start, LEAN.start + 1]

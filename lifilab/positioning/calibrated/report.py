@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.positioning.calibrated import lamps as col
 from lifilab.positioning.calibrated.calibration import STATED, WALK, Calibration
+from lifilab.support.arrays import FloatArray
 
 
 @dataclass(frozen=True, eq=False)

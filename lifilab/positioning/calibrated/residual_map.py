@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lifilab.errors import InputError
-from lifilab.figures import COLOURS, literal, new_figure
 from lifilab.positioning.calibrated.estimator import Calibrated
 from lifilab.positioning.calibrated.report import CalibrationReport
+from lifilab.support.figures import COLOURS, literal, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,20 +7,16 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
-from lifilab.arrays import FloatArray
-from lifilab.kernels import compiled_from
-from lifilab.positioning.calibrated import newton, spreads
 from lifilab.positioning.calibrated import packing as at
 from lifilab.positioning.calibrated.newton import (
-    OPTIONS,
     add_priors,
-    compiled,
     interpolate,
     move,
     weigh,
 )
+from lifilab.support.arrays import FloatArray
+from lifilab.support.kernels import kernel
 
 _STRONGEST = 16  # Further LEDs add time, and mostly reflected light.
 _SITES_TRIED = 4
@@ -50,8 +46,7 @@ def search(rss: FloatArray, normals: FloatArray, packed: tuple[Any, ...]) -> Flo
     return solutions
 
 
-@njit(cache=True, nogil=True, **OPTIONS)
-@compiled_from(newton, at, spreads)
+@kernel
 def _search_rows(
     rss: FloatArray,
     normals: FloatArray,
@@ -118,7 +113,7 @@ def _search_rows(
         _keep_two(found, tried, best, solutions[row])
 
 
-@compiled
+@kernel
 def _take_roots(rss: FloatArray, leds: FloatArray, roots: FloatArray) -> int:
     """Fill `roots`, and count those that are not missing."""
     read = 0
@@ -130,7 +125,7 @@ def _take_roots(rss: FloatArray, leds: FloatArray, roots: FloatArray) -> int:
     return read
 
 
-@compiled
+@kernel
 def _is_usual(solution: FloatArray, frame: FloatArray) -> bool:
     """Whether it lies where the receiver is expected."""
     x, y = solution[0], solution[1]
@@ -138,7 +133,7 @@ def _is_usual(solution: FloatArray, frame: FloatArray) -> bool:
     return inside_x and frame[at.AREA_LOW, 1] <= y <= frame[at.AREA_HIGH, 1]
 
 
-@compiled
+@kernel
 def _fit_boosts(
     roots: FloatArray, leds: FloatArray, starts: FloatArray, boosts: FloatArray
 ) -> None:
@@ -155,7 +150,7 @@ def _fit_boosts(
         boosts[1, site] = max(boosts[1, site] / boosts[2, site], np.float32(0.1))
 
 
-@compiled
+@kernel
 def _score_sites(
     roots: FloatArray,
     normal: FloatArray,
@@ -187,7 +182,7 @@ def _score_sites(
             scores[site] += min(cost, shadow_cap if error < zero else cap + np.float32(0.02) * cost)
 
 
-@compiled
+@kernel
 def _take_site(
     sites: FloatArray, scores: FloatArray, spacing: float, limit: float, solution: FloatArray
 ) -> tuple[int, float]:
@@ -208,7 +203,7 @@ def _take_site(
     return site, score
 
 
-@compiled
+@kernel
 def _keep_two(found: FloatArray, tried: int, best: int, kept: FloatArray) -> None:
     rival, extent2 = best, found[best, at.COVARIANCE] + found[best, at.COVARIANCE + 4]
     for other in range(tried):

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from lifilab.arrays import BoolArray, FloatArray
 from lifilab.positioning.calibrated import lamps as col
 from lifilab.positioning.calibrated.lamps import Lamps
+from lifilab.support.arrays import BoolArray, FloatArray
 
 FIELD_SCALES = np.array([0.2, 0.5, 1.2])
 """The lengths over which the residual fields vary, in units of an LED's reach."""

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from lifilab.arrays import BoolArray, FloatArray, IntArray
 from lifilab.optics.lambertian import falloff, link_geometry
 from lifilab.positioning.calibrated.lamps import DIFFUSE, Lamps
-from lifilab.positioning.calibrated.points import Points
+from lifilab.positioning.calibrated.points import SurveyPoints
 from lifilab.rig.layout import Layout
+from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 
 DOWN = (0.0, 0.0, -1.0)
 _ORDERS = np.geomspace(0.25, 40, 12)
@@ -51,7 +51,7 @@ class Start:
 class _Match:
     """Weighted least squares of every column against every candidate shape, with a free gain."""
 
-    def __init__(self, points: Points) -> None:
+    def __init__(self, points: SurveyPoints) -> None:
         self.points, self.lit = points, points.lit
         self.roots = np.sqrt(np.nan_to_num(points.rss))
         # Zero says nothing yet: the LED may be blocked, or outside the field of view.
@@ -106,7 +106,7 @@ class _Match:
         return int(np.argmin(np.log(costs + 1e-3) @ freedom / 2 - preference))
 
 
-def first_fit(points: Points, layout: Layout, height_m: float) -> Start:
+def first_fit(points: SurveyPoints, layout: Layout, height_m: float) -> Start:
     match, columns = _Match(points), np.arange(len(layout))
     placed = ~np.isnan(layout.positions_m.sum(axis=1))
     positions = np.where(placed[:, None], layout.positions_m, [0, 0, height_m + 1])
@@ -198,7 +198,7 @@ def _dead(
     return np.where(match.lit.any(axis=1), erratic & (match.lit.sum(axis=1) >= 4), ~distant)
 
 
-def _field_of_view(points: Points, cosines: FloatArray, distance2: FloatArray) -> float:
+def _field_of_view(points: SurveyPoints, cosines: FloatArray, distance2: FloatArray) -> float:
     """The cosine of the incidence past which every LED goes dark at once, or 0 if there is none.
 
     Apart from each LED's gain, log(RSS * distance**2) is about linear in log(cosine). A field of

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
 from lifilab.positioning.calibrated import spreads as terms
 from lifilab.positioning.calibrated.fit import Fit
 from lifilab.positioning.calibrated.lamps import ACROSS
 from lifilab.positioning.calibrated.spreads import noise_terms
+from lifilab.support.arrays import FloatArray
 
 
 def most_useful(fit: Fit, candidates_m: FloatArray, count: int) -> list[int]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lifilab.arrays import BoolArray, FloatArray, IntArray
+from lifilab.core.fixes import Fixes
 from lifilab.errors import InputError
 from lifilab.positioning.calibrated import findings
 from lifilab.positioning.calibrated.build import room_grid, tabulate
@@ -17,13 +17,13 @@ from lifilab.positioning.calibrated.calibration import (
 )
 from lifilab.positioning.calibrated.detail import add_detail
 from lifilab.positioning.calibrated.fit import Fit, fit_lamps
-from lifilab.positioning.calibrated.points import Points, representatives
+from lifilab.positioning.calibrated.points import SurveyPoints, representatives
 from lifilab.positioning.calibrated.spreads import Spreads
 from lifilab.positioning.calibrated.start import Start, first_fit
 from lifilab.positioning.calibrated.table import LightTable
-from lifilab.positioning.fixes import Fixes
-from lifilab.progress import Progress
 from lifilab.rig.layout import Layout
+from lifilab.support.arrays import BoolArray, FloatArray, IntArray
+from lifilab.support.progress import Progress
 
 _LEAST_POINTS, _LEAST_WITHOUT_LAYOUT = 3, 6
 _LEVEL = 0.03  # Heights within this share of the LEDs' height are one height.
@@ -34,7 +34,7 @@ _LEAST_TYPO = 0.02  # Of the LEDs' height.
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    points: Points
+    points: SurveyPoints
     layout: Layout
     height_m: float
     solve_height: bool
@@ -69,7 +69,7 @@ class Survey:
         count = int(np.sum(~wrong))
         return Calibration(SURVEY, fit, table, ~start.dead, start.sources, count, warnings)
 
-    def _require_enough(self, points: Points) -> None:
+    def _require_enough(self, points: SurveyPoints) -> None:
         placed = np.isfinite(self.layout.positions_m).all()
         least = _LEAST_POINTS if placed else _LEAST_WITHOUT_LAYOUT
         places = len(np.unique(points.positions_m[:1000].round(3), axis=0))

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from lifilab.arrays import FloatArray
+from lifilab.core.fixes import Fixes
 from lifilab.positioning.calibrated.polish import Polish
 from lifilab.positioning.calibrated.spreads import noise_terms
 from lifilab.positioning.calibrated.verdict import judge
-from lifilab.positioning.fixes import Fixes
+from lifilab.support.arrays import FloatArray
 
 _ROWS_AT_ONCE = 20_000
 _MOST_CELLS = 3_000_000

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from lifilab.arrays import FloatArray, IntArray
+from lifilab.core.fixes import STATUS_DTYPE, Fixes, Status
 from lifilab.positioning.calibrated import packing as at
-from lifilab.positioning.fixes import STATUS_DTYPE, Fixes, Status
 from lifilab.positioning.uncertainty import r95
+from lifilab.support.arrays import FloatArray, IntArray
 
 _STATUSES = np.array(
     [Status.OK, Status.TOO_FEW_LEDS, Status.NO_FIT, Status.AMBIGUOUS, Status.BLOCKED], STATUS_DTYPE

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lifilab.arrays import BoolArray, FloatArray, IntArray
+from lifilab.core.readings import Readings
 from lifilab.errors import InputError
 from lifilab.optics.lambertian import falloff
 from lifilab.positioning.calibrated import findings
@@ -12,13 +12,18 @@ from lifilab.positioning.calibrated.build import room_grid, tabulate
 from lifilab.positioning.calibrated.calibration import WALK, Calibration, extent_of, require_placed
 from lifilab.positioning.calibrated.fit import Fit, fit_lamps
 from lifilab.positioning.calibrated.lamps import GAIN
-from lifilab.positioning.calibrated.points import Points, floors, representatives, unit_normals
+from lifilab.positioning.calibrated.points import (
+    SurveyPoints,
+    floors,
+    representatives,
+    unit_normals,
+)
 from lifilab.positioning.calibrated.spreads import Spreads
 from lifilab.positioning.calibrated.start import Start
 from lifilab.positioning.calibrated.table import Grid
-from lifilab.progress import Progress
-from lifilab.readings import Readings
 from lifilab.rig.layout import Layout
+from lifilab.support.arrays import BoolArray, FloatArray, IntArray
+from lifilab.support.progress import Progress
 
 _LEAST_READINGS, _MOST_READINGS = 20, 130
 _ORDERS = np.geomspace(0.3, 20, 10)
@@ -52,7 +57,7 @@ def from_walk(
     return Calibration(WALK, fit, table, live, start.sources, len(points), warnings)
 
 
-def _readings(walk: Readings, height_m: float, seed: int) -> tuple[Points, BoolArray]:
+def _readings(walk: Readings, height_m: float, seed: int) -> tuple[SurveyPoints, BoolArray]:
     """The most varied of the readings that see three LEDs, and which LEDs are alive."""
     floor = floors(walk.rss)
     peaks = np.fmax.reduce(walk.rss, axis=0)
@@ -72,11 +77,11 @@ def _readings(walk: Readings, height_m: float, seed: int) -> tuple[Points, BoolA
     rows = usable[representatives(roots, _MOST_READINGS, seed)]
     normals = np.broadcast_to(unit_normals(walk), (len(walk), 3))[rows]
     rss, places = walk.rss[rows].T, np.tile([0, 0, height_m], (len(rows), 1))
-    return Points(places, normals, rss, rss * np.nan, np.ones_like(rows), rows, floor), live
+    return SurveyPoints(places, normals, rss, rss * np.nan, np.ones_like(rows), rows, floor), live
 
 
 def _first_guess(
-    points: Points, layout: Layout, live: BoolArray, height_m: float
+    points: SurveyPoints, layout: Layout, live: BoolArray, height_m: float
 ) -> tuple[Start, FloatArray]:
     """For each order, alternate between the best site for each reading and the best gains."""
     leds, axes = layout.positions_m[live], layout.axes[live]

@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lifilab.arrays import FloatArray
 from lifilab.sim.scopes import scpi
 from lifilab.sim.scopes.scpi import Refused, ScpiDevice
+from lifilab.support.arrays import FloatArray
 
 Signal = Callable[[int, float], FloatArray]
 """The volts at the scope's socket, given a count of samples and their rate."""

@@ -1,0 +1,10 @@
+from .bench import Bench as Bench
+from .campaigns.plan import Plan as Plan
+from .campaigns.plan import Points as Points
+from .campaigns.plan import Sweep as Sweep
+from .campaigns.run import check_campaign as check_campaign
+from .campaigns.run import run_campaign as run_campaign
+from .doctor.examination import examine as examine
+from .doctor.examination import examine_traffic as examine_traffic
+from .locator import Locator as Locator
+from .proactive_scene import open_scene as open_scene

@@ -1,0 +1,89 @@
+"""Rows of RSS, from a table or a recording."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lifilab.core.frame import Frame
+from lifilab.errors import InputError
+from lifilab.support.arrays import FloatArray, IntArray
+
+FRAME_FIELDS = ("rss", "flags", "duty", "time_s", "truth_m", "normal")
+_COLUMNS = ("rss", "flags", "positions_m", "time_s", "normals")
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """`rss` and `flags` are (rows, LEDs); `positions_m` and `normals` are (rows, 3).
+
+    NaN marks a missing reading or an unknown coordinate. A column that the source lacks is None.
+    """
+
+    names: tuple[str, ...]
+    rss: FloatArray
+    flags: IntArray | None = None
+    positions_m: FloatArray | None = None
+    time_s: FloatArray | None = None
+    normals: FloatArray | None = None
+
+    def __len__(self) -> int:
+        return len(self.rss)
+
+    def trusted_rss(self) -> FloatArray:
+        """RSS with NaN wherever a reading is flagged: what an estimator may see."""
+        return self.rss if self.flags is None else np.where(self.flags == 0, self.rss, np.nan)
+
+    def rows(self, index: Any) -> Self:
+        """The rows that a slice, a mask or a list of row numbers picks."""
+        return replace(self, **{name: column[index] for name, column in self._present().items()})
+
+    def followed_by(self, later: Self) -> Self:
+        """Both sets of rows, in the columns that both have."""
+        first, second = self._present(), later._present()
+        joined = {
+            name: np.concatenate([first[name], second[name]]) for name in first.keys() & second
+        }
+        return type(self)(self.names, **joined)
+
+    def select(self, names: Sequence[str]) -> Self:
+        """These LEDs' columns, in this order."""
+        order = column_order(self.names, names)
+        flags = None if self.flags is None else self.flags[:, order]
+        return replace(self, names=tuple(names), rss=self.rss[:, order], flags=flags)
+
+    def _present(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _COLUMNS if getattr(self, name) is not None}
+
+
+def frame_readings(
+    names: Sequence[str], rig_duties: ArrayLike | None, columns: Mapping[str, Any]
+) -> Readings:
+    """Readings from frames' `FRAME_FIELDS`. RSS taken at another duty is scaled to the rig's."""
+    rss, duty = columns["rss"], columns["duty"]
+    if rig_duties is not None and (swept := (duty != rig_duties) & (duty > 0) & (duty < 1)).any():
+        usual = np.sin(np.pi * np.asarray(rig_duties))
+        rss = np.where(swept, rss * usual / np.sin(np.pi * np.where(swept, duty, 0.5)), rss)
+    truth, normals = (
+        None if np.isnan(columns[name]).all() else columns[name] for name in ("truth_m", "normal")
+    )
+    return Readings(tuple(names), rss, columns["flags"], truth, columns["time_s"], normals)
+
+
+def readings_of(
+    frames: Sequence[Frame], names: Sequence[str], rig_duties: ArrayLike | None
+) -> Readings:
+    columns = {name: np.array([getattr(frame, name) for frame in frames]) for name in FRAME_FIELDS}
+    return frame_readings(names, rig_duties, columns)
+
+
+def column_order(present: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    """Where each wanted LED is among those present, whatever the letter case."""
+    places = {name.casefold(): place for place, name in enumerate(present)}
+    if missing := [name for name in wanted if name.casefold() not in places]:
+        raise InputError(
+            f"no readings of LED {', '.join(missing)}; the data has {', '.join(present) or 'none'}"
+        )
+    return [places[name.casefold()] for name in wanted]

@@ -1,0 +1,4 @@
+from .demodulation import Demodulation as Demodulation
+from .demodulation import demodulate as demodulate
+from .demodulation import demodulate_waveform as demodulate_waveform
+from .windows import demodulate_windows as demodulate_windows

@@ -1,0 +1,10 @@
+from .floor import floor_positions as floor_positions
+from .gauss_markov import GaussMarkovWalk as GaussMarkovWalk
+from .hybrid import GmLstm as GmLstm
+from .look_ahead import LookAhead as LookAhead
+from .look_ahead_training import train_look_ahead as train_look_ahead
+from .pose_methods import make_predictor as make_predictor
+from .sequences import Scenario as Scenario
+from .sequences import make_sequences as make_sequences
+from .states import states_of_track as states_of_track
+from .states import windows as windows

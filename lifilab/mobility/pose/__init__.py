@@ -1,0 +1,1 @@
+"""Predicting a phone's pose from its uplink SNR."""

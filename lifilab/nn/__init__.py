@@ -1,0 +1,1 @@
+"""Training and running neural networks."""

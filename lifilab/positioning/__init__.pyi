@@ -1,0 +1,12 @@
+from .calibrated import Calibrated as Calibrated
+from .coverage import accuracy_bound_m as accuracy_bound_m
+from .coverage import predict_coverage as predict_coverage
+from .estimator import Estimator as Estimator
+from .evaluation import compare as compare
+from .evaluation import error_statistics as error_statistics
+from .evaluation import held_out_errors as held_out_errors
+from .evaluation import point_groups as point_groups
+from .learned import Learned as Learned
+from .methods.registry import make_estimator as make_estimator
+from .tracking.tracker import Tracker as Tracker
+from .tracking.tracker import smooth as smooth

@@ -1,0 +1,1 @@
+"""An LSTM from the last frames of RSS to a position."""

@@ -1,0 +1,160 @@
+"""Following a moving receiver: a tracker for live use, and a smoother for a whole run."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lifilab.core.fixes import STATUS_DTYPE, Fix, Fixes, Status
+from lifilab.errors import InputError
+from lifilab.positioning.tracking import filter_bank as bank
+from lifilab.positioning.uncertainty import r95
+from lifilab.support.arrays import BoolArray, FloatArray, IntArray
+
+MAX_COAST_S = 2.0
+# Stands in for a covariance that a method lacks. The filters find its scale, from 4 mm to 45 cm.
+_STAND_IN = np.diag([0.2**2, 0.2**2, 0])
+_REVERSED = np.array([1.0, -1.0] * 3)
+_LAG_ALLOWANCE = 1.3  # The filters expect random pushes, and lag behind a steady turn.
+_AGREEMENT = 25.0
+_ROWS_AT_ONCE = 8192
+_OVERLAP = 512
+
+
+class _Pass(NamedTuple):
+    """`held_*` are the last fix that was used, at each row."""
+
+    estimates: FloatArray
+    shares: FloatArray
+    outcomes: IntArray
+    held_m: FloatArray
+    held_m2: FloatArray
+
+
+class Tracker:
+    """A Kalman tracker that learns how the receiver moves and how noisy its fixes are.
+
+    Without a usable fix it coasts for up to `max_coast_s`, with the status "coasting". The third
+    fix in a row outside its gate starts a new track. Fixes with no covariance give a track with
+    none: their scatter says nothing of their bias.
+    """
+
+    def __init__(self, max_coast_s: float = MAX_COAST_S) -> None:
+        self.max_coast_s = float(max_coast_s)
+        self.reset()
+
+    def reset(self) -> None:
+        modes = len(bank.SHARES), len(bank.PROCESS_NOISES)
+        self._states = np.zeros((*modes, 7, 6))
+        self._weights = np.full(modes, 1 / np.prod(modes))
+        self._memory = np.zeros(4)
+        self._held_m, self._held_m2 = np.full((1, 3), np.nan), np.full((1, 3, 3), np.nan)
+
+    def update(self, time_s: float, fix: Fix) -> Fix:
+        status = np.array([fix.status.value], STATUS_DTYPE)
+        row = Fixes(fix.position_m[None], fix.covariance_m2[None], np.array([fix.r95_m]), status)
+        return self.update_many([time_s], row)[0]
+
+    def update_many(self, time_s: ArrayLike, fixes: Fixes) -> Fixes:
+        """The same as `update`, row after row."""
+        times, tracked = _checked(time_s, fixes), []
+        for start in range(0, max(len(fixes), 1), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            part = fixes.rows(rows)
+            tracked.append(_as_fixes(self._advance(times[rows], part), part))
+        return tracked[0] if len(tracked) == 1 else Fixes.joined(tracked)
+
+    def _advance(self, time_s: FloatArray, fixes: Fixes, stages: int = 1) -> _Pass:
+        rows, given = len(fixes), np.asarray(fixes.covariance_m2, float)
+        usable = fixes.located & np.isfinite(fixes.position_m[:, :2]).all(axis=1)
+        known = np.isfinite(given[:, :2, :2]).all(axis=(1, 2), keepdims=True)
+        estimates = np.zeros((rows, stages, 7, 6))
+        shares, outcomes = np.empty(rows), np.empty(rows, np.int8)
+        bank.run_filters(
+            self._states,
+            self._weights,
+            self._memory,
+            np.array(time_s),
+            np.where(usable[:, None], _zero_nan(fixes.position_m), np.nan).astype(float, "C"),
+            np.ascontiguousarray(np.where(known, _zero_nan(given), _STAND_IN)),
+            self.max_coast_s,
+            estimates,
+            shares,
+            outcomes,
+        )
+        last = np.maximum.accumulate((outcomes == bank.USED) * np.arange(1, rows + 1))
+        held_m = np.concatenate([self._held_m, fixes.position_m])[last]
+        held_m2 = np.concatenate([self._held_m2, given])[last]
+        if rows:
+            self._held_m, self._held_m2 = held_m[-1:], held_m2[-1:]
+        return _Pass(estimates, shares, outcomes, held_m, held_m2)
+
+
+def smooth(time_s: ArrayLike, fixes: Fixes, max_coast_s: float = MAX_COAST_S) -> Fixes:
+    """Each position from the fixes before and after it: a tracker run each way, then fused."""
+    times, smoothed = _checked(time_s, fixes), []
+    for start in range(0, max(len(fixes), 1), _ROWS_AT_ONCE):
+        lead = min(start, _OVERLAP)
+        rows = slice(start - lead, start + _ROWS_AT_ONCE + _OVERLAP)
+        part = _smooth(times[rows], fixes.rows(rows), max_coast_s)
+        smoothed.append(part.rows(slice(lead, lead + _ROWS_AT_ONCE)))
+    return Fixes.joined(smoothed)
+
+
+def _smooth(time_s: FloatArray, fixes: Fixes, max_coast_s: float) -> Fixes:
+    back = slice(None, None, -1)
+    forward = Tracker(max_coast_s)._advance(time_s, fixes, stages=2)
+    backward = Tracker(max_coast_s)._advance(-time_s[back], fixes.rows(back), stages=2)
+    backward = _Pass._make(column[back] for column in backward)
+    backward.estimates[...] *= _REVERSED
+    backward.estimates[:, :, : bank.MEAN] *= _REVERSED[:, None]
+
+    # One pass gives its estimate with the fix, and the other its forecast without it.
+    swap = backward.outcomes > forward.outcomes
+    leading = _Pass._make(_choose(swap, b, f) for b, f in zip(backward, forward, strict=True))
+    forecast = _choose(swap, forward.estimates[:, 1], backward.estimates[:, 1])
+    _fuse(leading.estimates[:, 0], forecast)
+    leading.outcomes[leading.outcomes == bank.REJECTED] = bank.COASTED
+    return _as_fixes(leading, fixes)
+
+
+def _fuse(states: FloatArray, others: FloatArray) -> None:
+    """Combine independent estimates in place, where there are two and no jump lies between them."""
+    covariance, gap = states[:, : bank.MEAN], others[:, bank.MEAN] - states[:, bank.MEAN]
+    both = covariance + others[:, : bank.MEAN] + 1e-14 * np.eye(6)
+    solved = np.linalg.solve(both, np.concatenate([covariance, gap[..., None]], axis=2))
+    agree = (others[:, 0, 0] > 0) & ((gap * solved[..., -1]).sum(axis=1) < _AGREEMENT)
+    change = (covariance @ solved) * agree[:, None, None]
+    states[:, bank.MEAN] += change[..., -1]
+    covariance -= change[..., :-1]
+
+
+def _as_fixes(run: _Pass, fixes: Fixes) -> Fixes:
+    states = run.estimates[:, 0]
+    position, covariance = states[:, bank.MEAN, ::2].copy(), states[:, : bank.MEAN : 2, ::2]
+    position[:, 2] = np.where(covariance[:, 2, 2] > 0, position[:, 2], run.held_m[:, 2])
+    covariance = _LAG_ALLOWANCE * covariance + (1 - run.shares)[:, None, None] * run.held_m2
+    status = np.where(run.outcomes == bank.USED, Status.OK.value, Status.COASTING.value)
+    status = status.astype(STATUS_DTYPE)
+    if (rejected := run.outcomes == bank.REJECTED).any():
+        # The receiver may really have jumped, so r95 reaches the fix.
+        jump = _zero_nan(fixes.position_m[rejected] - position[rejected]) / 1.96
+        covariance[rejected] += jump[:, :, None] * jump[:, None, :]
+    if (lost := run.outcomes == bank.LOST).any():
+        position[lost], covariance[lost], status[lost] = np.nan, np.nan, fixes.status[lost]
+    return Fixes(position, covariance, r95(covariance), status)
+
+
+def _checked(time_s: ArrayLike, fixes: Fixes) -> FloatArray:
+    times = np.asarray(time_s, float)
+    if times.shape != (len(fixes),) or not np.isfinite(times).all():
+        raise InputError("tracking needs a time_s for every row")
+    return times
+
+
+def _zero_nan(values: FloatArray) -> FloatArray:
+    return np.where(np.isfinite(values), values, 0)
+
+
+def _choose(rows: BoolArray, chosen: NDArray[Any], otherwise: NDArray[Any]) -> NDArray[Any]:
+    return np.where(rows.reshape(-1, *[1] * (chosen.ndim - 1)), chosen, otherwise)

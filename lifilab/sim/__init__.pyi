@@ -1,0 +1,3 @@
+from .faults import Faults as Faults
+from .playback import Playback as Playback
+from .scene import Scene as Scene

@@ -1,0 +1,65 @@
+"""Readings in a MATLAB file."""
+
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import io
+
+from lifilab.core.readings import Readings
+from lifilab.errors import InputError
+from lifilab.rig.files import dump_rig, parse_rig
+from lifilab.rig.rig import Rig
+
+MAT_VERSION = 1
+
+
+def write_mat(path: Path, readings: Readings, rig: Rig, extras: dict[str, Any]) -> None:
+    """One row a frame in every matrix. What the readings lack is NaN."""
+    unknown = np.full((len(readings), 3), np.nan)
+    variables = {
+        name: unknown if column is None else column for name, column in vars(readings).items()
+    }
+    variables |= {
+        "names": np.array([readings.names], object),
+        "led_positions_m": rig.layout().positions_m,
+        "rig": dump_rig(rig),
+        "format_version": MAT_VERSION,
+    }
+    io.savemat(path, variables | extras, oned_as="column")
+
+
+def read_mat(path: Path) -> tuple[Readings, Rig]:
+    """What `write_mat` wrote."""
+    try:
+        found = io.loadmat(path, appendmat=False)
+        version = int(found["format_version"].item())
+        if version > MAT_VERSION:
+            raise InputError(f"{path} has format version {version}; upgrade lifilab to read it")
+        names = tuple(str(cell.item()) for cell in found["names"].ravel())
+        rows = len(found["rss"])
+        rss, flags = (found[name].reshape(rows, len(names)) for name in ("rss", "flags"))
+        vectors = (
+            found[name].reshape(rows, 3).astype(float) for name in ("positions_m", "normals")
+        )
+        positions, normals = (None if np.isnan(vector).all() else vector for vector in vectors)
+        times = found["time_s"].reshape(rows)
+        readings = Readings(
+            names, rss.astype(float), flags.astype(np.uint8), positions, times, normals
+        )
+        return readings, parse_rig(str(found["rig"].item()), f"the rig in {path}")
+    except InputError:
+        raise
+    except KeyError as error:
+        raise InputError(f"{path} was not written by `lifilab export`: it lacks {error}") from error
+    except (
+        OSError,
+        ValueError,
+        TypeError,
+        IndexError,
+        NotImplementedError,
+        zlib.error,
+        io.matlab.MatReadError,
+    ) as error:
+        raise InputError(f"{path} is damaged, or is not a version 5 MAT-file: {error}") from error

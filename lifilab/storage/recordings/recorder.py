@@ -1,0 +1,184 @@
+"""Writing a recording frame by frame, so that no kill or full disk loses a stored frame."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from filelock import FileLock, Timeout
+from numpy.typing import ArrayLike
+
+from lifilab.core.frame import Frame
+from lifilab.dsp.decimation import decimate
+from lifilab.errors import Cancelled, InputError, StorageError
+from lifilab.rig.rig import Rig
+from lifilab.storage.recordings.file import write_copy, write_empty
+from lifilab.storage.recordings.frame_rows import row_type, to_row
+from lifilab.storage.recordings.journal import SPARE_BYTES, JournalWriter
+from lifilab.storage.recordings.parts import EVENT, FRAMES, Event
+from lifilab.storage.recordings.recording import Recording
+from lifilab.support.outputs import StrPath, replacing, require_writable
+
+WAVEFORM_CHOICES = ("decimated", "raw", "none")
+_LONGEST_REASON = SPARE_BYTES // 8
+
+
+class Recorder:
+    """Use `create` or `resume`. Leaving a `with` block stores how the run ended."""
+
+    def __init__(self, path: Path, held: ExitStack) -> None:
+        with Recording(path) as stored:
+            self.path, self.rig, self.waveforms = path, stored.rig, stored.waveforms
+            self._count = len(stored)
+            self._last = stored.columns(["time_s", "unix_time_s"], slice(-1, None))
+            self._journal: JournalWriter | None = JournalWriter(path, stored.journal_offset)
+        self._dtype = row_type(len(self.rig.leds))
+        self._shift_s: float | None = None if self._count else 0.0
+        self._held = held.pop_all()
+
+    @classmethod
+    def create(
+        cls,
+        path: StrPath,
+        rig: Rig,
+        instruments: dict[str, Any] | None = None,
+        waveforms: str = "decimated",
+        plan: str = "",
+    ) -> Self:
+        if waveforms not in WAVEFORM_CHOICES:
+            raise InputError(f"waveforms is {waveforms!r}, not {' or '.join(WAVEFORM_CHOICES)}")
+        target = require_new_recording(path)
+        with ExitStack() as held:
+            held.enter_context(_sole_writer(target))
+            with replacing(require_new_recording(target)) as scratch:
+                write_empty(scratch, rig, instruments or {}, waveforms, plan, _event("started", 0))
+            return cls(target, held)
+
+    @classmethod
+    def resume(cls, path: StrPath) -> Self:
+        """Go on with a recording, finished or not. Its frames' numbers and times carry on."""
+        target = Path(path).resolve()
+        with ExitStack() as held:
+            held.enter_context(_sole_writer(target))
+            _fold_journal(target)
+            recorder = cls(target, held)
+        recorder._note("resumed")
+        return recorder
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if error is None:
+            self.close("completed")
+            return
+        stopped = isinstance(error, KeyboardInterrupt | Cancelled | GeneratorExit | BrokenPipeError)
+        with suppress(StorageError):  # The first error says more, and the frames are safe.
+            reason = str(error) or ("" if stopped else type(error).__name__)
+            self.close("stopped" if stopped else "failed", reason)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def append(self, *frames: Frame) -> list[Frame]:
+        """Store all of these frames or none. Returns them as stored, once they are on the disk."""
+        now = time.time()
+        if self._shift_s is None and frames:
+            pause_s = max(now - self._last["unix_time_s"][0], 1.0)
+            self._shift_s = float(self._last["time_s"][0] + pause_s - frames[0].time_s)
+        stored = [self._as_stored(*numbered) for numbered in enumerate(frames, self._count)]
+        self._write(b"".join([FRAMES, *(to_row(frame, self._dtype, now) for frame in stored)]))
+        self._count += len(stored)
+        return stored
+
+    def amend(
+        self, point: int, truth_m: ArrayLike | None = None, discarded: bool | None = None
+    ) -> None:
+        """Correct, discard or restore the frames that a survey point has so far."""
+        changes: dict[str, Any] = {} if discarded is None else {"discarded": bool(discarded)}
+        if truth_m is not None:
+            changes["truth_m"] = np.asarray(truth_m, float).reshape(3).tolist()
+        self._note("amended", point=int(point), **changes)
+
+    def skip(self, point: int) -> None:
+        self._note("skipped", point=int(point))
+
+    def close(self, outcome: str = "completed", reason: str = "") -> None:
+        """Store the outcome ("completed", "stopped" or "failed"), and leave plain HDF5."""
+        if (journal := self._journal) is None:
+            return
+        with self._held:
+            try:
+                self._note("ended", outcome=outcome, reason=reason[:_LONGEST_REASON])
+            finally:
+                self._journal = None
+                journal.close()
+            try:
+                _fold_journal(self.path)
+            except StorageError as error:
+                raise StorageError(f"{error}. Its {len(self):,} frames are safe") from error
+
+    def _as_stored(self, index: int, frame: Frame) -> Frame:
+        waveform = None if self.waveforms == "none" else frame.waveform
+        if waveform is not None and self.waveforms == "decimated":
+            waveform = decimate(waveform, frame.tone_hz)
+        time_s = frame.time_s + (self._shift_s or 0.0)
+        return replace(frame, index=index, time_s=time_s, waveform=waveform)
+
+    def _note(self, name: str, **details: Any) -> None:
+        event = _event(name, self._count, **details)
+        self._write(EVENT + json.dumps(event).encode(), last=name == "ended")
+
+    def _write(self, payload: bytes, last: bool = False) -> None:
+        if self._journal is None:
+            raise StorageError(f"{self.path} is closed")
+        try:
+            self._journal.append(payload, last=last)
+        except OSError as error:
+            raise StorageError(
+                f"cannot write {self.path}: {error.strerror}. Its {len(self):,} frames are safe"
+            ) from error
+
+
+def require_new_recording(path: StrPath) -> Path:
+    """Refuse a name that a new recording cannot take. Call it before lighting the bench."""
+    target = Path(path)
+    if target.is_file():
+        raise StorageError(f"{target} exists already, and is never overwritten; choose a new name")
+    return require_writable(target)
+
+
+def _event(name: str, frame: int, **details: Any) -> Event:
+    utc = datetime.now(UTC).isoformat(timespec="seconds")
+    return {"event": name, "utc": utc, "frame": frame, **details}
+
+
+def _fold_journal(path: Path) -> None:
+    with Recording(path) as recording:
+        if path.stat().st_size <= recording.journal_offset:
+            return
+        with replacing(path) as scratch:
+            write_copy(scratch, recording)
+            recording.close()  # Windows cannot replace an open file.
+
+
+@contextmanager
+def _sole_writer(path: Path) -> Iterator[None]:
+    lock = FileLock(path.with_name(f".{path.name}.lock"), blocking=False, thread_local=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise StorageError(f"{path} is being recorded by another program") from None
+    except OSError as error:
+        raise StorageError(f"cannot write {path}: {error.strerror}") from error
+    try:
+        yield
+    finally:
+        lock.release()
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()

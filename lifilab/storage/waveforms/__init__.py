@@ -1,0 +1,1 @@
+"""Waveforms that scopes, sound cards and scripts have saved."""

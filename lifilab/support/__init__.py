@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of light: whole-file writes, progress, limits and plug-ins."""
