@@ -10,14 +10,22 @@ from numpy.typing import ArrayLike
 from lifilab.core.frame import Frame
 from lifilab.errors import InputError
 from lifilab.support.arrays import FloatArray, IntArray
+from lifilab.support.columns import DETECTOR_MARK, column_names
 
-FRAME_FIELDS = ("rss", "flags", "duty", "time_s", "truth_m", "normal")
-_COLUMNS = ("rss", "flags", "positions_m", "time_s", "normals")
+FRAME_FIELDS = ("rss", "flags", "snr_db", "duty", "time_s", "truth_m", "normal")
+_PER_COLUMN = ("rss", "flags", "snr_db")
+_COLUMNS = (*_PER_COLUMN, "positions_m", "time_s", "unix_time_s", "normals")
 
 
 @dataclass(frozen=True, eq=False)
 class Readings:
-    """`rss` and `flags` are (rows, LEDs); `positions_m` and `normals` are (rows, 3).
+    """Rows of RSS, with what else is known of each.
+
+    `rss`, `flags` and `snr_db` are (rows, columns), with one column for each of `names`. A column
+    is one signal at one detector: in the simplest rig, one LED. RSS is an amplitude in any linear
+    unit, and `snr_db` compares it with its own standard error. `positions_m` and `normals`, the
+    receiver's true place and facing, are (rows, 3). `time_s` is on the run's own clock, and
+    `unix_time_s` on the wall clock.
 
     NaN marks a missing reading or an unknown coordinate. A column that the source lacks is None.
     """
@@ -28,6 +36,8 @@ class Readings:
     positions_m: FloatArray | None = None
     time_s: FloatArray | None = None
     normals: FloatArray | None = None
+    snr_db: FloatArray | None = None
+    unix_time_s: FloatArray | None = None
 
     def __len__(self) -> int:
         return len(self.rss)
@@ -51,8 +61,17 @@ class Readings:
     def select(self, names: Sequence[str]) -> Self:
         """These LEDs' columns, in this order."""
         order = column_order(self.names, names)
-        flags = None if self.flags is None else self.flags[:, order]
-        return replace(self, names=tuple(names), rss=self.rss[:, order], flags=flags)
+        picked = {
+            name: values[:, order]
+            for name, values in self._present().items()
+            if name in _PER_COLUMN
+        }
+        return replace(self, names=tuple(names), **picked)
+
+    def of_receiver(self, signals: Sequence[str], detectors: Sequence[str]) -> Self:
+        """One receiver's columns out of several receivers', named as if it were alone."""
+        marked = [f"{signal}{DETECTOR_MARK}{name}" for name in detectors for signal in signals]
+        return replace(self.select(marked), names=column_names(signals, detectors))
 
     def _present(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _COLUMNS if getattr(self, name) is not None}
@@ -69,7 +88,9 @@ def frame_readings(
     truth, normals = (
         None if np.isnan(columns[name]).all() else columns[name] for name in ("truth_m", "normal")
     )
-    return Readings(tuple(names), rss, columns["flags"], truth, columns["time_s"], normals)
+    return Readings(
+        tuple(names), rss, columns["flags"], truth, columns["time_s"], normals, columns["snr_db"]
+    )
 
 
 def readings_of(

@@ -16,7 +16,7 @@ from lifilab.dsp.tone_fit import MOST_CROSSTALK, ToneFit, fit_tones
 from lifilab.errors import InputError
 from lifilab.rig.tones import CLOCK_TOLERANCE
 from lifilab.support.arrays import FloatArray, IntArray
-from lifilab.support.limits import MAX_LEDS, MAX_RECORD_SAMPLES, require_within
+from lifilab.support.limits import MAX_RECORD_SAMPLES, MAX_SIGNALS, require_within
 
 Method = Literal["fit", "fft"]
 _LEAST_SAMPLES = 8
@@ -89,7 +89,7 @@ def checked_tones(waveform: Waveform, tones_hz: ArrayLike) -> FloatArray:
     tones = np.array(tones_hz, float, ndmin=1)
     if tones.ndim != 1 or not len(tones):
         raise InputError("give the tones as a list of one or more frequencies")
-    require_within(len(tones), MAX_LEDS, "tones")
+    require_within(len(tones), MAX_SIGNALS, "tones")
     listed = tones.tolist()
     for tone in listed:
         if not 0 < tone < rate_hz / 2:

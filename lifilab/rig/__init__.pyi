@@ -2,8 +2,10 @@ from .files import built_in_rigs as built_in_rigs
 from .files import load_rig as load_rig
 from .files import rig_text as rig_text
 from .files import save_rig as save_rig
+from .layout import Detectors as Detectors
 from .layout import Layout as Layout
 from .rig import Rig as Rig
+from .room import Detector as Detector
 from .room import Led as Led
 from .room import Receiver as Receiver
 from .room import Room as Room

@@ -5,34 +5,44 @@ from collections import Counter
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from lifilab.errors import InputError
+from lifilab.rig.imu import ImuSettings
 from lifilab.rig.instruments import SIMULATED, ModulatorSettings, ScopeSettings, StageSettings
-from lifilab.rig.layout import Layout
+from lifilab.rig.layout import Detectors, Layout
 from lifilab.rig.link import Link
-from lifilab.rig.room import Led, Receiver, Room, fundamental_of_square
+from lifilab.rig.room import Detector, Led, Receiver, Room, fundamental_of_square
 from lifilab.rig.section import Line, Section
 from lifilab.rig.simulation import Simulation
 from lifilab.rig.toml import validate
 from lifilab.rig.tones import CLOCK_TOLERANCE, TonePlanner
 from lifilab.rig.vcsel import Vcsel
-from lifilab.support.limits import MAX_LEDS
+from lifilab.support.arrays import IntArray
+from lifilab.support.columns import column_names
+from lifilab.support.limits import MAX_DETECTORS, MAX_LEDS, MAX_SIGNALS
 
-RIG_VERSION = 1
+RIG_VERSION = 2
 _CONFLICTS_SHOWN = 4
 _RESERVED_NAMES = {"x", "y", "z", "time_s", "frame", "point", "flags", "nx", "ny", "nz"}
 
 
 class Rig(Section):
+    """A room, its LEDs, the receiver and the instruments, as a rig file describes them."""
+
     model_config = ConfigDict(populate_by_name=True)
 
-    version: int = RIG_VERSION
+    # Later versions only add keys, so an older rig is a valid newer one as it stands.
+    version: Annotated[int, AfterValidator(lambda _: RIG_VERSION)] = RIG_VERSION
     name: Line = "rig"
     clock_tolerance: Annotated[float, Field(ge=0, le=0.05)] = CLOCK_TOLERANCE
     room: Room
     leds: Annotated[tuple[Led, ...], Field(alias="led", min_length=1, max_length=MAX_LEDS)]
     receiver: Receiver = Field(default_factory=Receiver)
+    detectors: Annotated[
+        tuple[Detector, ...], Field(alias="detector", max_length=MAX_DETECTORS)
+    ] = ()
+    imu: ImuSettings | None = None
     scope: ScopeSettings = Field(default_factory=ScopeSettings)
     modulators: tuple[ModulatorSettings, ...] = Field(alias="modulator", default=())
     stage: StageSettings | None = None
@@ -42,7 +52,39 @@ class Rig(Section):
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The LEDs' names. `columns` has those of the readings."""
         return tuple(led.name for led in self.leds)
+
+    @property
+    def signals(self) -> dict[str, int]:
+        """Each signal's name, and the place in `leds` of the first LED that adds to it."""
+        firsts: dict[str, int] = {}
+        for place, led in enumerate(self.leds):
+            firsts.setdefault(led.signal or led.name, place)
+        return firsts
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns of RSS in a frame: each detector's signals in turn."""
+        return column_names(list(self.signals), [detector.name for detector in self.detectors])
+
+    @property
+    def column_leds(self) -> IntArray:
+        """(columns,): the place in `leds` of an LED that has each column's tone and duty."""
+        return np.tile(list(self.signals.values()), len(self.channels))
+
+    @property
+    def channels(self) -> tuple[int, ...]:
+        """The scope's or the stream's channel for each detector, counted from 1."""
+        return tuple(detector.channel for detector in self.detectors) or (self.scope.channel,)
+
+    @property
+    def receivers(self) -> dict[str, tuple[str, ...]]:
+        """Each receiver's name, and its detectors' names. Empty where the rig lists none."""
+        return {
+            name: tuple(detector.name for detector in self.detectors if detector.receiver == name)
+            for name in dict.fromkeys(detector.receiver for detector in self.detectors)
+        }
 
     @property
     def duties(self) -> tuple[float, ...]:
@@ -61,7 +103,7 @@ class Rig(Section):
     def tones_hz(self) -> tuple[float, ...]:
         """Every LED's tone. A rig that lacks some can be planned, but not captured from."""
         if silent := [led.name for led in self.leds if led.tone_hz is None]:
-            advice = self.tone_planner.advice(self.duties)
+            advice = self.tone_planner.advice([self.leds[i].duty for i in self.signals.values()])
             raise InputError(f"{self.name}: LED {', '.join(silent)} has no tone_hz. {advice}")
         return tuple(led.tone_hz for led in self.leds if led.tone_hz is not None)
 
@@ -79,7 +121,9 @@ class Rig(Section):
         volts = intensity_w_per_sr * self.receiver.effective_area_m2 * self.receiver.volts_per_watt
         return led.gain or volts * fundamental_of_square(led.duty)
 
-    def layout(self) -> Layout:
+    def layout(self, receiver: str | None = None) -> Layout:
+        """What an estimator may know, for one of `receivers`: by default, the first."""
+        signals = tuple(led.signal or led.name for led in self.leds)
         return Layout(
             names=self.names,
             positions_m=np.array([led.position_m for led in self.leds]),
@@ -91,6 +135,22 @@ class Rig(Section):
             area_m=np.array(self.room.area_m),
             height_m=self.receiver.height_m,
             fov_deg=self.receiver.fov_deg,
+            signals=None if signals == self.names else signals,
+            detectors=self._detectors_of(receiver),
+        )
+
+    def _detectors_of(self, receiver: str | None) -> Detectors | None:
+        if receiver is not None and receiver not in self.receivers:
+            raise InputError(f"{self.name} has no detector on a receiver named {receiver!r}")
+        if not self.detectors:
+            return None
+        chosen = [
+            d for d in self.detectors if d.receiver == (receiver or self.detectors[0].receiver)
+        ]
+        return Detectors(
+            names=tuple(detector.name for detector in chosen),
+            offsets_m=np.array([detector.offset_m for detector in chosen]),
+            axes=np.array([detector.axis for detector in chosen]),
         )
 
     def with_changes(self, **changes: Any) -> "Rig":
@@ -116,6 +176,38 @@ class Rig(Section):
         return self
 
     @model_validator(mode="after")
+    def _check_signals(self) -> Self:
+        signals = self.signals
+        if len(signals) > MAX_SIGNALS:
+            raise ValueError(
+                f"{len(signals):,} signals is past the limit of {MAX_SIGNALS}; let LEDs that are "
+                "far apart share a tone and a signal"
+            )
+        for name, count in Counter(name.casefold() for name in signals).items():
+            if count > 1:
+                raise ValueError(f"the signal {name!r} is spelled in {count} letter cases")
+            if name in _RESERVED_NAMES:
+                raise ValueError(f"a signal cannot be named {name!r}: tables use that column")
+        for led in self.leds:
+            first = self.leds[signals[led.signal or led.name]]
+            if (led.tone_hz, led.duty) != (first.tone_hz, first.duty):
+                raise ValueError(
+                    f"LEDs {first.name} and {led.name} share a signal, so they need the same "
+                    "tone_hz and duty"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _check_detectors(self) -> Self:
+        if len({detector.name.casefold() for detector in self.detectors}) < len(self.detectors):
+            raise ValueError("each [[detector]] needs a name of its own")
+        if len(set(self.channels)) < len(self.channels):
+            raise ValueError("each [[detector]] needs a channel of its own")
+        if self.detectors and self.receiver.axis != Receiver().axis:
+            raise ValueError("give each [[detector]] its axis, in place of receiver.axis")
+        return self
+
+    @model_validator(mode="after")
     def _check_wiring(self) -> Self:
         boards = [board.name for board in self.modulators]
         if len(set(boards)) < len(boards):
@@ -137,7 +229,8 @@ class Rig(Section):
 
     @model_validator(mode="after")
     def _check_tones(self) -> Self:
-        leds = [led for led in self.leds if led.tone_hz is not None]
+        firsts = [self.leds[place] for place in self.signals.values()]
+        leds = [led for led in firsts if led.tone_hz is not None]
         duties = [led.duty for led in leds]
         tones = [led.tone_hz or 0.0 for led in leds]
         if conflicts := self.tone_planner.conflicts([led.name for led in leds], tones, duties):

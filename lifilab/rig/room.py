@@ -53,9 +53,14 @@ class Room(Section):
 
 
 class Led(Section):
-    """`power_w` is optical, while on. `gain`, from a calibration, overrides what it implies."""
+    """One lamp. `power_w` is optical, while on. `gain`, from a calibration, overrides it.
+
+    `signal` is the column of RSS that the LED adds to, by default its own name. LEDs that share
+    a tone share a signal.
+    """
 
     name: Line
+    signal: Line | None = None
     position_m: Vector
     axis: Direction = (0.0, 0.0, -1.0)
     half_power_angle_deg: Annotated[float, Field(ge=1, lt=90)] = 60.0
@@ -101,6 +106,20 @@ class Receiver(Section):
     @property
     def volts_per_watt(self) -> float:
         return self.responsivity_a_per_w * self.transimpedance_v_per_a
+
+
+class Detector(Section):
+    """One of several photodiodes, each on a `channel` of the scope or the stream.
+
+    `offset_m` and `axis` are along its receiver's forward, left and up axes. Detectors that name
+    the same `receiver` move together.
+    """
+
+    name: Line
+    channel: Annotated[int, Field(ge=1, le=64)]
+    offset_m: Vector = (0.0, 0.0, 0.0)
+    axis: Direction = (0.0, 0.0, 1.0)
+    receiver: Line = "main"
 
 
 def lambertian_order(half_power_angle_deg: float) -> float:

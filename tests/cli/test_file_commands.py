@@ -65,7 +65,8 @@ def test_train_reads_what_export_writes(cli, target):
     assert cli("export", "run.h5", "-o", target).returncode == 0
     original, exported = load_data("run.h5").readings, load_data(target).readings
     assert len(exported) == 11
-    np.testing.assert_equal(vars(exported), vars(original))
+    for field in ("names", "rss", "flags", "positions_m", "time_s", "normals"):
+        np.testing.assert_equal(getattr(exported, field), getattr(original, field))
     assert (
         cli(
             "train", target, "--rig", "mmbp-cell", "--method", "trilateration", "-o", "m.h5"

@@ -36,7 +36,7 @@ def test_the_cell_is_the_papers_bench(cell):
         ('name = "L2"', 'name = "l1"', "2 LEDs are named 'l1'"),
         ('name = "L2"', 'name = "X"', "cannot be named 'x'"),
         ("channel = 2", "channel = 1", "2 LEDs are on channel 1"),
-        ("version = 1", "version = 2", "upgrade lifilab"),
+        ("version = 1", "version = 3", "upgrade lifilab"),
         ("record_s = 0.012", "record_s = 1e4", "past the limit"),
         ("sample_rate_hz = 1e6", "sample_rate_hz = 5e3", "aliases at 5000 Sa/s"),
         ("[room]", "[room", "not valid TOML"),
