@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -30,12 +32,17 @@ class Data(NamedTuple):
 
 
 def load_data(
-    path: StrPath,
+    path: StrPath | Sequence[StrPath],
     rig: "StrPath | Rig | None" = None,
     leds: StrPath | None = None,
     names: Sequence[str] | None = None,
+    columns: str | None = None,
 ) -> Data:
     """The LEDs are those of `rig`, of the table `leds` or of the recording; `names` picks some."""
+    if not isinstance(path, str | PathLike):
+        first, *others = (load_data(one, rig, leds, names, columns) for one in path)
+        parts = (other.readings.select(first.readings.names) for other in others)
+        return first._replace(readings=reduce(Readings.followed_by, parts, first.readings))
     if rig is not None and leds is not None:
         raise InputError("give a rig or a table of LEDs, not both")
     layout = None if leds is None else read_leds(leds)
@@ -45,7 +52,7 @@ def load_data(
 
         bench = load_rig(rig)
         layout = bench.layout()
-    wanted = names or (layout.names if layout else None)
+    wanted = names or (layout.columns if layout else None)
     if container_of(path) not in ("hdf5", "mat"):
         readings = read_table(path, wanted)
         return Data(_inside(readings, layout, bench, path), layout, bench)

@@ -15,6 +15,7 @@ from lifilab.storage.waveforms.reader import waveform_summary
 from lifilab.support.outputs import StrPath
 
 _LED_KEYS = {"name", "x", "y", "z", "nx", "ny", "nz", "tone", "frequency", "gain", "order"}
+_LED_KEYS |= {"signal"}
 
 
 def describe(

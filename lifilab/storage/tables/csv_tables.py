@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lifilab.core.imu import ImuSamples
 from lifilab.core.readings import Readings
 from lifilab.errors import InputError
 from lifilab.rig.layout import Layout
@@ -19,12 +20,20 @@ from lifilab.support.limits import MAX_LEDS, require_within
 from lifilab.support.outputs import StrPath, new_file
 
 NORMALS = ("nx", "ny", "nz")
-_READING_FIELDS: Fields = {**COORDINATES, **dict.fromkeys(NORMALS, ()), "time_s": ("time", "t")}
+_IMU_AXES = ("gx", "gy", "gz", "ax", "ay", "az")
+_READING_FIELDS: Fields = {
+    **COORDINATES,
+    **dict.fromkeys(NORMALS, ()),
+    "time_s": ("time", "t"),
+    "unix_time_s": (),
+}
+_IMU_FIELDS: Fields = {"time_s": ("time", "t"), **dict.fromkeys(_IMU_AXES, ())}
 _LED_FIELDS: Fields = {
     **COORDINATES,
     **dict.fromkeys(NORMALS, ()),
     "name": ("led", "ledname"),
     "tone_hz": ("tone", "frequency", "freq"),
+    "signal": (),
     "gain": (),
     "order": ("lambertianorder",),
 }
@@ -44,8 +53,10 @@ def read_table(path: StrPath, names: Sequence[str] | None = None) -> Readings:
         del fields["time_s"]
     marked = {led: headings.named(f"{name}_flags") for led, name in enumerate(names)}
     flagged = {led: place for led, place in marked.items() if place is not None}
-    values = _numbers(sheet, headings, [*leds, *fields.values(), *flagged.values()])
-    rss, known, bits = np.split(values, [len(leds), len(leds) + len(fields)], axis=1)
+    snrs = [place for name in names if (place := headings.named(f"{name}_snr_db")) is not None]
+    snrs = snrs if len(snrs) == len(names) else []
+    values = _numbers(sheet, headings, [*leds, *fields.values(), *snrs, *flagged.values()])
+    rss, known, snr_db, bits = np.split(values, np.cumsum([len(leds), len(fields), len(snrs)]), 1)
     for column, place in zip(rss.T, leds, strict=True):
         if headings.labels[place].unit in VOLTS:
             column *= headings.scale(place, VOLTS)
@@ -54,7 +65,22 @@ def read_table(path: StrPath, names: Sequence[str] | None = None) -> Readings:
     if ("x" in columns) != ("y" in columns):
         raise InputError(f"{sheet.path} needs both x and y, but has {headings.listing()}")
     positions, normals = _vectors(columns, "xyz"), _vectors(columns, NORMALS)
-    return Readings(names, rss, flags, positions, columns.get("time_s"), normals)
+    time_s, unix_time_s = columns.get("time_s"), columns.get("unix_time_s")
+    return Readings(
+        names, rss, flags, positions, time_s, normals, snr_db if snrs else None, unix_time_s
+    )
+
+
+def read_imu(path: StrPath) -> ImuSamples:
+    """Columns time_s, gx, gy, gz in rad/s and ax, ay, az in m/s²."""
+    sheet = Sheet(path)
+    headings = Headings(sheet, _IMU_FIELDS)
+    fields = _fields(headings, _IMU_FIELDS)
+    if absent := [field for field in _IMU_FIELDS if field not in fields]:
+        raise InputError(f"{path} has no column {', '.join(absent)}; it has {headings.listing()}")
+    values = _numbers(sheet, headings, list(fields.values()))
+    time_s = _in_si_units(sheet, headings, fields, values)["time_s"]
+    return ImuSamples(time_s, values[:, 1:4].copy(), values[:, 4:].copy())
 
 
 def read_points(path: StrPath, *, complete: bool = True) -> FloatArray:
@@ -88,6 +114,10 @@ def read_leds(path: StrPath) -> Layout:
         )
     rows = list(sheet.text_rows(headings.first))
     names = _led_names(sheet, rows, fields.pop("name"))
+    signals = None
+    if (place := fields.pop("signal", None)) is not None:
+        cells = ("".join(row[place : place + 1]) for _, row in rows)
+        signals = tuple(cell or name for cell, name in zip(cells, names, strict=True))
     values = [[sheet.number(*row, place) for place in fields.values()] for row in rows]
     columns = _in_si_units(sheet, headings, fields, np.array(values))
     columns = dict.fromkeys(_LED_FIELDS, np.full(len(names), np.nan)) | columns
@@ -110,17 +140,20 @@ def read_leds(path: StrPath) -> Layout:
         gains=columns["gain"].copy(),
         tones_hz=columns["tone_hz"].copy(),
         calibrated=not np.isnan(columns["gain"]).any(),
+        signals=signals,
     )
 
 
 def reading_columns(readings: Readings) -> dict[str, ArrayLike]:
     """The columns from which `read_table` gets these readings back."""
-    columns: dict[str, ArrayLike] = {} if readings.time_s is None else {"time_s": readings.time_s}
+    times = {"time_s": readings.time_s, "unix_time_s": readings.unix_time_s}
+    columns: dict[str, ArrayLike] = {name: t for name, t in times.items() if t is not None}
     groups = (
         ("xyz", readings.positions_m),
         (NORMALS, readings.normals),
         (readings.names, readings.rss),
         ([f"{name}_flags" for name in readings.names], readings.flags),
+        ([f"{name}_snr_db" for name in readings.names], readings.snr_db),
     )
     for names, values in groups:
         if values is not None:

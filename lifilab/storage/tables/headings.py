@@ -89,7 +89,8 @@ class Headings:
             and self.is_numeric(place)
             and not _BOOKKEEPING.fullmatch(key_of(label.name))
         ]
-        details = {f"{name}_{end}" for name, _ in names for end in ("flags", "snr", "hz")}
+        ends = ("flags", "snr", "hz", "tone_hz", "duty")
+        details = {f"{name}_{end}" for name, _ in names for end in ends}
         names = [(name, filled) for name, filled in names if name not in details]
         stems = Counter(_stem(name) for name, _ in names if _stem(name) is not None)
         family = {stem for stem, count in stems.items() if count >= _LEAST_FAMILY}
