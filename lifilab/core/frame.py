@@ -1,6 +1,7 @@
 """One pass through the chain, from the scope to RSS."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -35,3 +36,7 @@ class Frame:
     normal: FloatArray = field(default_factory=_unknown)
     point: int = NO_POINT
     waveform: Waveform | None = None
+
+    def without_waveforms(self) -> Self:
+        """A copy that is cheap to keep or to send."""
+        return replace(self, waveform=None)
