@@ -1,0 +1,45 @@
+"""A simulated LED that a generator drives with a repeating waveform."""
+
+import numpy as np
+import scipy.fft
+
+from lifilab.rig.modem import ModemSettings
+from lifilab.support.arrays import FloatArray
+
+# Each of the generator's samples is held for this many steps, so that its staircase is simulated.
+_STEPS_A_SAMPLE = 8
+
+
+class LoopedLight:
+    """The light of an LED whose `drive`, from 0 to 1, repeats at `rate_hz` samples a second.
+
+    The drive goes through the LED's curve, then through the first-order responses of the LED and
+    of the receiver. Calling it gives (count,) samples of the light, as a share of the LED's full
+    power, from a random moment of the loop.
+    """
+
+    def __init__(
+        self,
+        modem: ModemSettings,
+        receiver_bandwidth_hz: float,
+        drive: FloatArray,
+        rate_hz: float,
+        seed: int = 0,
+    ) -> None:
+        led = modem.simulation
+        current = np.clip((drive - led.turn_on) / (led.saturation - led.turn_on), 0, 1)
+        held = np.repeat(current * (1 + led.droop * (1 - current)), _STEPS_A_SAMPLE)
+        self._rate_hz = rate_hz * _STEPS_A_SAMPLE * (1 + led.clock_error)
+        spectrum = scipy.fft.rfft(held.astype(np.float32))
+        frequencies_hz = scipy.fft.rfftfreq(len(held), 1 / self._rate_hz)
+        for bandwidth_hz in (modem.led_bandwidth_hz, receiver_bandwidth_hz):
+            spectrum /= 1 + 1j * frequencies_hz / bandwidth_hz
+        self._light = scipy.fft.irfft(spectrum, len(held))
+        self._random = np.random.default_rng(seed)
+
+    def __call__(self, count: int, sample_rate_hz: float) -> FloatArray:
+        start = self._random.uniform(0, len(self._light))
+        places = start + np.arange(count) * (self._rate_hz / sample_rate_hz)
+        whole = places.astype(np.int64)
+        before, after = (self._light.take(whole + step, mode="wrap") for step in (0, 1))
+        return np.maximum(before + (after - before) * (places - whole), 0).astype(np.float32)
