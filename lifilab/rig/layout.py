@@ -1,12 +1,16 @@
 """What an estimator may know of the LEDs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lifilab.support.arrays import FloatArray, IntArray
 from lifilab.support.columns import column_names
+
+if TYPE_CHECKING:
+    from lifilab.rig.rig import Rig
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +33,8 @@ class Layout:
     (LEDs, 3). `calibrated` says that the gains were measured, not taken from data sheets.
     `area_m` is the low and high (x, y) of where the receiver can be, and `height_m` its usual z.
     `signals` names the signal that each LED adds to, and is None where each has its own.
-    `detectors` is None for one photodiode at the receiver's own position.
+    `detectors` is None for one photodiode at the receiver's own position. `rig` is the rig
+    that the layout came from, if any.
     """
 
     names: tuple[str, ...]
@@ -44,6 +49,7 @@ class Layout:
     fov_deg: float = 90.0
     signals: tuple[str, ...] | None = None
     detectors: Detectors | None = None
+    rig: "Rig | None" = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.names)

@@ -137,6 +137,7 @@ class Rig(Section):
             fov_deg=self.receiver.fov_deg,
             signals=None if signals == self.names else signals,
             detectors=self._detectors_of(receiver),
+            rig=self,
         )
 
     def _detectors_of(self, receiver: str | None) -> Detectors | None:
