@@ -21,16 +21,22 @@ import psutil
 import lifilab
 from benchmarks.bench_chain import record
 from benchmarks.harness import Result, best_times, run_python
+from lifilab.bench.desktop.jobs import Jobs
 from lifilab.bench.desktop.remote import RemoteSession
+from lifilab.bench.desktop.replay import Player
+from lifilab.bench.desktop.session import Session
+from lifilab.bench.desktop.simulated_receiver import SimulatedReceiver
 from lifilab.bench.desktop.state import (
     LiveState,
     ModelsState,
-    News,
     Problem,
     ReplayState,
     SurveyState,
     Tracking,
+    Used,
 )
+from lifilab.bench.desktop.station import Station
+from lifilab.bench.desktop.survey import Surveyor
 from lifilab.positioning.methods.registry import METHODS
 from lifilab.rig.files import dump_rig
 
@@ -73,7 +79,7 @@ class Application:
         from lifilab_gui.window import MainWindow
 
         self._remote = RemoteSession()
-        self.session = self._remote.session
+        self.send = self._remote.send
         self._qt = QApplication([])
         theme.apply(self._qt)
         self._collector = GarbageCollector()
@@ -100,10 +106,10 @@ class Application:
             self._qt.processEvents(QEventLoop.WaitForMoreEvents)
         return time.perf_counter() - start
 
-    def answer(self, kind: type, command: Callable[..., object], *arguments: object) -> float:
+    def answer(self, kind: type, command: Callable[..., None], *arguments: object) -> float:
         """The seconds from a command to the next state of that kind."""
         before = self.latest(kind)
-        command(*arguments)
+        self.send(command, *arguments)
         return self.until(lambda: self.latest(kind) is not before)
 
     def rest(self, seconds: float) -> None:
@@ -130,8 +136,8 @@ def training(app: Application) -> Iterator[Result]:
     for across, up in ((3, 4), (4, 5), (10, 10)):
         count = _survey(app, across, up)
         app.rest(5)  # A survey by hand leaves the worker far longer than this to start.
-        ours = app.answer(ModelsState, app.window.train_page.train.click)
-        app.session.jobs.cancel()  # The held-out errors.
+        ours = app.answer(ModelsState, Session.train, ["calibrated"])
+        app.send(Jobs.cancel)  # The held-out errors.
 
         def same_call() -> None:
             data = lifilab.load_data(app.latest(SurveyState).path)
@@ -147,14 +153,14 @@ def training(app: Application) -> Iterator[Result]:
 
 def live(app: Application) -> Iterator[Result]:
     app.window.turn_to("Live")
-    app.session.receiver.walk(0.5)
-    app.session.station.start_recording()
-    app.session.train(list(METHODS))
+    app.send(SimulatedReceiver.walk, 0.5)
+    app.send(Station.start_recording)
+    app.send(Session.train, list(METHODS))
     cases = {"training every estimator": app.watch_drawing(lambda: _has_all(app))}
-    app.session.jobs.cancel()
+    app.send(Jobs.cancel)
     for case, tracking in (("", Tracking()), (", tracker and look-ahead", Tracking(True, 0.3))):
-        app.answer(Tracking, app.session.set_tracking, tracking)
-        app.answer(LiveState, app.session.clear_trails)
+        app.answer(Tracking, Session.set_tracking, tracking)
+        app.answer(LiveState, Session.clear_trails)
         app.rest(2)
         end = time.perf_counter() + 8
         drawing = app.watch_drawing(lambda end=end: time.perf_counter() > end)
@@ -163,8 +169,8 @@ def live(app: Application) -> Iterator[Result]:
         if case.startswith("running"):
             yield Result("Redraw", "GUI", f"recording, {case}", between_s, "30 a second", 1 / 30)
         yield Result("Longest stall", "GUI", f"recording, {case}", stall_s, "limit", 0.1)
-    app.session.set_tracking(Tracking())
-    app.session.station.disconnect()
+    app.send(Session.set_tracking, Tracking())
+    app.send(Station.disconnect)
 
 
 def replaying(app: Application, scratch: Path) -> Iterator[Result]:
@@ -178,16 +184,16 @@ def replaying(app: Application, scratch: Path) -> Iterator[Result]:
         if count == 100_000:
             yield _replay_memory(app, count)
         tables = (scratch / f"{count}-{number}.csv" for number in itertools.count())
-        ours = min(app.answer(News, app.session.export_readings, next(tables)) for _ in range(2))
+        ours = min(app.answer(Used, Session.export_readings, next(tables)) for _ in range(2))
         (theirs,) = best_times(lambda p=path, t=tables: lifilab.export_recording(p, next(t)))
         yield Result("Export to CSV", "GUI", f"{count:,} frames", ours, "Python", theirs, 0.5)
 
 
 def _opening(app: Application, path: Path, count: int) -> Iterator[Result]:
     before_mb, case = app.megabytes(), f"{count:,} frames, every estimator"
-    opening_s = app.answer(ReplayState, app.session.player.open, path)
+    opening_s = app.answer(ReplayState, Player.open, path)
     rows = np.random.default_rng(0).integers(1, count, 30).tolist()
-    slowest_s = max(app.answer(ReplayState, app.session.player.seek, row) for row in rows)
+    slowest_s = max(app.answer(ReplayState, Player.seek, row) for row in rows)
     yield Result("Opening a recording", "GUI", case, opening_s, "a second", 1)
     yield Result("Scrubbing, slowest of 30", "GUI", case, slowest_s, "limit", 0.1)
     if count == 1_000_000:
@@ -196,9 +202,9 @@ def _opening(app: Application, path: Path, count: int) -> Iterator[Result]:
 
 
 def _replay_memory(app: Application, count: int) -> Result:
-    app.answer(ReplayState, app.session.player.seek, 0)
-    app.session.player.set_speed(200)
-    app.session.player.play(True)
+    app.answer(ReplayState, Player.seek, 0)
+    app.send(Player.set_speed, 200)
+    app.send(Player.play, True)
     app.until(lambda: app.latest(ReplayState).picture.frame.index > count // 10)
     early_mb = app.megabytes()
     app.until(lambda: not app.latest(ReplayState).playing)
@@ -214,16 +220,16 @@ def live_memory(app: Application, count: int) -> Result:
     tones_hz = (15_200, 11_700, 18_700, 8250)
     leds = [led.model_dump() | {"tone_hz": hz} for led, hz in zip(rig.leds, tones_hz, strict=True)]
     quick = rig.with_changes(leds=leds, scope={"record_s": 5e-4, "frame_rate_hz": 2000})
-    app.session.use_rig("quick", dump_rig(quick))
+    app.send(Session.use_rig, "quick", dump_rig(quick))
     app.window.turn_to("Live")
-    app.session.receiver.walk(0.5)
-    app.session.station.start_recording()
+    app.send(SimulatedReceiver.walk, 0.5)
+    app.send(Station.start_recording)
     app.until(lambda: app.latest(LiveState).picture.frame.tone_hz[0] == tones_hz[0])
     app.until(lambda: app.latest(LiveState).recorded > count // 10)
     early_mb = app.megabytes()
     app.until(lambda: app.latest(LiveState).recorded > count)
     late_mb, case = app.megabytes(), f"recording {count:,} frames, every estimator"
-    app.session.station.disconnect()
+    app.send(Station.disconnect)
     return Result("Memory", "GUI", case, late_mb, "after a tenth", early_mb, 0.95, unit="MB")
 
 
@@ -247,9 +253,9 @@ def _measure(scratch: Path) -> list[Result]:
 
 
 def _survey(app: Application, across: int = 4, up: int = 5) -> int:
-    app.session.survey.close()
-    app.session.survey.follow_grid(across, up)
-    app.session.survey.run(True)
+    app.send(Surveyor.close)
+    app.send(Surveyor.follow_grid, across, up)
+    app.send(Surveyor.run, True)
     app.until(lambda: len(app.latest(SurveyState).points) == across * up)
     return across * up
 
@@ -272,9 +278,9 @@ def main() -> None:
     _draw_somewhere()
     with tempfile.TemporaryDirectory() as scratch, closing(Application(Path(scratch))) as app:
         _survey(app)
-        app.session.train(list(METHODS))
+        app.send(Session.train, list(METHODS))
         app.until(lambda: _has_all(app))
-        app.session.jobs.cancel()
+        app.send(Jobs.cancel)
         print(f"| {' | '.join(row(live_memory(app, 100_000)))} |")
 
 

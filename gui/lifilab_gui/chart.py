@@ -13,6 +13,9 @@ from pyqtgraph.graphicsItems.ScatterPlotItem import Symbols
 from lifilab.support.arrays import FloatArray
 from lifilab_gui.widgets import Plot
 
+_ANGLES = np.linspace(0, 2 * np.pi, 33)
+CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+_SIGMAS_95 = 2.4477  # In two dimensions: the root of -2 ln(0.05).
 _FAR_PX = 1e5
 _MOST_MARKERS = 400  # More are drawn as dots.
 
@@ -95,6 +98,14 @@ class _Layer(QGraphicsItem):
         for shape in sorted(self.shapes, key=lambda shape: -shape.depth):
             if len(shape.points):
                 shape.paint(painter, (shape.points * scale + shift).clip(-_FAR_PX, _FAR_PX))
+
+
+def ellipse_95(covariance_m2: FloatArray) -> FloatArray:
+    """The outline about the origin that holds 95% of a 2-D Gaussian; empty if that is unknown."""
+    if not np.isfinite(covariance_m2).all():
+        return np.empty((0, 2))
+    variances, axes = np.linalg.eigh(covariance_m2)
+    return CIRCLE * (_SIGMAS_95 * np.sqrt(np.maximum(variances, 0))) @ axes.T
 
 
 def strokes(*stops: FloatArray) -> FloatArray:

@@ -26,14 +26,15 @@ class _Watcher:
 
 
 class Hub(QObject):
-    """Views give commands through `session`, and `watch` for the states that they draw."""
+    """Views give commands through `send`, and `watch` for the states that they draw."""
 
     def __init__(self, remote: RemoteSession, parent: QObject) -> None:
         super().__init__(parent)
-        self.session = remote.session
+        self.send = remote.send
         self._remote = remote
         self._states: dict[type, Any] = {}
         self._watchers: list[_Watcher] = []
+        self._listeners: list[tuple[type, Callable[[Any], object]]] = []
         self.timer = QTimer(self)
         self.timer.setTimerType(Qt.TimerType.PreciseTimer)
         self.timer.timeout.connect(self._poll)
@@ -46,14 +47,22 @@ class Hub(QObject):
         view: QWidget | None = None,
         slowly: bool = False,
     ) -> None:
-        """Call `draw` with each new state: only while `view` shows, and `slowly` for text."""
+        """Call `draw` with the newest state: only while `view` shows, and `slowly` for text."""
         self._watchers.append(_Watcher(kind, draw, view, _READABLE_S if slowly else 0.0))
+
+    def listen(self, kind: type[State], hear: Callable[[State], object]) -> None:
+        """Call `hear` with every state of that kind, even those that are never drawn."""
+        self._listeners.append((kind, hear))
 
     def latest(self, kind: type[State]) -> State | None:
         return self._states.get(kind)
 
     def _poll(self) -> None:
-        self._states.update(self._remote.take_states())
+        for state in self._remote.take_states():
+            self._states[type(state)] = state
+            for kind, hear in self._listeners:
+                if kind is type(state):
+                    hear(state)
         now = time.monotonic()
         for watcher in self._watchers:
             state = self._states.get(watcher.kind)

@@ -1,12 +1,14 @@
 """Colours, markers and the style sheet."""
 
+from collections.abc import Sequence
+
 import pyqtgraph as pg
 from PyQt5.QtCore import Qt
 from PyQt5.QtGui import QColor, QIcon, QPainter, QPalette, QPen, QPixmap
 from PyQt5.QtWidgets import QApplication
 from pyqtgraph.graphicsItems.ScatterPlotItem import drawSymbol
 
-from lifilab.support.figures import COLOURS
+from lifilab.support.figures import COLOURS, series_colour
 
 INK = "#1d2733"
 MUTED = "#5b6673"
@@ -58,6 +60,15 @@ def colour(place: int) -> str:
 
 def symbol(place: int) -> str:
     return SYMBOLS[place % len(SYMBOLS)]
+
+
+def styles(methods: Sequence[str]) -> list[int]:
+    """A style for each model: its method's own, as in the figures, unless that one is taken."""
+    chosen: list[int] = []
+    for method in methods:
+        wanted = [COLOURS.index(series_colour(method)), *reversed(range(len(COLOURS)))]
+        chosen.append(next((style for style in wanted if style not in chosen), len(chosen)))
+    return chosen
 
 
 def pen(name: str, width: float = 1, style: Qt.PenStyle = Qt.PenStyle.SolidLine) -> QPen:

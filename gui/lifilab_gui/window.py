@@ -18,10 +18,14 @@ from PyQt5.QtWidgets import (
 )
 
 from lifilab.bench.desktop.connection import Hangup
+from lifilab.bench.desktop.models import Shelf
 from lifilab.bench.desktop.remote import RemoteSession
+from lifilab.bench.desktop.replay import Player
+from lifilab.bench.desktop.session import Session
 from lifilab.bench.desktop.state import BenchState, LiveState, Problem, ReplayState, Used
 from lifilab.rig.files import DEFAULT_RIG
 from lifilab_gui.files import Files
+from lifilab_gui.guide import complaint
 from lifilab_gui.hub import Hub
 from lifilab_gui.views.banners import Guide, ProblemBanner
 from lifilab_gui.views.connect import ConnectPage
@@ -51,24 +55,24 @@ class MainWindow(QMainWindow):
         self._settings = settings
         self.files = Files(self, settings)
         self.hub = Hub(remote, self)
-        self.session = remote.session
-        self.session.set_folder(self.files.data_folder)
+        self.send = remote.send
+        self.send(Session.set_folder, self.files.data_folder)
         if recording:
-            self.session.player.open(recording)
+            self.send(Player.open, recording)
         edited_text = None if rig else settings.value("edited_rig", "", str)
-        self.session.start(rig or settings.value("rig", DEFAULT_RIG, str), edited_text)
+        self.send(Session.start, rig or settings.value("rig", DEFAULT_RIG, str), edited_text)
         self.setWindowTitle("lifilab")
         self._add_pages()
         self._add_menus()
         self.setStatusBar(status := Status(self.hub))
         self.status = status
         self._restore_layout()
-        self.hub.watch(Problem, lambda problem: self.problem.say(problem.text))
+        self.hub.watch(Problem, lambda problem: self.problem.say(complaint(problem)))
         self.hub.watch(Hangup, lambda _: self.problem.say(_SESSION_LOST))
         self.hub.watch(BenchState, self._show_bench)
         self.hub.watch(LiveState, lambda _: self._draw_signals(False), self.signals)
         self.hub.watch(ReplayState, lambda _: self._draw_signals(True), self.signals)
-        self.hub.watch(Used, self._remember)
+        self.hub.listen(Used, self._remember)
         self.tabs.currentChanged.connect(lambda _: self._show_page())
         self.turn_to("Replay" if recording else "Connect")
         self._show_page()
@@ -188,15 +192,15 @@ class MainWindow(QMainWindow):
         act()
 
     def _remember(self, used: Used) -> None:
-        for kind, path in used.files:
-            self.files.remember(kind, path)
+        if used.kind:
+            self.files.remember(used.kind, used.path)
 
     def _list_recent(self) -> None:
-        openers: dict[str, tuple[str, Callable[[Path], object]]] = {
-            "rig": ("Connect", lambda path: self.session.use_rig(str(path))),
-            "survey": ("Survey", self.session.open_survey),
-            "model": ("Train", self.session.models.load),
-            "recording": ("Replay", self.session.player.open),
+        openers: dict[str, tuple[str, Callable[[Path], None]]] = {
+            "rig": ("Connect", lambda path: self.send(Session.use_rig, str(path))),
+            "survey": ("Survey", lambda path: self.send(Session.open_survey, path)),
+            "model": ("Train", lambda path: self.send(Shelf.load, path)),
+            "recording": ("Replay", lambda path: self.send(Player.open, path)),
         }
         self.recent.clear()
         for kind, path in self.files.recent():
@@ -205,7 +209,7 @@ class MainWindow(QMainWindow):
             self.recent.addAction(text, partial(self._do_on, title, partial(opener, path)))
 
     def _choose_data_folder(self) -> None:
-        self.session.set_folder(self.files.choose_data_folder())
+        self.send(Session.set_folder, self.files.choose_data_folder())
 
     def _save_picture(self) -> None:
         self._page.save_image(self)

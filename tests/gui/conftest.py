@@ -14,10 +14,14 @@ class Driven:
     """A session in this process, with the states that it has published."""
 
     def __init__(self, folder):
-        self.states = {}
-        self.session = Session(lambda state: self.states.update({type(state): state}))
+        self.states, self.history = {}, []
+        self.session = Session(self.keep)
         self.session.set_folder(folder)
         self.session.start()
+
+    def keep(self, state):
+        self.states[type(state)] = state
+        self.history.append(state)
 
     def __getitem__(self, kind):
         return self.states[kind]

@@ -18,13 +18,15 @@ RECORDING_APP = """
 import sys
 from pathlib import Path
 from lifilab.cli.main import main
+from lifilab.bench.desktop.session import Session
 from lifilab.bench.desktop.state import LiveState
+from lifilab.bench.desktop.station import Station
 from lifilab_gui.window import MainWindow
 
 def show(window):
-    window.session.set_folder(Path.cwd())
-    window.session.station.connect()
-    window.session.station.start_recording()
+    window.send(Session.set_folder, Path.cwd())
+    window.send(Station.connect)
+    window.send(Station.start_recording)
     def seen(live):
         if live.recorded > 3:
             print("recording", "torch" in sys.modules, flush=True)

@@ -4,11 +4,13 @@ import time
 import numpy as np
 import pytest
 
-from lifilab.bench.desktop.guide import health
+from lifilab.bench.desktop.follower import Follower
+from lifilab.bench.desktop.models import Shelf
+from lifilab.bench.desktop.replay import Player
+from lifilab.bench.desktop.session import Session
 from lifilab.bench.desktop.state import (
     Addresses,
     BenchState,
-    Diagnosis,
     JobState,
     LiveState,
     ModelsState,
@@ -16,7 +18,9 @@ from lifilab.bench.desktop.state import (
     ReplayState,
     Tracking,
 )
-from lifilab.bench.desktop.tracks import TRAIL_FRAMES, Follower, ellipse_95
+from lifilab.bench.desktop.station import Station
+from lifilab.bench.desktop.survey import Surveyor
+from lifilab.bench.doctor.report import Report
 from lifilab.core.readings import Readings
 from lifilab.positioning.methods.registry import make_estimator
 from lifilab.rig.files import dump_rig, load_rig, save_rig
@@ -25,12 +29,18 @@ from lifilab.sim.scene import Scene
 from lifilab.storage.models import save_model
 from lifilab.storage.recordings.recording import Recording
 from lifilab.storage.tables.csv_tables import write_table
+from lifilab_gui.chart import ellipse_95
+from lifilab_gui.guide import complaint, health
 
 
 def verdicts(driven):
     time.sleep(0.02)
     driven.capture(1)
     return [verdict.text for verdict in health(driven[BenchState], driven[LiveState])]
+
+
+def path_m(driven, kind):
+    return np.vstack([s.picture.tracks[0].path_m for s in driven.history if isinstance(s, kind)])
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +67,7 @@ def test_a_real_bench_waits_to_be_connected_and_has_no_truth(driven, cell, tmp_p
         station.connect(typed)
         assert verdicts(driven)[:2] == ["● Connected", "No clipping"]
         assert np.isnan(driven[LiveState].picture.frame.truth_m).all()
-        assert "one point at a time" in driven.problem_of("survey.run", True)
+        assert "one point at a time" in driven.problem_of(Surveyor.run, True)
         station.save_rig(tmp_path / "mine.toml")
         driven.session.use_rig(str(tmp_path / "mine.toml"))
         assert driven[BenchState].addresses == typed
@@ -66,8 +76,8 @@ def test_a_real_bench_waits_to_be_connected_and_has_no_truth(driven, cell, tmp_p
 
 def test_leds_are_switched_and_tuned_and_the_doctor_hands_the_bench_back(driven, tmp_path):
     station = driven.session.station
-    assert "These work" in driven.problem_of("station.tune", "L1", 3010.0)
-    driven.session.obey("station.tune", "L1", 3600.0)
+    assert "These work" in driven.problem_of(Station.tune, "L1", 3010.0)
+    driven.session.obey(Station.tune, "L1", 3600.0)
     assert driven[Problem].text == ""
     station.switch(["L3"], False)
     verdicts(driven)
@@ -75,7 +85,7 @@ def test_leds_are_switched_and_tuned_and_the_doctor_hands_the_bench_back(driven,
     assert frame.frequency_hz[0] == pytest.approx(3600, rel=0.011)
     assert (frame.flags != 0).tolist() == [False, False, True, False]
     station.examine()
-    assert driven[Diagnosis].lines[0].startswith("The doctor found 0 errors")
+    assert driven[Report].healthy
     assert driven[BenchState].connected
     station.save_rig(tmp_path / "tuned.toml")
     assert load_rig(tmp_path / "tuned.toml").tones_hz[0] == 3600
@@ -96,7 +106,7 @@ def test_a_rig_that_has_gone_falls_back_to_the_default(driven, tmp_path):
 
 def test_a_full_disk_ends_the_recording_and_the_bench_lives_on(driven, monkeypatch):
     driven.session.station.start_recording()
-    assert "stop the recording" in driven.problem_of("use_rig", "mmbp-cell")
+    assert "stop the recording" in driven.problem_of(Session.use_rig, "mmbp-cell")
     driven.capture(3)
 
     def full(*_, **__):
@@ -116,6 +126,7 @@ def test_replay_gives_the_live_fixes_and_jobs_fail_or_cancel_cleanly(driven, mod
     session.models.load(tmp_path / "model.h5")
     driven.until(lambda: ModelsState in driven.states)
     session.set_tracking(Tracking(smooth=True, ahead_s=0.3))
+    driven.history.clear()
     session.receiver.walk(1.0)
     session.station.start_recording()
     driven.capture(39)
@@ -129,18 +140,18 @@ def test_replay_gives_the_live_fixes_and_jobs_fail_or_cancel_cleanly(driven, mod
     session.player.play(True)
     driven.until(lambda: ReplayState in driven.states and not driven[ReplayState].playing)
     (replayed,) = driven[ReplayState].picture.tracks
-    np.testing.assert_allclose(replayed.trail_m, live.trail_m, atol=1e-9)
+    np.testing.assert_allclose(path_m(driven, ReplayState), path_m(driven, LiveState), atol=1e-9)
     np.testing.assert_allclose(replayed.ahead_m, live.ahead_m, atol=1e-6)
-    assert np.linalg.norm(live.ahead_m - live.trail_m[-1]) > 0.1
+    assert np.linalg.norm(live.ahead_m - live.fix.position_m) > 0.1
 
     (table := tmp_path / "few.csv").write_text("x,y,L1,L2,L3,L4\n0,0,1,2,3,4\n")
     session.train(["knn"], table)
-    driven.until(lambda: not driven[JobState].title)
-    assert driven[Problem].text.startswith("Training knn failed: ")
+    driven.until(lambda: not driven[JobState].work)
+    assert complaint(driven[Problem]).startswith("Training knn failed: ")
     session.train(["lstm", "mmbp"], driven[BenchState].last_recording)
     session.jobs.cancel()
     session.tick()
-    assert driven[JobState].title == ""
+    assert driven[JobState].work is None
     assert [card.label for card in driven[ModelsState].cards] == ["model.h5"]
 
 
@@ -148,20 +159,23 @@ def test_files_of_the_wrong_kind_are_named(driven, model, cell, tmp_path):
     save_model(model, tmp_path / "model.h5")
     save_rig(cell, tmp_path / "rig.toml")
     write_table(tmp_path / "other.csv", {name: np.ones(3) for name in ("x", "y", "A", "B")})
-    assert "is a model" in driven.problem_of("player.open", tmp_path / "model.h5")
-    assert "is a model" in driven.problem_of("open_survey", tmp_path / "model.h5")
-    assert "not a lifilab model" in driven.problem_of("models.load", tmp_path / "rig.toml")
-    assert "L1" in driven.problem_of("train", ["mmbp"], tmp_path / "other.csv")
-    assert "no recording" in driven.problem_of("export_readings", tmp_path / "out.csv")
+    assert "is a model" in driven.problem_of(Player.open, tmp_path / "model.h5")
+    assert "is a model" in driven.problem_of(Session.open_survey, tmp_path / "model.h5")
+    assert "not a lifilab model" in driven.problem_of(Shelf.load, tmp_path / "rig.toml")
+    assert "L1" in driven.problem_of(Session.train, ["mmbp"], tmp_path / "other.csv")
+    assert "no recording" in driven.problem_of(Session.export_readings, tmp_path / "out.csv")
 
 
-def test_trails_are_bounded_and_the_mean_error_is_of_every_frame(driven, cell, model, survey):
+def test_each_position_is_told_once_and_the_mean_error_is_of_every_frame(
+    driven, cell, model, survey
+):
     follower = Follower(cell, {"model": model}, Tracking())
     for _ in range(10):
         follower.update(survey)
     (track,) = follower.picture(driven.session.station.bench.capture()).tracks
     errors = np.linalg.norm((model.predict(survey.rss) - survey.positions_m)[:, :2], axis=1)
-    assert len(track.trail_m) == TRAIL_FRAMES
+    assert len(track.path_m) == 300
+    assert not len(follower.picture(driven.session.station.bench.capture()).tracks[0].path_m)
     assert track.mean_error_m == pytest.approx(np.nanmean(errors))
 
 
@@ -169,7 +183,7 @@ def test_a_model_of_other_leds_says_so(driven, cell, model, survey):
     leds = [led.model_dump() | {"name": f"A{led.name}"} for led in cell.leds]
     follower = Follower(cell.with_changes(leds=leds), {"model": model}, Tracking())
     (track,) = follower.picture(driven.session.station.bench.capture()).tracks
-    assert track.status == "other LEDs"
+    assert track.refusal == "other LEDs"
 
 
 def test_the_ellipse_holds_95_percent():

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from lifilab.bench.campaigns.run import Plan, Points, run_campaign
+from lifilab.bench.desktop.session import Session
 from lifilab.bench.desktop.state import BenchState, SurveyState
+from lifilab.bench.desktop.survey import Surveyor
 from lifilab.core.flags import Flag
 from lifilab.errors import Cancelled
 from lifilab.rig.files import dump_rig
@@ -94,15 +96,15 @@ def test_a_stage_carries_the_receiver(driven, cell):
     assert driven[SurveyState].pending_m.max(axis=0).tolist() == [1.0, 0.8, 0]
     driven.session.survey.record((0.7, 0.2, 0.0))
     assert driven.session.station.bench.scene.pose()[0] == pytest.approx([0.7, 0.2, 0], abs=1e-3)
-    assert "cannot reach" in driven.problem_of("survey.record", (1.5, 0.2, 0.0))
+    assert "cannot reach" in driven.problem_of(Surveyor.record, (1.5, 0.2, 0.0))
 
 
 def test_refusals_are_plain_and_store_nothing(driven, tmp_path):
-    assert "outside the room" in driven.problem_of("survey.record", (180.0, 0.0, 0.0))
-    assert "nothing to train on" in driven.problem_of("train", ["calibrated"])
-    assert "calibrated model" in driven.problem_of("follow_suggestions")
+    assert "outside the room" in driven.problem_of(Surveyor.record, (180.0, 0.0, 0.0))
+    assert "nothing to train on" in driven.problem_of(Session.train, ["calibrated"])
+    assert "calibrated model" in driven.problem_of(Session.follow_suggestions)
     driven.session.station.disconnect()
-    assert "not connected" in driven.problem_of("survey.record", (1.0, 1.0, 0.0))
+    assert "not connected" in driven.problem_of(Surveyor.record, (1.0, 1.0, 0.0))
     assert not list(tmp_path.iterdir())
 
 
@@ -112,4 +114,4 @@ def test_an_unfinished_campaign_is_left_for_resume(driven, tmp_path):
 
     with pytest.raises(Cancelled):
         run_campaign(Plan(points=Points(grid=2)), tmp_path / "run.h5", on_frame=stop)
-    assert "--resume" in driven.problem_of("open_survey", tmp_path / "run.h5")
+    assert "--resume" in driven.problem_of(Session.open_survey, tmp_path / "run.h5")

@@ -9,10 +9,12 @@ from PyQt5.QtGui import QImage
 from PyQt5.QtWidgets import QApplication, QLabel, QSplitter
 
 from lifilab.bench.desktop.state import BenchState, LifiState, LiveState, ModelsState, ReplayState
+from lifilab.bench.desktop.station import Station
 from lifilab.rig.files import dump_rig, load_rig
 from lifilab.storage.models import load_model
 from lifilab.storage.recordings.recording import Recording
 from lifilab_gui.views.rig_editor import RigEditor
+from lifilab_gui.views.tracks import TRAIL_FRAMES
 
 
 def column(table, place):
@@ -87,6 +89,7 @@ def test_a_newcomer_follows_the_guide_from_survey_to_export(
     wait(lambda: drawn_near("calibrated", 0.03) and drawn_near("mmbp", 0.1))
     assert drawn_near("trilateration", 0.4)
     assert len(live.tracks.drawings["calibrated"].ellipse.points)
+    wait(lambda: len(live.tracks.drawings["calibrated"].trail.points) == TRAIL_FRAMES)
     press(Qt.Key_B)
     wait(lambda: set(column(live.tracks.table, 4)) == {"blocked"})
     press(Qt.Key_B)
@@ -117,7 +120,7 @@ def test_a_newcomer_follows_the_guide_from_survey_to_export(
     fixes = list(csv.DictReader((tmp_path / "fixes.csv").read_text().splitlines()))
     assert [float(fix["x"]) for fix in fixes] == pytest.approx(truth[:, 0], abs=0.05)
 
-    window.session.station.disconnect()
+    window.send(Station.disconnect)
     wait(lambda: not len(live.tracks.drawings["calibrated"].marker.points))
     window.turn_to("Train")
     train.calibration.follow.click()
@@ -142,7 +145,7 @@ def test_errors_are_plain_text_and_the_window_remembers(open_window, wait, choos
     connect.leds.cell(0, 0).setCheckState(Qt.Unchecked)
     wait(lambda: column(connect.leds, 4) == ["off", "ok", "ok", "ok"])
 
-    window.session.station.tune(name, 3600.0)
+    window.send(Station.tune, name, 3600.0)
     wait(lambda: column(connect.leds, 1)[0] == "3600")
 
     choose(tmp_path / "missing & gone.h5")

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from PyQt5.QtCore import Qt
 from PyQt5.QtWidgets import QFrame, QHBoxLayout, QPushButton
 
-from lifilab.bench.desktop.guide import advise
 from lifilab.bench.desktop.state import BenchState, Busy, ModelsState, SurveyState
+from lifilab_gui.guide import advise
 from lifilab_gui.hub import Hub
 from lifilab_gui.widgets import Label, button
 

@@ -4,6 +4,8 @@ import numpy as np
 from PyQt5.QtCore import pyqtSignal
 from PyQt5.QtWidgets import QGroupBox, QPlainTextEdit
 
+from lifilab.bench.desktop.models import Shelf
+from lifilab.bench.desktop.session import Session
 from lifilab.bench.desktop.state import CalibrationCard, ModelCard
 from lifilab_gui import files, theme
 from lifilab_gui.chart import strokes
@@ -20,7 +22,7 @@ class CalibrationView(QGroupBox):
 
     def __init__(self, hub: Hub, dialogs: files.Files) -> None:
         super().__init__("Calibration")
-        self._session = hub.session
+        self._send = hub.send
         self._files = dialogs
         self._label = ""
         self.leds = Table()
@@ -76,13 +78,13 @@ class CalibrationView(QGroupBox):
         self.map.caption(f"Left-out errors × {scale:g}; ring: next")
 
     def _follow(self) -> None:
-        self._session.follow_suggestions(self._label)
+        self._send(Session.follow_suggestions, self._label)
         self.followed.emit()
 
     def _export_rig(self) -> None:
         if path := self._files.to_save("Export the fitted rig", files.RIGS, "calibrated.toml"):
-            self._session.models.export_rig(self._label, path)
+            self._send(Shelf.export_rig, self._label, path)
 
     def _export_report(self) -> None:
         if path := self._files.to_save("Export the fitted LEDs", files.TABLES, "leds.csv"):
-            self._session.models.export_report(self._label, path)
+            self._send(Shelf.export_report, self._label, path)

@@ -1,12 +1,16 @@
 """Choosing a rig, reaching its instruments, and setting its LEDs."""
 
+from functools import cache
 from pathlib import Path
 
 from PyQt5.QtWidgets import QComboBox, QFormLayout, QPlainTextEdit, QWidget
 
-from lifilab.bench.desktop.guide import bench_rigs
-from lifilab.bench.desktop.state import Addresses, BenchState, Diagnosis, LiveState
+from lifilab.bench.desktop.session import Session
+from lifilab.bench.desktop.state import Addresses, BenchState, LiveState
+from lifilab.bench.desktop.station import Station
+from lifilab.bench.doctor.report import Report
 from lifilab.core.flags import flag_names
+from lifilab.rig.files import built_in_rigs, load_rig
 from lifilab.rig.instruments import SIMULATED
 from lifilab_gui import files
 from lifilab_gui.hub import Hub
@@ -33,12 +37,12 @@ class ConnectPage(Page):
         self.lay_out(controls, panel(self.map, self.findings))
         hub.watch(BenchState, self._show_bench)
         hub.watch(Addresses, self._offer_addresses)
-        hub.watch(Diagnosis, self._show_findings)
+        hub.watch(Report, self._show_findings)
         hub.watch(LiveState, lambda _: self._show_leds(), self, slowly=True)
 
     def open_rig(self) -> None:
         if path := self.files.to_open("Open a rig", files.RIGS):
-            self.session.use_rig(str(path))
+            self.send(Session.use_rig, str(path))
 
     def _rig_group(self) -> QWidget:
         self.rigs = choice([], self._choose_rig)
@@ -51,7 +55,9 @@ class ConnectPage(Page):
     def _instruments_group(self) -> QWidget:
         self.addresses: dict[str, QComboBox] = {}
         self._form = QFormLayout()
-        self.find_button = button("Find", self.session.station.find, "List ports and VISA scopes")
+        self.find_button = button(
+            "Find", lambda: self.send(Station.find), "List ports and VISA scopes"
+        )
         self.connection = button("Connect", self._toggle_connection, "Connect or disconnect")
         self.doctor = button("Run doctor", self._examine, "Check each instrument and LED in turn")
         self.bind("Ctrl+K", self.connection)
@@ -59,18 +65,21 @@ class ConnectPage(Page):
         return group("Instruments", self._form, row(self.find_button, self.connection, self.doctor))
 
     def _leds_group(self) -> QWidget:
-        station = self.session.station
         self.leds = Table("LED", "Tone (Hz)", "RSS (mV)", "SNR (dB)", "State")
-        self.leds.ticked.connect(lambda place, on: station.switch([self._names()[place]], on))
-        self.leds.allow_edits(_TONE, 1, lambda place, hz: station.tune(self._names()[place], hz))
-        self.all_on = button("All on", lambda: station.switch(None, True))
-        self.all_off = button("All off", lambda: station.switch(None, False))
+        self.leds.ticked.connect(
+            lambda place, on: self.send(Station.switch, [self._names()[place]], on)
+        )
+        self.leds.allow_edits(
+            _TONE, 1, lambda place, hz: self.send(Station.tune, self._names()[place], hz)
+        )
+        self.all_on = button("All on", lambda: self.send(Station.switch, None, True))
+        self.all_off = button("All off", lambda: self.send(Station.switch, None, False))
         hint = Label("Tick an LED to light it. Double-click its tone to change it.", "muted", True)
         return group("LEDs", self.leds, hint, row(self.all_on, self.all_off))
 
     def _choose_rig(self) -> None:
         if source := self.rigs.currentData():
-            self.session.use_rig(source)
+            self.send(Session.use_rig, source)
         if self._bench:  # The list shows the new rig only once the session has taken it.
             self.rigs.setCurrentIndex(self.rigs.findData(self._bench.source))
 
@@ -80,7 +89,7 @@ class ConnectPage(Page):
     def _show_bench(self, bench: BenchState) -> None:
         before, self._bench = self._bench, bench
         self.rigs.clear()
-        for source in dict.fromkeys([*bench_rigs(), bench.source]):
+        for source in dict.fromkeys([*_bench_rigs(), bench.source]):
             self.rigs.addItem(Path(source).name or "The survey's rig", source)
         self.rigs.setCurrentIndex(self.rigs.findData(bench.source))
         size = " × ".join(f"{side:g}" for side in bench.rig.room.size_m)
@@ -116,15 +125,17 @@ class ConnectPage(Page):
 
     def _toggle_connection(self) -> None:
         if self._bench and self._bench.connected:
-            self.session.station.disconnect()
+            self.send(Station.disconnect)
         else:
-            self.session.station.connect(self._typed_addresses())
+            self.send(Station.connect, self._typed_addresses())
 
     def _examine(self) -> None:
-        self.session.station.examine(self._typed_addresses())
+        self.send(Station.examine, self._typed_addresses())
 
-    def _show_findings(self, diagnosis: Diagnosis) -> None:
-        self.findings.setPlainText("\n".join(diagnosis.lines))
+    def _show_findings(self, report: Report) -> None:
+        verdict = f"{report.count('error')} errors and {report.count('warning')} warnings"
+        lines = [f"{level.upper()}  {subject}: {text}" for level, subject, text in report.findings]
+        self.findings.setPlainText("\n".join([f"The doctor found {verdict}.", *lines]))
         self.findings.setMaximumHeight(14 * self.fontMetrics().height())
         self.findings.show()
 
@@ -148,9 +159,15 @@ class ConnectPage(Page):
         if self._bench:
             source, editor = self._bench.source, RigEditor(self, self._bench.text)
             if editor.exec():
-                self.session.use_rig(source, editor.text.toPlainText())
+                self.send(Session.use_rig, source, editor.text.toPlainText())
             editor.deleteLater()
 
     def _save_rig(self) -> None:
         if path := self.files.to_save("Save the rig", files.RIGS, "rig.toml"):
-            self.session.station.save_rig(path)
+            self.send(Station.save_rig, path)
+
+
+@cache
+def _bench_rigs() -> list[str]:
+    """The built-in rigs that have tones to capture."""
+    return [name for name in built_in_rigs() if all(led.tone_hz for led in load_rig(name).leds)]

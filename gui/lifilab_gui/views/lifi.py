@@ -1,13 +1,17 @@
 """Proactive LiFi: users walking, their predicted poses, and the sum rate that prediction buys."""
 
+from collections import deque
+
 import numpy as np
 from PyQt5.QtCore import Qt
 from PyQt5.QtWidgets import QWidget
 
-from lifilab.bench.desktop.state import CIRCLE, LIFI_RIG, LifiState
+from lifilab.bench.desktop.lifi import LifiShow
+from lifilab.bench.desktop.state import LIFI_RIG, LifiState
 from lifilab.rig.files import load_rig
+from lifilab.support.arrays import FloatArray
 from lifilab_gui import files, theme
-from lifilab_gui.chart import strokes
+from lifilab_gui.chart import CIRCLE, strokes
 from lifilab_gui.hub import Hub
 from lifilab_gui.table import Table
 from lifilab_gui.views.page import Page
@@ -20,6 +24,9 @@ _SERIES = {
     "predicted": ("With prediction", 0),
     "stale": ("Without prediction", 4),
 }
+_TRAIL_SLOTS = 6
+_SHOWN_SLOTS = 120
+_SMOOTHED_SLOTS = 10
 _HEADING_M = 0.3
 _LINES = (Qt.PenStyle.DotLine, Qt.PenStyle.SolidLine, Qt.PenStyle.DashLine)
 _KEY = "Filled: a user.  Hollow: as predicted earlier, with the 95% circle.  Stroke: facing."
@@ -36,6 +43,7 @@ class LifiPage(Page):
     def __init__(self, hub: Hub, dialogs: files.Files) -> None:
         super().__init__(hub, dialogs)
         self._playing = False
+        self._slots: deque[LifiState] = deque(maxlen=_SHOWN_SLOTS + _SMOOTHED_SLOTS)
         self.map = RoomMap(named=False)
         self.map.show_rig(load_rig(LIFI_RIG))
         guess = theme.colour(_SERIES["predicted"][1])
@@ -66,11 +74,13 @@ class LifiPage(Page):
         )
         view = panel(self.map, Label(_KEY, "muted", wrap=True))
         self.lay_out(panel(self._scene_group(), results), view, 0.45)
+        hub.listen(LifiState, self._keep)
         hub.watch(LifiState, self._draw, self)
 
     def _scene_group(self) -> QWidget:
-        lifi = self.session.lifi
-        self.play = button("Play", lambda: lifi.play(not self._playing), "Play or pause", True)
+        self.play = button(
+            "Play", lambda: self.send(LifiShow.play, not self._playing), "Play or pause", True
+        )
         self.count, self.horizon = Number(1, 16, 4), Number(1, 4, 2, " slots")
         self.speed = Number(1, 20, 1, "×")
         for box in (self.count, self.horizon, self.speed):
@@ -84,20 +94,28 @@ class LifiPage(Page):
 
     def _arrange(self) -> None:
         users, horizon = int(self.count.value()), int(self.horizon.value())
-        self.session.lifi.arrange(users, horizon, self.speed.value())
+        self.send(LifiShow.arrange, users, horizon, self.speed.value())
 
     def _load(self) -> None:
         if path := self.files.to_open("Load a pose predictor", files.MODELS):
-            self.session.lifi.load(path)
+            self.send(LifiShow.load, path)
+
+    def _keep(self, slot: LifiState) -> None:
+        if slot.number == 1:
+            self._slots.clear()
+        if not self._slots or slot.number > self._slots[-1].number:
+            self._slots.append(slot)
 
     def _draw(self, scene: LifiState) -> None:
         self._playing = scene.playing
         self.play.setText("Pause" if scene.playing else "Play")
         self._draw_room(scene)
+        time_s = np.array([slot.time_s for slot in self._slots])[-_SHOWN_SLOTS:]
+        sizes = np.where(time_s == time_s[-1], 12, 0)
+        rates = {name: _smoothed([s.sum_rates[name] for s in self._slots]) for name in _SERIES}
         for name, curve in self.curves.items():
-            sizes = np.where(np.arange(len(scene.time_s))[::-1] == 0, 12, 0)  # At the newest.
-            curve.setData(scene.time_s, scene.rates[name], symbolSize=sizes)
-        self.plot.setYRange(0, max(rates.max() for rates in scene.rates.values()))
+            curve.setData(time_s, rates[name], symbolSize=sizes)
+        self.plot.setYRange(0, np.max(list(rates.values())))
         best = max(scene.mean_rates["perfect"], 1e-9)
         means = [(wording, scene.mean_rates[name]) for name, (wording, _) in _SERIES.items()]
         self.rates.fill([[text, f"{mean:.1f}", f"{mean / best:.0%}"] for text, mean in means])
@@ -105,7 +123,7 @@ class LifiPage(Page):
 
     def _draw_room(self, scene: LifiState) -> None:
         self.map.show_rig(scene.rig)
-        self._trails.place(strokes(*scene.trails_m))
+        self._trails.place(strokes(*[s.poses[:, :2] for s in self._slots][-_TRAIL_SLOTS:]))
         self.users.place(scene.poses)
         self.guesses.place(scene.predicted)
         self._misses.place(strokes(scene.poses[:, :2], scene.predicted[:, :2]))
@@ -117,4 +135,11 @@ class LifiPage(Page):
 
     def hideEvent(self, event: object) -> None:
         if self._playing:
-            self.session.lifi.play(False)
+            self.send(LifiShow.play, False)
+
+
+def _smoothed(rates: list[float]) -> FloatArray:
+    """Each slot's mean with the few before it."""
+    window = np.ones(_SMOOTHED_SLOTS)
+    sums, counts = (np.convolve(v, window)[: len(rates)] for v in (rates, np.ones(len(rates))))
+    return (sums / counts)[-_SHOWN_SLOTS:]

@@ -2,7 +2,11 @@
 
 from PyQt5.QtWidgets import QWidget
 
+from lifilab.bench.desktop.replay import Player
+from lifilab.bench.desktop.session import Session
+from lifilab.bench.desktop.simulated_receiver import SimulatedReceiver
 from lifilab.bench.desktop.state import BenchState, LiveState, ReceiverState
+from lifilab.bench.desktop.station import Station
 from lifilab_gui import files
 from lifilab_gui.hub import Hub
 from lifilab_gui.views.page import Page
@@ -21,18 +25,20 @@ class LivePage(Page):
         self._bench: BenchState | None = None
         self.map = ReceiverMap(hub)
         self.tracks = Tracks(hub, dialogs, self.map)
-        self.reset = button("Reset", self.session.clear_trails, "Clear trails and mean errors")
+        self.reset = button(
+            "Reset", lambda: self.send(Session.clear_trails), "Clear trails and mean errors"
+        )
         self.bind("C", self.reset)
         self.simulator = self._receiver_group()
         controls = panel(self.tracks.controls(self.reset), self.simulator, self._record_group())
         self.lay_out(controls, self.tracks.view())
         hub.watch(BenchState, self._show_bench)
         hub.watch(ReceiverState, self._show_receiver)
+        hub.listen(LiveState, lambda live: self.tracks.extend(live.picture))
         hub.watch(LiveState, self._draw, self)
         hub.watch(LiveState, self._tabulate, self, slowly=True)
 
     def _receiver_group(self) -> QWidget:
-        receiver = self.session.receiver
         self.walk = check_box("Walk", lambda _: self._walk())
         self.speed = Number(0.1, 3, 0.5, " m/s", decimals=1)
         self.speed.setSingleStep(0.1)
@@ -44,7 +50,7 @@ class LivePage(Page):
         for box, step in ((self.tilt, 2), (self.bearing, 15)):
             box.setSingleStep(step)
             box.valueChanged.connect(
-                lambda _: receiver.tilt(self.tilt.value(), self.bearing.value())
+                lambda _: self.send(SimulatedReceiver.tilt, self.tilt.value(), self.bearing.value())
             )
         self.block = check_box("Block", lambda _: self._block())
         self.shaded = choice([], self._block)
@@ -72,22 +78,24 @@ class LivePage(Page):
             self.tracks.tabulate(live.picture.tracks)
 
     def _walk(self) -> None:
-        self.session.receiver.walk(self.speed.value() if self.walk.isChecked() else 0)
+        self.send(SimulatedReceiver.walk, self.speed.value() if self.walk.isChecked() else 0)
         if self.walk.isChecked():
-            self.session.clear_trails()
+            self.send(Session.clear_trails)
 
     def _block(self) -> None:
-        self.session.receiver.block(self.shaded.currentData() if self.block.isChecked() else [])
+        self.send(
+            SimulatedReceiver.block, self.shaded.currentData() if self.block.isChecked() else []
+        )
 
     def _toggle_recording(self) -> None:
         if self._bench and self._bench.recording:
-            self.session.station.stop_recording()
+            self.send(Station.stop_recording)
         else:
-            self.session.station.start_recording(self.kept.currentData())
+            self.send(Station.start_recording, self.kept.currentData())
 
     def _replay(self) -> None:
         if self._bench and self._bench.last_recording:
-            self.session.player.open(self._bench.last_recording)
+            self.send(Player.open, self._bench.last_recording)
             self.sends_to.emit("Replay")
 
     def _show_receiver(self, receiver: ReceiverState) -> None:

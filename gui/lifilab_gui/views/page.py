@@ -3,6 +3,7 @@
 from PyQt5.QtCore import QBuffer, Qt, pyqtSignal
 from PyQt5.QtWidgets import QAbstractButton, QFrame, QScrollArea, QShortcut, QWidget
 
+from lifilab.bench.desktop.session import Session
 from lifilab_gui.files import IMAGES, Files
 from lifilab_gui.hub import Hub
 from lifilab_gui.widgets import column, split
@@ -17,7 +18,7 @@ class Page(QWidget):
     def __init__(self, hub: Hub, files: Files) -> None:
         super().__init__()
         self.hub = hub
-        self.session = hub.session
+        self.send = hub.send
         self.files = files
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
 
@@ -43,7 +44,7 @@ class Page(QWidget):
         if path := self.files.to_save("Save a picture", IMAGES, "lifilab.png"):
             encoded = QBuffer()
             subject.grab().save(encoded, "PNG")
-            self.session.save_picture(path, encoded.data().data())
+            self.send(Session.save_picture, path, encoded.data().data())
 
     def _press(self, target: QAbstractButton) -> None:
         self.setFocus()  # Which commits a number that is still being typed.

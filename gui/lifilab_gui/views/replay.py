@@ -5,6 +5,8 @@ from typing import Any
 from PyQt5.QtCore import QSignalBlocker, Qt
 from PyQt5.QtWidgets import QSizePolicy, QSlider, QStyle, QWidget
 
+from lifilab.bench.desktop.replay import Player
+from lifilab.bench.desktop.session import Session
 from lifilab.bench.desktop.state import ReplayState
 from lifilab_gui import files, theme
 from lifilab_gui.hub import Hub
@@ -43,25 +45,27 @@ class ReplayPage(Page):
         recording = group("Recording", row(self.summary, opener))
         controls = panel(recording, self.tracks.controls(), self.exports)
         self.lay_out(controls, panel(self.tracks.view(), self.transport))
+        hub.listen(ReplayState, lambda replay: self.tracks.extend(replay.picture))
         hub.watch(ReplayState, self._draw, self)
         hub.watch(ReplayState, self._describe, self, slowly=True)
 
     def open_recording(self) -> None:
         if path := self.files.to_open("Open a recording", files.RECORDINGS):
-            self.session.player.open(path)
+            self.send(Player.open, path)
 
     def _transport(self) -> QWidget:
-        player = self.session.player
         self.timeline = _Timeline(Qt.Orientation.Horizontal)
         self.timeline.setPageStep(0)
         self.timeline.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.timeline.valueChanged.connect(lambda frame: player.seek(frame))
-        self.play = button("Play", lambda: player.play(not self._playing), "Play or pause", True)
-        self.back = button("← Step", lambda: player.step(-1), "One frame back")
-        self.forward = button("Step →", lambda: player.step(1), "One frame on")
+        self.timeline.valueChanged.connect(lambda frame: self.send(Player.seek, frame))
+        self.play = button(
+            "Play", lambda: self.send(Player.play, not self._playing), "Play or pause", True
+        )
+        self.back = button("← Step", lambda: self.send(Player.step, -1), "One frame back")
+        self.forward = button("Step →", lambda: self.send(Player.step, 1), "One frame on")
         self.speed = choice(
             [(f"{speed:g}×", speed) for speed in _SPEEDS],
-            lambda: player.set_speed(self.speed.currentData()),
+            lambda: self.send(Player.set_speed, self.speed.currentData()),
         )
         self.speed.setCurrentIndex(_SPEEDS.index(1))
         self.clock = Label(tone="muted", wrap=True)
@@ -91,7 +95,9 @@ class ReplayPage(Page):
                 self.timeline.setValue(replay.picture.frame.index)
 
     def _describe(self, replay: ReplayState) -> None:
-        self.summary.setText(replay.summary)
+        kind = "simulated" if replay.rig.simulated else "measured"
+        ending = f"{replay.outcome}: {replay.reason}".removesuffix(": ")
+        self.summary.setText(f"{replay.path.name}\n{replay.rig.name}, {kind}; {ending}")
         self.tracks.tabulate(replay.picture.tracks)
         self.clock.setText(
             f"Frame {replay.picture.frame.index + 1:,} of {replay.frames:,}, "
@@ -100,12 +106,12 @@ class ReplayPage(Page):
 
     def _export_readings(self) -> None:
         if path := self.files.to_save("Export the readings", _EXPORTS, "readings.csv"):
-            self.session.export_readings(path)
+            self.send(Session.export_readings, path)
 
     def _export_positions(self) -> None:
         if path := self.files.to_save("Export the positions", files.TABLES, "positions.csv"):
-            self.session.export_positions(path)
+            self.send(Session.export_positions, path)
 
     def hideEvent(self, event: object) -> None:
         if self._playing:
-            self.session.player.play(False)
+            self.send(Player.play, False)

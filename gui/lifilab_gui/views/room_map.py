@@ -7,6 +7,7 @@ import numpy as np
 import pyqtgraph as pg
 from PyQt5.QtCore import QPointF, Qt, pyqtSignal
 
+from lifilab.bench.desktop.simulated_receiver import SimulatedReceiver
 from lifilab.bench.desktop.state import BenchState, LiveState
 from lifilab.rig.rig import Rig
 from lifilab.support.arrays import FloatArray
@@ -90,7 +91,7 @@ class ReceiverMap(RoomMap):
     def __init__(self, hub: Hub) -> None:
         super().__init__()
         self.receiver = self.add_markers("+", 20, "w", theme.INK)
-        self.picked.connect(lambda x, y: hub.session.receiver.move(x, y))
+        self.picked.connect(lambda x, y: hub.send(SimulatedReceiver.move, x, y))
         hub.watch(BenchState, self._show_bench)
         hub.watch(LiveState, lambda live: self.receiver.place(live.picture.frame.truth_m), self)
 

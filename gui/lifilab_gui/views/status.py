@@ -6,8 +6,21 @@ import numpy as np
 from PyQt5.QtCore import QTimer
 from PyQt5.QtWidgets import QProgressBar, QStatusBar
 
-from lifilab.bench.desktop.guide import health
-from lifilab.bench.desktop.state import BenchState, Busy, JobState, LiveState, News
+from lifilab.bench.desktop.jobs import Jobs
+from lifilab.bench.desktop.state import (
+    Addresses,
+    BenchState,
+    Busy,
+    JobState,
+    LiveState,
+    News,
+    SurveyPoint,
+    Task,
+    Used,
+    Work,
+)
+from lifilab.core.flags import flag_names
+from lifilab_gui.guide import doing, health
 from lifilab_gui.hub import Hub
 from lifilab_gui.widgets import Label, button
 
@@ -26,7 +39,7 @@ class Status(QStatusBar):
         self.message.setMinimumWidth(1)
         self.progress = QProgressBar()
         self.progress.setFixedWidth(8 * self.fontMetrics().height())
-        self.cancel = button("Cancel", hub.session.jobs.cancel)
+        self.cancel = button("Cancel", lambda: hub.send(Jobs.cancel))
         self.connection, self.clipping, self.snr, self.rate, self.recording = (
             Label() for _ in range(5)
         )
@@ -39,16 +52,26 @@ class Status(QStatusBar):
         self._news = ""
         self._news_timer = QTimer(self)
         self._news_timer.setSingleShot(True)
-        hub.watch(News, self._note_news)
+        hub.listen(News, lambda news: self._tell(news.text))
+        hub.listen(Used, lambda used: self._tell(f"Saved {used.path}") if used.written else None)
+        hub.listen(Addresses, self._tell_of_addresses)
+        hub.listen(SurveyPoint, self._tell_of_point)
         hub.watch(LiveState, self._note_latency)
         timer = QTimer(self)
         timer.timeout.connect(self._refresh)
         timer.start(_REFRESH_MS)
         self._refresh()
 
-    def _note_news(self, news: News) -> None:
-        self._news = news.text
+    def _tell(self, news: str) -> None:
+        self._news = news
         self._news_timer.start(_NEWS_MS)
+
+    def _tell_of_addresses(self, found: Addresses) -> None:
+        self._tell(f"Found {len(found.scopes)} VISA instruments and {len(found.ports)} ports")
+
+    def _tell_of_point(self, point: SurveyPoint) -> None:
+        flagged = f", flagged {', '.join(flag_names(point.flags))}" if point.flags else ""
+        self._tell(f"Stored the point{flagged}")
 
     def _note_latency(self, live: LiveState) -> None:
         latency_s = time.monotonic() - live.asked_at
@@ -68,14 +91,12 @@ class Status(QStatusBar):
         self._show_work(self._hub.latest(Busy), self._hub.latest(JobState) or JobState())
 
     def _show_work(self, busy: Busy | None, job: JobState) -> None:
-        working = busy.text if busy else "Starting"
-        step = job.step
-        if job.title and not working:
-            working = job.title + (f" ({job.waiting} more to do)" if job.waiting else "")
+        work, step = (busy.work if busy else Work(Task.START)) or job.work, job.step
+        more = f" ({job.waiting} more to do)" if job.waiting and work is job.work else ""
         news = self._news if self._news_timer.isActive() else ""
-        self.message.setText(f"{working}…" if working else news)
-        self.progress.setVisible(bool(working))
-        self.cancel.setVisible(bool(job.title))
+        self.message.setText(f"{doing(work)}{more}…" if work else news)
+        self.progress.setVisible(bool(work))
+        self.cancel.setVisible(bool(job.work))
         self.progress.setRange(0, 100 if step and step.total else 0)
         if step and step.total:
             self.progress.setValue(100 * step.done // step.total)

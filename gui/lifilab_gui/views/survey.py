@@ -5,7 +5,9 @@ from functools import partial
 
 from PyQt5.QtWidgets import QWidget
 
+from lifilab.bench.desktop.session import Session
 from lifilab.bench.desktop.state import BenchState, SurveyPoint, SurveyState
+from lifilab.bench.desktop.survey import Surveyor
 from lifilab.core.flags import flag_names
 from lifilab_gui import files, theme
 from lifilab_gui.hub import Hub
@@ -38,19 +40,21 @@ class SurveyPage(Page):
 
     def open_survey(self) -> None:
         if path := self.files.to_open("Carry on with a survey", files.RECORDINGS):
-            self.session.open_survey(path)
+            self.send(Session.open_survey, path)
 
     def new_survey(self) -> None:
         if path := self.files.to_save("Start a survey", files.RECORDINGS, "survey.h5"):
-            self.session.survey.start(path)
+            self.send(Surveyor.start, path)
 
     def _next_group(self) -> QWidget:
-        survey = self.session.survey
         plans: list[tuple[str, Callable[[], object]]] = [
-            *((f"Grid of {x} × {y}", partial(survey.follow_grid, x, y)) for x, y in _GRIDS),
-            ("Calibrator's suggestions", self.session.follow_suggestions),
+            *(
+                (f"Grid of {x} × {y}", partial(self.send, Surveyor.follow_grid, x, y))
+                for x, y in _GRIDS
+            ),
+            ("Calibrator's suggestions", lambda: self.send(Session.follow_suggestions)),
             ("Plan file or table…", self._open_plan),
-            ("No plan", survey.follow_nothing),
+            ("No plan", lambda: self.send(Surveyor.follow_nothing)),
         ]
         self.plan = choice(plans, lambda: self.plan.currentData()())
         self.progress = Label(tone="muted", wrap=True)
@@ -61,7 +65,9 @@ class SurveyPage(Page):
             box.valueChanged.connect(lambda _: self._mark_target())
         x, y, z = self.coordinates
         self.record = button("Record point", self._record, "Take five readings here", main=True)
-        self.skip = button("Skip", survey.skip, "Leave out the plan's next point")
+        self.skip = button(
+            "Skip", lambda: self.send(Surveyor.skip), "Leave out the plan's next point"
+        )
         self.record_all = button(
             "Record all", self._toggle_run, "The simulator or the stage visits every planned point"
         )
@@ -77,15 +83,14 @@ class SurveyPage(Page):
         )
 
     def _points_group(self) -> QWidget:
-        survey = self.session.survey
         self.points = Table("Point", "x (m)", "y (m)", "z (m)", "SNR (dB)", "State")
         for axis in range(3):
             self.points.allow_edits(1 + axis, 3, partial(self._edit, axis))
         self.points.itemSelectionChanged.connect(self._enable)
-        self.redo = button("Redo", partial(self._on_selected, survey.redo), "Measure it again")
+        self.redo = button("Redo", partial(self._on_selected, Surveyor.redo), "Measure it again")
         self.edit = button("Edit", self._begin_edit, "Correct a coordinate, as a double click does")
-        self.delete = button("Delete", partial(self._on_selected, survey.delete))
-        self.undo = button("Undo", survey.undo, "Take back the last change")
+        self.delete = button("Delete", partial(self._on_selected, Surveyor.delete))
+        self.undo = button("Undo", lambda: self.send(Surveyor.undo), "Take back the last change")
         self.bind("R", self.redo)
         self.bind("Del", self.delete)
         self.bind("Ctrl+Z", self.undo)
@@ -139,9 +144,9 @@ class SurveyPage(Page):
         chosen, points = self.points.selected_row(), self._survey.points
         return points[chosen] if chosen is not None and chosen < len(points) else None
 
-    def _on_selected(self, act: Callable[[int], object]) -> None:
+    def _on_selected(self, command: Callable[[Surveyor, int], None]) -> None:
         if point := self._selected():
-            act(point.number)
+            self.send(command, point.number)
 
     def _aim(self, position_m: tuple[float, ...] | list[float]) -> None:
         for box, value in zip(self.coordinates, position_m, strict=False):
@@ -153,10 +158,10 @@ class SurveyPage(Page):
 
     def _record(self) -> None:
         x, y, z = (box.value() for box in self.coordinates)
-        self.session.survey.record((x, y, z))
+        self.send(Surveyor.record, (x, y, z))
 
     def _toggle_run(self) -> None:
-        self.session.survey.run(not self._survey.running)
+        self.send(Surveyor.run, not self._survey.running)
 
     def _begin_edit(self) -> None:
         column = self.points.currentColumn()
@@ -166,11 +171,11 @@ class SurveyPage(Page):
     def _edit(self, axis: int, table_row: int, value: float) -> None:
         point = self._survey.points[table_row]
         x, y, z = (value if place == axis else old for place, old in enumerate(point.position_m))
-        self.session.survey.edit(point.number, (x, y, z))
+        self.send(Surveyor.edit, point.number, (x, y, z))
 
     def _open_plan(self) -> None:
         if path := self.files.to_open("Follow a plan", files.PLANS):
-            self.session.survey.follow_file(path)
+            self.send(Surveyor.follow_file, path)
 
 
 def _cells(table_row: int, point: SurveyPoint) -> list[str]:

@@ -6,15 +6,18 @@ import numpy as np
 from PyQt5.QtCore import QObject
 from PyQt5.QtWidgets import QWidget
 
-from lifilab.bench.desktop.state import ModelCard, ModelsState, Picture, Track, Tracking
+from lifilab.bench.desktop.models import Shelf
+from lifilab.bench.desktop.session import Session
+from lifilab.bench.desktop.state import ModelCard, ModelsState, Picture, Track, Tracking, nowhere
 from lifilab.support.arrays import FloatArray
 from lifilab_gui import files, theme
-from lifilab_gui.chart import Chart
+from lifilab_gui.chart import Chart, Shape, ellipse_95
 from lifilab_gui.hub import Hub
 from lifilab_gui.table import Table
 from lifilab_gui.views.room_map import RoomMap
 from lifilab_gui.widgets import Label, button, centimetres, check_box, choice, group, panel, row
 
+TRAIL_FRAMES = 150
 _LOOK_AHEAD_MS = (100, 200, 300, 400, 500)
 _KEY = "Cross: the truth.  Outline: the 95% ellipse.  Hollow marker: the look-ahead."
 
@@ -22,7 +25,7 @@ _KEY = "Cross: the truth.  Outline: the 95% ellipse.  Hollow marker: the look-ah
 class Tracks(QObject):
     def __init__(self, hub: Hub, dialogs: files.Files, room: RoomMap) -> None:
         super().__init__(room)
-        self._session = hub.session
+        self._send = hub.send
         self._files = dialogs
         self._room = room
         self._cards: tuple[ModelCard, ...] = ()
@@ -36,7 +39,7 @@ class Tracks(QObject):
         self.table = Table("Model", "Error", "Mean", "r95", "x, y (m)")
         self.table.setToolTip("Error now, its mean since the last reset, and the 95% radius, in cm")
         self.table.ticked.connect(
-            lambda place, shown: hub.session.models.show(self._cards[place].label, shown)
+            lambda place, shown: hub.send(Shelf.show, self._cards[place].label, shown)
         )
         self.smooth = check_box("Kalman tracker", lambda _: self._set(), "Smooths, and coasts")
         ahead = [(f"{ms} ms ahead", ms / 1e3) for ms in _LOOK_AHEAD_MS]
@@ -62,20 +65,24 @@ class Tracks(QObject):
 
     def load_model(self) -> None:
         if path := self._files.to_open("Load a model", files.MODELS):
-            self._session.models.load(path)
+            self._send(Shelf.load, path)
+
+    def extend(self, picture: Picture) -> None:
+        """Lengthen the trails. Every picture must come here, whether or not it is drawn."""
+        _lengthen(self._truth_trail, picture.true_path_m, picture.restarted)
+        paths_m = {track.label: track.path_m for track in picture.tracks}
+        for label, drawing in self.drawings.items():
+            _lengthen(drawing.trail, paths_m.get(label, nowhere()), picture.restarted)
 
     def draw(self, picture: Picture) -> None:
-        self._truth_trail.place(picture.truth_trail_m)
         tracks = {track.label: track for track in picture.tracks}
         centres = {"the truth": picture.frame.truth_m}
-        centres |= {
-            label: track.trail_m[-1] for label, track in tracks.items() if len(track.trail_m)
-        }
+        centres |= {label: track.fix.position_m for label, track in tracks.items() if track.fix}
         about = next((name for name, at in centres.items() if np.isfinite(at[0])), "the truth")
         self._centre_label.setText(f"Close-up, in cm from {about}")
         self._truth.place(100 * (picture.frame.truth_m - centres[about]))
         for label, drawing in self.drawings.items():
-            drawing.draw(tracks.get(label) or Track(label, ""), centres[about])
+            drawing.draw(tracks.get(label) or Track(label), centres[about])
 
     def clear(self) -> None:
         for drawing in self.drawings.values():
@@ -92,7 +99,9 @@ class Tracks(QObject):
             self.close_up.setRange(xRange=(-reach_cm, reach_cm), yRange=(-reach_cm, reach_cm))
 
     def _set(self) -> None:
-        self._session.set_tracking(Tracking(self.smooth.isChecked(), self.ahead.currentData()))
+        self._send(
+            Session.set_tracking, Tracking(self.smooth.isChecked(), self.ahead.currentData())
+        )
 
     def _show_tracking(self, tracking: Tracking) -> None:
         self.smooth.setChecked(tracking.smooth)
@@ -103,12 +112,14 @@ class Tracks(QObject):
         for drawing in self.drawings.values():
             self._room.remove(*drawing.shapes)
             self.close_up.remove(*drawing.shapes)
+        styles = theme.styles([card.method for card in models.cards])
         self.drawings = {
-            card.label: _Drawing(self._room, self.close_up, card.style) for card in models.cards
+            card.label: _Drawing(self._room, self.close_up, style)
+            for card, style in zip(models.cards, styles, strict=True)
         }
         self.tabulate([])
         self.table.limit_height(min(max(len(models.cards), 1), 6))
-        self.table.mark([theme.icon(card.style) for card in models.cards])
+        self.table.mark([theme.icon(style) for style in styles])
 
 
 class _Drawing:
@@ -127,23 +138,34 @@ class _Drawing:
             shape.depth -= 1 / (2 + style)
 
     def draw(self, track: Track, centre_m: FloatArray) -> None:
-        self.trail.place(track.trail_m)
-        self.ellipse.place(track.ellipse_m)
+        position_m, ellipse_m = np.full(2, np.nan), np.empty((0, 2))
+        if fix := track.fix:
+            position_m = fix.position_m[:2]
+            ellipse_m = position_m + ellipse_95(fix.covariance_m2[:2, :2])
+        self.ellipse.place(ellipse_m)
         self.ahead.place(track.ahead_m)
-        self.marker.place(track.trail_m[-1:])
-        self.near_ellipse.place(100 * (track.ellipse_m[:, :2] - centre_m[:2]))
-        self.near_marker.place(100 * (track.trail_m[-1:] - centre_m))
+        self.marker.place(position_m)
+        self.near_ellipse.place(100 * (ellipse_m - centre_m[:2]))
+        self.near_marker.place(100 * (position_m - centre_m[:2]))
+
+
+def _lengthen(trail: Shape, path_m: FloatArray, restart: bool) -> None:
+    before_m = trail.points[:0] if restart else trail.points
+    trail.place(np.concatenate([before_m, path_m[:, :2]])[-TRAIL_FRAMES:])
 
 
 def _spread_cm(tracks: Sequence[Track]) -> float:
     """How far from the truth the better half of the models usually are."""
-    sizes_m = np.fmax([t.r95_m for t in tracks], [2 * t.mean_error_m for t in tracks])
+    sizes_m = np.fmax(
+        [t.fix.r95_m if t.fix else np.nan for t in tracks], [2 * t.mean_error_m for t in tracks]
+    )
     known_m = np.sort(sizes_m[sizes_m > 0])
     return float(100 * known_m[(len(known_m) - 1) // 2]) if len(known_m) else 10.0
 
 
 def _cells(track: Track) -> list[str]:
-    errors = map(centimetres, (track.error_m, track.mean_error_m, track.r95_m))
-    if track.status != "ok":
-        return [*errors, track.status]
-    return [*errors, "{:.3f}, {:.3f}".format(*track.trail_m[-1])]
+    if (fix := track.fix) is None:
+        return ["–", "–", "–", track.refusal]
+    errors = map(centimetres, (track.error_m, track.mean_error_m, fix.r95_m))
+    x, y, _ = fix.position_m
+    return [*errors, f"{x:.3f}, {y:.3f}" if fix.status == "ok" else fix.status.value]

@@ -3,6 +3,9 @@
 import numpy as np
 from PyQt5.QtWidgets import QCheckBox, QComboBox, QWidget
 
+from lifilab.bench.desktop.jobs import Jobs
+from lifilab.bench.desktop.models import Shelf
+from lifilab.bench.desktop.session import Session
 from lifilab.bench.desktop.state import HeldOut, JobState, ModelCard, ModelsState, SurveyState
 from lifilab.positioning.methods.registry import METHODS
 from lifilab_gui import files, theme
@@ -57,7 +60,7 @@ class TrainPage(Page):
 
     def load_model(self) -> None:
         if path := self.files.to_open("Load a model", files.MODELS):
-            self.session.models.load(path)
+            self.send(Shelf.load, path)
 
     def _training_group(self) -> QWidget:
         self.data = choice([("This survey", None)])
@@ -70,7 +73,7 @@ class TrainPage(Page):
         self.method = choice((method, method) for method in METHODS)
         self.train = button("Train", lambda: self._train([self.method.currentData()]), main=True)
         self.train_all = button("Train all", lambda: self._train(_SLOWEST_LAST), "Every method")
-        self.cancel = button("Cancel", self.session.jobs.cancel)
+        self.cancel = button("Cancel", lambda: self.send(Jobs.cancel))
         self.cancel.setEnabled(False)
         self.bind("Ctrl+T", self.train)
         self.bind("Ctrl+Shift+T", self.train_all)
@@ -108,26 +111,27 @@ class TrainPage(Page):
         data, leds = self.data.currentData(), self.leds.currentData()
         height_m = self.receiver_height.value()
         given_m = None if height_m == _NO_HEIGHT_M else height_m
-        self.session.train(methods, data, leds, given_m, self.solve_height.isChecked())
+        self.send(Session.train, methods, data, leds, given_m, self.solve_height.isChecked())
 
     def _show_survey(self, survey: SurveyState) -> None:
         self.data.setItemText(0, f"This survey (points: {len(survey.points)})")
 
     def _show_job(self, job: JobState) -> None:
         self._job = job
-        self.cancel.setEnabled(bool(job.title))
+        self.cancel.setEnabled(bool(job.work))
         self._show_loss()
 
     def _show_models(self, models: ModelsState) -> None:
         self._cards = models.cards
         self.models.fill([_cells(card) for card in models.cards])
-        self.models.mark([theme.icon(card.style) for card in models.cards])
+        styles = theme.styles([card.method for card in models.cards])
+        self.models.mark([theme.icon(style) for style in styles])
         if self.models.selected_row() is None:
             self.models.selectRow(0)
         self.cdf.clear()
-        for card in models.cards:
+        for card, style in zip(models.cards, styles, strict=True):
             if card.held_out:
-                _draw_cdf(self.cdf, card.held_out, card.style)
+                _draw_cdf(self.cdf, card.held_out, style)
         self._show_chosen()
 
     def _chosen(self) -> ModelCard | None:
@@ -138,7 +142,7 @@ class TrainPage(Page):
         card = self._chosen()
         self.save.setEnabled(card is not None)
         self.remove.setEnabled(card is not None)
-        self.about.setText(card.about if card else "")
+        self.about.setText(_about(card) if card else "")
         calibrated = [other for other in (card, *self._cards) if other and other.calibration]
         self.calibration.show_model(calibrated[0] if calibrated else None)
         self._show_loss()
@@ -146,7 +150,10 @@ class TrainPage(Page):
     def _show_loss(self) -> None:
         """The model in training; failing that, the selected one, or any that has a curve."""
         cards = [card for card in (self._chosen(), *reversed(self._cards)) if card]
-        curves = [(self._job.title, self._job.losses), *((c.label, c.losses) for c in cards)]
+        curves = [
+            (self._job.work.subject if self._job.work else "", self._job.losses),
+            *((c.label, c.losses) for c in cards),
+        ]
         name, losses = next(((n, c) for n, c in curves if len(c)), ("", np.empty((0, 2))))
         self.loss.caption(name or "mmbp and lstm have a loss curve")
         self.loss_curve.setData(losses[:, 0], losses[:, 1])
@@ -156,11 +163,18 @@ class TrainPage(Page):
     def _save_model(self) -> None:
         card = self._chosen()
         if card and (path := self.files.to_save("Save", files.MODELS, f"{card.method}.h5")):
-            self.session.models.save(card.label, path)
+            self.send(Shelf.save, card.label, path)
 
     def _remove_model(self) -> None:
         if card := self._chosen():
-            self.session.models.remove(card.label)
+            self.send(Shelf.remove, card.label)
+
+
+def _about(card: ModelCard) -> str:
+    if not card.readings:
+        return f"Loaded from {card.source}."
+    unjudged = f" No held-out errors: {card.unjudged}." if card.unjudged else ""
+    return f"Trained on {card.readings:,} readings of {card.source}.{unjudged}"
 
 
 def _cells(card: ModelCard) -> list[str]:

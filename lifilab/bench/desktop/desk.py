@@ -2,15 +2,12 @@
 
 import itertools
 import logging
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from lifilab.bench.desktop.state import Busy, News, Publish, Used
-
-_FILES_TOLD = 10
+from lifilab.bench.desktop.state import Busy, News, Publish, Task, Used, Work
 
 
 class Desk(logging.Handler):
@@ -22,25 +19,23 @@ class Desk(logging.Handler):
         self.folder = Path.cwd()
         self._scratch = scratch
         self._numbers = itertools.count()
-        self._used: deque[tuple[str, Path]] = deque(maxlen=_FILES_TOLD)
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.tell(record.getMessage())
-
-    def tell(self, news: str) -> None:
-        self.publish(News(news))
+        self.publish(News(record.getMessage()))
 
     @contextmanager
-    def busy(self, text: str) -> Iterator[None]:
-        self.publish(Busy(text))
+    def busy(self, task: Task, subject: str = "") -> Iterator[None]:
+        self.publish(Busy(Work(task, subject)))
         try:
             yield
         finally:
             self.publish(Busy())
 
     def note_use(self, kind: str, path: Path) -> None:
-        self._used.append((kind, path.resolve()))
-        self.publish(Used(tuple(self._used)))
+        self.publish(Used(kind, path.resolve()))
+
+    def note_saved(self, path: Path, kind: str = "") -> None:
+        self.publish(Used(kind, path.resolve(), written=True))
 
     def new_path(self, stem: str) -> Path:
         """A free name in the data folder, such as survey-20250131-154500.h5."""

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from lifilab.bench.desktop.connection import Child, Hangup, Pipe, on_end_signals
-from lifilab.bench.desktop.state import JobState, Problem, Publish, explain
+from lifilab.bench.desktop.state import JobState, Problem, Publish, Work, explain
 from lifilab.support.progress import Progress, Step
 
 _REPORT_S = 0.05
@@ -22,13 +22,13 @@ LOSSES_KEPT = 1000
 
 @dataclass(frozen=True)
 class Job:
-    """`work(progress)` runs in the other process, and `finish(result)` in this one.
+    """`run(progress)` runs in the other process, and `finish(result)` in this one.
 
     A job that is not `urgent` gives way to any that is, and starts again afterwards.
     """
 
-    title: str
-    work: Callable[[Progress], Any]
+    work: Work
+    run: Callable[[Progress], Any]
     finish: Callable[[Any], object]
     urgent: bool = True
 
@@ -67,8 +67,8 @@ class Jobs:
         if current is None:
             self._start_next()
 
-    def has(self, title: str) -> bool:
-        return any(job and job.title == title for job in (self._current, *self._waiting))
+    def has(self, work: Work) -> bool:
+        return any(job and job.work == work for job in (self._current, *self._waiting))
 
     def cancel(self) -> None:
         """End the job in hand, and forget those that wait."""
@@ -86,9 +86,9 @@ class Jobs:
             if job is None:
                 continue
             if isinstance(message, JobState):
-                self._publish(replace(message, title=job.title, waiting=len(self._waiting)))
+                self._publish(replace(message, work=job.work, waiting=len(self._waiting)))
             elif isinstance(message, Problem):
-                self._publish(Problem(f"{job.title} failed: {message.text}"))
+                self._publish(replace(message, work=job.work))
                 self._start_next()
             elif isinstance(message, _Done):
                 try:
@@ -109,8 +109,8 @@ class Jobs:
     def _start_next(self) -> None:
         self._current = job = self._waiting.popleft() if self._waiting else None
         if job:
-            self._running_worker().send(job.work)
-        self._publish(JobState(job.title if job else "", waiting=len(self._waiting)))
+            self._running_worker().send(job.run)
+        self._publish(JobState(job.work if job else None, waiting=len(self._waiting)))
 
 
 class _Reporter:

@@ -1,7 +1,7 @@
 """The proactive LiFi scene, at a pace that can be watched."""
 
 import time
-from collections import deque
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,17 +10,14 @@ import numpy as np
 
 from lifilab.bench.desktop.desk import Desk
 from lifilab.bench.desktop.jobs import Job, Jobs
-from lifilab.bench.desktop.state import LIFI_RIG, LifiState
+from lifilab.bench.desktop.state import LIFI_RIG, LifiState, Task, Work
 from lifilab.support.arrays import FloatArray
 from lifilab.support.progress import Progress
 
 if TYPE_CHECKING:
-    from lifilab.bench.proactive_scene import ProactiveScene, Slot
+    from lifilab.bench.proactive_scene import ProactiveScene
 
-_TRAINING = "Training a pose predictor"
-_TRAIL_SLOTS = 6
-_SHOWN_SLOTS = 120
-_SMOOTHED_SLOTS = 10
+_TRAINING = Work(Task.TRAIN_PREDICTOR)
 
 
 class LifiShow:
@@ -30,9 +27,8 @@ class LifiShow:
         self._desk = desk
         self._jobs = jobs
         self._scene: ProactiveScene | None = None
-        self._slots: deque[Slot] = deque(maxlen=_SHOWN_SLOTS + _SMOOTHED_SLOTS)
+        self._state: LifiState | None = None
         self._totals: dict[str, float] = {}
-        self._count = 0
         self._users, self._horizon, self._speed = 4, 2, 1.0
         self.due = np.inf
 
@@ -40,14 +36,14 @@ class LifiShow:
         """The first start trains a small predictor, unless one has been loaded."""
         if self._scene:
             self.due = time.monotonic() if on else np.inf
-            self._publish(self._scene)
+            self._publish()
         elif on and not self._jobs.has(_TRAINING):
             path = self._desk.scratch_path()
             work = partial(_train_predictor, path)
             self._jobs.submit(Job(_TRAINING, work, lambda _: self.load(path)))
 
     def load(self, path: Path) -> None:
-        with self._desk.busy("Loading the pose predictor"):
+        with self._desk.busy(Task.READ, path.name):
             from lifilab.bench.proactive_scene import open_scene
 
             self._begin(open_scene(users=self._users, horizon=self._horizon, model=path))
@@ -62,43 +58,37 @@ class LifiShow:
     def tick(self) -> None:
         scene, self.due = self._scene, np.inf
         if scene:
-            due = time.monotonic() + scene.slot_s / self._speed
-            self._step(scene)
-            self.due = due
-            self._publish(scene)
+            self._step(scene, due=time.monotonic() + scene.slot_s / self._speed)
 
     def _begin(self, scene: "ProactiveScene") -> None:
-        self._scene, self._totals, self._count = scene, {}, 0
-        self._slots.clear()
-        self._step(scene)
-        self._publish(scene)
+        self._scene, self._totals, self._state = scene, {}, None
+        self._step(scene, self.due)
 
-    def _step(self, scene: "ProactiveScene") -> None:
-        self._slots.append(slot := scene.step())
+    def _step(self, scene: "ProactiveScene", due: float) -> None:
+        slot = scene.step()
+        number = self._state.number + 1 if self._state else 1
         error_m = np.linalg.norm((slot.predicted - slot.poses)[:, :2], axis=1).mean()
         for name, value in (slot.sum_rates | {"error": float(error_m)}).items():
             self._totals[name] = self._totals.get(name, 0.0) + value
-        self._count += 1
-
-    def _publish(self, scene: "ProactiveScene") -> None:
-        slots, last = list(self._slots), self._slots[-1]
-        means = {name: total / self._count for name, total in self._totals.items()}
-        rates = {
-            name: _smoothed([slot.sum_rates[name] for slot in slots]) for name in last.sum_rates
-        }
-        state = LifiState(
+        means = {name: total / number for name, total in self._totals.items()}
+        self.due = due
+        self._state = LifiState(
             rig=scene.rig,
-            playing=self.due < np.inf,
-            trails_m=np.array([slot.poses[:, :2] for slot in slots[-_TRAIL_SLOTS:]]),
-            poses=_from_above(last.poses),
-            predicted=_from_above(last.predicted),
-            r95_m=last.r95_m,
+            playing=False,
+            number=number,
+            time_s=slot.time_s,
+            poses=_from_above(slot.poses),
+            predicted=_from_above(slot.predicted),
+            r95_m=slot.r95_m,
+            sum_rates=slot.sum_rates,
             mean_error_m=means.pop("error"),
-            time_s=np.array([slot.time_s for slot in slots[-_SHOWN_SLOTS:]]),
-            rates=rates,
             mean_rates=means,
         )
-        self._desk.publish(state)
+        self._publish()
+
+    def _publish(self) -> None:
+        if self._state:
+            self._desk.publish(replace(self._state, playing=self.due < np.inf))
 
 
 def _train_predictor(path: Path, progress: Progress) -> None:
@@ -109,10 +99,3 @@ def _train_predictor(path: Path, progress: Progress) -> None:
 
 def _from_above(poses: FloatArray) -> FloatArray:
     return np.column_stack([poses[:, :2], poses[:, 3] + np.pi / 2])
-
-
-def _smoothed(rates: list[float]) -> FloatArray:
-    """Each slot's mean with the few before it."""
-    window = np.ones(_SMOOTHED_SLOTS)
-    sums, counts = (np.convolve(v, window)[: len(rates)] for v in (rates, np.ones(len(rates))))
-    return (sums / counts)[-_SHOWN_SLOTS:]

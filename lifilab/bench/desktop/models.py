@@ -1,6 +1,5 @@
 """The models that a session has trained or loaded."""
 
-import itertools
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,13 +11,12 @@ import numpy as np
 from lifilab.bench.desktop import training
 from lifilab.bench.desktop.desk import Desk
 from lifilab.bench.desktop.jobs import LOSSES_KEPT, Job, Jobs
-from lifilab.bench.desktop.state import CalibrationCard, HeldOut, ModelCard, ModelsState
+from lifilab.bench.desktop.state import CalibrationCard, HeldOut, ModelCard, ModelsState, Task, Work
 from lifilab.core.readings import Readings
 from lifilab.errors import InputError
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.evaluation import point_groups, point_splits
-from lifilab.positioning.methods.registry import METHODS
 from lifilab.rig.files import save_rig
 from lifilab.rig.rig import Rig
 from lifilab.storage.data import Data
@@ -45,12 +43,14 @@ class Shelf:
 
     def train(self, models: Sequence[Estimator], data: Data, source: str) -> None:
         """Every fit comes before any judging, so that the models can be used sooner."""
-        about = f"Trained on {len(data.readings):,} readings of {source}."
-        cards = [ModelCard(m.method, m.method, self._desk.scratch_path(), about) for m in models]
+        cards = [
+            ModelCard(m.method, m.method, self._desk.scratch_path(), source, len(data.readings))
+            for m in models
+        ]
         self._jobs.submit(
             *(
                 Job(
-                    f"Training {card.label}",
+                    Work(Task.TRAIN, card.label),
                     partial(training.fit, model, data.readings, card.path),
                     partial(self._fitted, card, model, data),
                 )
@@ -59,19 +59,18 @@ class Shelf:
         )
 
     def load(self, path: Path) -> None:
-        card = ModelCard(path.name, "", self._desk.scratch_path(), f"Loaded from {path}.")
+        card = ModelCard(path.name, "", self._desk.scratch_path(), source=str(path))
         method = load_model(path).method
         shutil.copyfile(path, card.path)
         finish = partial(self._add, replace(card, method=method), None)
         work = partial(training.inspect, card.path)
-        self._jobs.submit(Job(f"Loading {path.name}", work, finish))
+        self._jobs.submit(Job(Work(Task.READ, path.name), work, finish))
         self._desk.note_use("model", path)
 
     def save(self, label: str, path: Path) -> None:
         with new_file(path, overwrite=True) as scratch:
             shutil.copyfile(self._cards[label].path, scratch)
-        self._desk.note_use("model", path)
-        self._desk.tell(f"Saved {path}")
+        self._desk.note_saved(path, "model")
 
     def remove(self, label: str) -> None:
         for table in (self._cards, self._models, self._rigs):
@@ -97,12 +96,11 @@ class Shelf:
 
     def export_rig(self, label: str, path: Path) -> None:
         save_rig(self._calibrated(label).to_rig(self._rigs[label]), path, overwrite=True)
-        self._desk.note_use("rig", path)
-        self._desk.tell(f"Saved {path}")
+        self._desk.note_saved(path, "rig")
 
     def export_report(self, label: str, path: Path) -> None:
         write_table(path, self._calibrated(label).report().columns(), overwrite=True)
-        self._desk.tell(f"Saved {path}")
+        self._desk.note_saved(path)
 
     def _calibrated(self, label: str) -> Calibrated:
         model = self._models[label]
@@ -113,11 +111,11 @@ class Shelf:
         self, card: ModelCard, model: Estimator, data: Data, calibration: CalibrationCard | None
     ) -> None:
         if refusal := _cannot_judge(data.readings):
-            card = replace(card, about=f"{card.about} No held-out errors: {refusal}.")
+            card = replace(card, unjudged=refusal)
         else:
             work = partial(training.judge, model, data.readings)
             finish = partial(self._judged, card)
-            self._jobs.submit(Job(f"Judging {card.label}", work, finish, urgent=False))
+            self._jobs.submit(Job(Work(Task.JUDGE, card.label), work, finish, urgent=False))
         self._add(card, data.rig, calibration)
 
     def _add(self, card: ModelCard, rig: Rig | None, calibration: CalibrationCard | None) -> None:
@@ -127,10 +125,7 @@ class Shelf:
         losses = np.column_stack([1 + np.arange(len(curve)), curve])[
             :: 1 + len(curve) // LOSSES_KEPT
         ]
-        taken = {other.style for other in self._cards.values() if other.label != card.label}
-        styles = itertools.chain([list(METHODS).index(card.method)], itertools.count(len(METHODS)))
-        style = next(style for style in styles if style not in taken)
-        self._cards[card.label] = replace(card, style=style, losses=losses, calibration=calibration)
+        self._cards[card.label] = replace(card, losses=losses, calibration=calibration)
         self._changed()
 
     def _judged(self, card: ModelCard, held_out: HeldOut) -> None:

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 from lifilab.bench.desktop.connection import Child, Hangup, Pipe, on_end_signals
 from lifilab.errors import LifilabError
@@ -20,47 +20,35 @@ from lifilab.errors import LifilabError
 if TYPE_CHECKING:
     from lifilab.bench.desktop.session import Session
 
+P = ParamSpec("P")
 _PATIENCE_S = 2.0
 
 
 class RemoteSession:
-    """`session.survey.undo()` and the like return at once; the answers come as states."""
+    """Takes commands, which return at once. The answers come as states."""
 
     def __init__(self) -> None:
-        self._states: dict[type, object] = {}
-        self._lock = threading.Lock()
-        self._child = Child(_serve, self._keep)
+        self._states: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self._child = Child(_serve, self._states.put)
         self.process = self._child.process
-        self.session = cast("Session", _Command(self._child.send))
 
-    def take_states(self) -> dict[type, object]:
-        """The newest state of each type, among those that came since the last call."""
-        with self._lock:
-            states, self._states = self._states, {}
-        return states
+    def send(
+        self,
+        command: Callable[Concatenate[Any, P], object],
+        *arguments: P.args,
+        **keywords: P.kwargs,
+    ) -> None:
+        """Have the session run a method of its own or of a part, such as `Surveyor.undo`."""
+        self._child.send((command, arguments, keywords))
+
+    def take_states(self) -> list[object]:
+        """The states that came since the last call, oldest first."""
+        return [self._states.get() for _ in range(self._states.qsize())]
 
     def close(self) -> None:
         """Returns once the LEDs are safe and the files are closed."""
         self._child.send(Hangup())
         self.process.join()
-
-    def _keep(self, state: object) -> None:
-        with self._lock:
-            self._states[type(state)] = state
-
-
-class _Command:
-    def __init__(self, send: Callable[[object], None], path: str = "") -> None:
-        self._send = send
-        self._path = path
-
-    def __getattr__(self, name: str) -> "_Command":
-        if name.startswith("_"):  # PyQt probes a slot for private attributes.
-            raise AttributeError(name)
-        return _Command(self._send, f"{self._path}.{name}".lstrip("."))
-
-    def __call__(self, *arguments: object, **keywords: object) -> None:
-        self._send((self._path, arguments, keywords))
 
 
 def _serve(connection: Connection) -> None:
@@ -81,9 +69,9 @@ def _serve(connection: Connection) -> None:
             raise KeyboardInterrupt
 
     on_end_signals(interrupt)
-    pipe = Pipe(connection, receive)
     from lifilab.bench.desktop.session import Session
 
+    pipe = Pipe(connection, receive)  # After the import, since reading a command needs it too.
     try:
         with Session(pipe.send) as session, suppress(KeyboardInterrupt):
             serving.set()

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from lifilab.bench.desktop.desk import Desk
-from lifilab.bench.desktop.state import ReplayState, Tracking
-from lifilab.bench.desktop.tracks import TRAIL_FRAMES, Follower
+from lifilab.bench.desktop.follower import Follower
+from lifilab.bench.desktop.state import ReplayState, Task, Tracking
 from lifilab.bench.locator import Locator
 from lifilab.bench.replay import replay
 from lifilab.core.readings import FRAME_FIELDS, frame_readings
@@ -21,6 +21,7 @@ from lifilab.storage.tables.csv_tables import write_table
 from lifilab.support.arrays import FloatArray
 from lifilab.support.progress import Progress, Step
 
+LEAD_IN_FRAMES = 150
 _MOST_AT_ONCE = 256
 _DRAW_S = 0.02
 _LONGEST_WAIT_S = 1.0  # Between two points of a survey, minutes may have passed.
@@ -49,7 +50,7 @@ class Player:
         return self._reel.follower.models if self._reel else {}
 
     def open(self, path: Path) -> None:
-        with self._desk.busy("Opening the recording"):
+        with self._desk.busy(Task.READ, path.name):
             reel = _Reel(path, self._follow)
         self.close()
         self._reel = reel
@@ -120,14 +121,11 @@ class _Reel:
         self.row = 0
         self._start_s, end_s = (self._times(row, 1)[0] for row in (0, len(recording) - 1))
         self._duration_s = float(end_s - self._start_s)
-        kind = "simulated" if recording.rig.simulated else "measured"
-        ending = f"{recording.outcome}: {recording.reason}".removesuffix(": ")
-        self._summary = f"{path.name}\n{recording.rig.name}, {kind}; {ending}"
 
     def jump(self, row: int) -> None:
         """The frames just before `row` give the trails, and warm up the trackers."""
         self.follower.reset()
-        self.row = max(row - TRAIL_FRAMES, -1)
+        self.row = max(row - LEAD_IN_FRAMES, -1)
         self.advance(row - self.row)
 
     def advance(self, frames: int) -> None:
@@ -151,7 +149,9 @@ class _Reel:
         picture = self.follower.picture(recording.frame(self.row))
         elapsed_s = float(picture.frame.time_s - self._start_s)
         return ReplayState(
-            self._summary,
+            recording.path,
+            recording.outcome,
+            recording.reason,
             recording.rig,
             len(recording),
             self._duration_s,

@@ -5,20 +5,19 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
 from lifilab.bench.desktop.desk import Desk
+from lifilab.bench.desktop.follower import Follower
 from lifilab.bench.desktop.jobs import Job, Jobs
 from lifilab.bench.desktop.lifi import LifiShow
 from lifilab.bench.desktop.models import Shelf
 from lifilab.bench.desktop.replay import Player, export_positions, export_readings
-from lifilab.bench.desktop.state import Problem, Publish, Tracking, explain
+from lifilab.bench.desktop.state import Problem, Publish, Task, Tracking, Work, explain
 from lifilab.bench.desktop.station import Station
 from lifilab.bench.desktop.survey import USUAL_GRID, Surveyor, require_resumable
-from lifilab.bench.desktop.tracks import Follower
 from lifilab.bench.desktop.training import warm_up
 from lifilab.errors import InputError, LifilabError
 from lifilab.positioning.methods.registry import make_estimator
@@ -41,7 +40,7 @@ class Session:
         scratch = self._closing.enter_context(TemporaryDirectory(prefix="lifilab-"))
         self._desk = desk = Desk(publish, Path(scratch))
         self._tracking = Tracking()
-        self._failed = ""
+        self._failed: object = None
         self.jobs = Jobs(publish)
         self.models = Shelf(desk, self.jobs, self._refollow)
         self.station = Station(desk, self._follow)
@@ -62,12 +61,17 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self._closing.close()
 
-    def obey(self, command: str, *arguments: object, **keywords: object) -> None:
-        """Run a command such as "survey.undo". Its problem stands until it next succeeds."""
-        if not self._attempt(partial(attrgetter(command)(self), *arguments, **keywords)):
+    def obey(self, command: Callable[..., object], *arguments: object, **keywords: object) -> None:
+        """Run a method of the session or of a part, such as `Surveyor.undo`.
+
+        An error is published as a `Problem`, which stands until that command next succeeds.
+        """
+        parts = (self.station, self.receiver, self.survey, self.models, self.jobs, self.player)
+        owner = next(p for p in (self, self.lifi, *parts) if command in vars(type(p)).values())
+        if not self._attempt(partial(command, owner, *arguments, **keywords)):
             self._failed = command
         elif command == self._failed:
-            self._failed = ""
+            self._failed = None
             self._desk.publish(Problem(""))
 
     def idle_s(self) -> float:
@@ -89,7 +93,7 @@ class Session:
         except LifilabError as error:
             self._desk.publish(Problem(f"{error}. Using {DEFAULT_RIG} instead."))
             source, edited_text = DEFAULT_RIG, None
-        with self._desk.busy("Starting"):
+        with self._desk.busy(Task.START):
             self.use_rig(source, edited_text)
 
     def set_folder(self, folder: Path) -> None:
@@ -135,7 +139,7 @@ class Session:
         if (path := data or (self.survey.path if self.survey.points else None)) is None:
             raise InputError("there is nothing to train on: record a survey, or choose a file")
         rig = None if leds or file_kind(path) == RECORDING else self.station.rig
-        with self._desk.busy(f"Reading {path.name}"):
+        with self._desk.busy(Task.READ, path.name):
             loaded = load_data(path, rig, leds)
         models = [make_estimator(method, loaded.layout, height_m=height_m) for method in methods]
         for model in models:
@@ -165,12 +169,13 @@ class Session:
     def save_picture(self, path: Path, png: bytes) -> None:
         with new_file(path, overwrite=True) as scratch:
             scratch.write_bytes(png)
-        self._desk.tell(f"Saved {path}")
+        self._desk.note_saved(path)
 
     def _export(self, path: Path, work: Callable[..., None]) -> None:
         require_writable(path, overwrite=True)
-        job = Job(f"Exporting {path.name}", work, lambda _: self._desk.tell(f"Saved {path}"))
-        self.jobs.submit(job)
+        self.jobs.submit(
+            Job(Work(Task.EXPORT, path.name), work, lambda _: self._desk.note_saved(path))
+        )
 
     def _follow(self, rig: Rig) -> Follower:
         return Follower(rig, self.models.shown, self._tracking)
@@ -183,7 +188,7 @@ class Session:
         try:
             act()
         except Exception as error:
-            self._failed = ""
+            self._failed = None
             self._desk.publish(Problem(explain(error)))
             return False
         return True

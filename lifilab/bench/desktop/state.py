@@ -1,12 +1,15 @@
-"""What a session tells its window. The newest value of each type replaces the one before."""
+"""What a session tells its window: facts, which the window puts into words and pictures."""
 
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from lifilab.core.fixes import Fix
 from lifilab.core.frame import Frame
 from lifilab.errors import LifilabError
 from lifilab.rig.rig import Rig
@@ -19,11 +22,10 @@ Curve = tuple[FloatArray, FloatArray]
 LIFI_RIG = "lifi-room"
 SCOPE = "Scope"
 STAGE = "Stage"
-_ANGLES = np.linspace(0, 2 * np.pi, 33)
-CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
 
 def nowhere() -> FloatArray:
+    """No points: shape (0, 3)."""
     return np.empty((0, 3))
 
 
@@ -37,28 +39,59 @@ def explain(error: Exception) -> str:
     return f"unexpected {type(error).__name__}: {error}"
 
 
+class Task(Enum):
+    """The kinds of work that take long enough to be mentioned."""
+
+    START = auto()
+    FIND = auto()
+    CONNECT = auto()
+    EXAMINE = auto()
+    HOME = auto()
+    MEASURE = auto()
+    READ = auto()
+    CLOSE = auto()
+    TRAIN = auto()
+    JUDGE = auto()
+    EXPORT = auto()
+    TRAIN_PREDICTOR = auto()
+
+
+class Work(NamedTuple):
+    """A task, and the name of the model or the file that it concerns."""
+
+    task: Task
+    subject: str = ""
+
+
 @dataclass(frozen=True)
 class News:
+    """A warning that the library has logged."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Problem:
+    """An error's message, and the job that it ended. It is empty once the error is mended."""
+
     text: str
+    work: Work | None = None
 
 
 @dataclass(frozen=True)
 class Busy:
-    """What keeps the session from answering; empty once it is free again."""
+    """What keeps the session from answering; None once it is free again."""
 
-    text: str = ""
+    work: Work | None = None
 
 
 @dataclass(frozen=True)
 class Used:
-    """The files opened or written of late, oldest first, each with its kind."""
+    """A file that was opened or `written`. `kind` is empty if the session cannot open it again."""
 
-    files: tuple[tuple[str, Path], ...]
+    kind: str
+    path: Path
+    written: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,45 +125,51 @@ class ReceiverState:
 
 @dataclass(frozen=True)
 class Addresses:
+    """The VISA instruments and serial ports that a search has found."""
+
     scopes: list[str]
     ports: list[str]
 
 
 @dataclass(frozen=True)
-class Diagnosis:
-    lines: list[str]
-
-
-@dataclass(frozen=True)
 class Tracking:
+    """Whether fixes go through the tracker, and how far to look ahead."""
+
     smooth: bool = False
     ahead_s: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Track:
-    """One model's answers. The trail ends at the latest, which is NaN if `status` says why."""
+    """One model's answers since the last picture: `path_m` (frames, 3), which ends at `fix`.
+
+    The errors are horizontal. A model that cannot work on this rig has only its `refusal`.
+    """
 
     label: str
-    status: str
-    trail_m: FloatArray = field(default_factory=nowhere)
-    ellipse_m: FloatArray = field(default_factory=nowhere)
+    path_m: FloatArray = field(default_factory=nowhere)
+    fix: Fix | None = None
     ahead_m: FloatArray | None = None
-    r95_m: float = np.nan
     error_m: float = np.nan
     mean_error_m: float = np.nan
+    refusal: str = ""
 
 
 @dataclass(frozen=True, eq=False)
 class Picture:
-    """One frame, ready to draw: volts against seconds, and dBV against hertz."""
+    """The latest frame, with volts against seconds and dBV against hertz.
+
+    `true_path_m` has the truth of each frame since the last picture. Those frames carry on from
+    that picture's, unless the run has `restarted`.
+    """
 
     names: tuple[str, ...]
     frame: Frame
     waveform: Curve
     spectrum: Curve
     tracks: list[Track]
-    truth_trail_m: FloatArray
+    true_path_m: FloatArray
+    restarted: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +184,11 @@ class LiveState:
 
 @dataclass(frozen=True, eq=False)
 class ReplayState:
-    summary: str
+    """The file in the player. `outcome` and `reason` say how its recording ended."""
+
+    path: Path
+    outcome: str
+    reason: str
     rig: Rig
     frames: int
     duration_s: float
@@ -204,13 +247,18 @@ class HeldOut:
 
 @dataclass(frozen=True, eq=False)
 class ModelCard:
-    """`style` numbers the model's colour and marker. `losses` has rows of (iteration, loss)."""
+    """A model, stored at `path`. `losses` has rows of (iteration, loss).
+
+    One that was trained here names its `source`, and counts its `readings`. If it can have no
+    held-out errors, `unjudged` says why.
+    """
 
     label: str
     method: str
     path: Path
-    about: str
-    style: int = 0
+    source: str = ""
+    readings: int = 0
+    unjudged: str = ""
     shown: bool = True
     losses: FloatArray = field(default_factory=nowhere)
     held_out: HeldOut | None = None
@@ -219,14 +267,16 @@ class ModelCard:
 
 @dataclass(frozen=True)
 class ModelsState:
+    """Every model of the session, oldest first."""
+
     cards: tuple[ModelCard, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class JobState:
-    """The job in hand, with its losses so far; `title` is empty when there is none."""
+    """The job in hand, with its losses so far; `work` is None when there is none."""
 
-    title: str = ""
+    work: Work | None = None
     step: Step | None = None
     losses: FloatArray = field(default_factory=nowhere)
     waiting: int = 0
@@ -234,18 +284,19 @@ class JobState:
 
 @dataclass(frozen=True, eq=False)
 class LifiState:
-    """`trails_m` is (slots, users, 2). A row of `poses` or `predicted` is x, y and heading.
+    """The latest slot of the proactive scene. `number` counts the slots from the scene's start.
 
-    `rates` has each series' sum rate at `time_s`, and `mean_rates` its mean since the start.
+    A row of `poses` or `predicted` is a user's x, y and heading. Rates are in nats/s/Hz, and the
+    means are over all slots so far.
     """
 
     rig: Rig
     playing: bool
-    trails_m: FloatArray
+    number: int
+    time_s: float
     poses: FloatArray
     predicted: FloatArray
     r95_m: FloatArray
-    mean_error_m: float
-    time_s: FloatArray
-    rates: dict[str, FloatArray]
+    sum_rates: dict[str, float]
     mean_rates: dict[str, float]
+    mean_error_m: float

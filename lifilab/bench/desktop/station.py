@@ -13,9 +13,9 @@ import numpy as np
 from lifilab.bench.bench import Bench
 from lifilab.bench.campaigns.movers import Mover, StageMover
 from lifilab.bench.desktop.desk import Desk
+from lifilab.bench.desktop.follower import Follower
 from lifilab.bench.desktop.simulated_receiver import SimulatedReceiver
-from lifilab.bench.desktop.state import SCOPE, STAGE, Addresses, BenchState, Diagnosis, LiveState
-from lifilab.bench.desktop.tracks import Follower
+from lifilab.bench.desktop.state import SCOPE, STAGE, Addresses, BenchState, LiveState, Task
 from lifilab.bench.doctor.examination import examine
 from lifilab.core.frame import Frame
 from lifilab.core.readings import readings_of
@@ -66,15 +66,13 @@ class Station:
         self.follower = self._follow(self.rig)
 
     def find(self) -> None:
-        with self._desk.busy("Looking for instruments"):
-            found = Addresses(list_addresses(self.rig.scope.visa_library), list_ports())
-        self._desk.publish(found)
-        self._desk.tell(f"Found {len(found.scopes)} VISA instruments and {len(found.ports)} ports")
+        with self._desk.busy(Task.FIND):
+            self._desk.publish(Addresses(list_addresses(self.rig.scope.visa_library), list_ports()))
 
     def connect(self, addresses: Mapping[str, str] | None = None) -> None:
         self.disconnect()
         self._readdress(addresses)
-        with self._desk.busy("Connecting"):
+        with self._desk.busy(Task.CONNECT):
             self._bench = self._opened.enter_context(Bench(self.rig))
         self.receiver.attach(self._bench.scene)
         self.follower.reset()
@@ -97,11 +95,8 @@ class Station:
         was_connected = self.state.connected
         self.disconnect()
         self._readdress(addresses)
-        with self._desk.busy("The doctor is at work"):
-            report = examine(self.rig)
-        verdict = f"{report.count('error')} errors and {report.count('warning')} warnings."
-        lines = [f"{level.upper()}  {subject}: {text}" for level, subject, text in report.findings]
-        self._desk.publish(Diagnosis([f"The doctor found {verdict}", *lines]))
+        with self._desk.busy(Task.EXAMINE):
+            self._desk.publish(examine(self.rig))
         if was_connected:
             self.connect()
 
@@ -131,14 +126,13 @@ class Station:
         with new_file(path, overwrite=True) as scratch:
             scratch.write_text(self.state.text, "utf-8")
         self._change(source=str(path.resolve()), edited=False)
-        self._desk.note_use("rig", path)
-        self._desk.tell(f"Saved {path}")
+        self._desk.note_saved(path, "rig")
 
     def mover(self) -> Mover:
         """The rig's stage, homed when it is first needed. Without one, there is nothing to move."""
         if self._mover is None:
             if settings := self.bench.served_rig.stage:
-                with self._desk.busy("Homing the stage"), ExitStack() as homing:
+                with self._desk.busy(Task.HOME), ExitStack() as homing:
                     self._mover = StageMover(homing.enter_context(closing(GrblStage(settings))))
                     self._opened.push(homing.pop_all())
             else:
@@ -150,16 +144,15 @@ class Station:
         instruments, path = self.bench.instruments(), self._desk.new_path("run")
         self._recorder = Recorder.create(path, self.rig, instruments, waveforms)
         self._desk.note_use("recording", path)
-        self._desk.tell(f"Writing {path}")
         self._change(recording=path)
 
     def stop_recording(self, outcome: str = "completed", reason: str = "") -> None:
         recorder, self._recorder = self._recorder, None
         if recorder is not None:
             self._change(recording=None, last_recording=recorder.path)
-            with self._desk.busy("Closing the recording"):
+            with self._desk.busy(Task.CLOSE, recorder.path.name):
                 recorder.close(outcome, reason)
-            self._desk.tell(f"Stored {len(recorder):,} frames in {recorder.path}")
+            self._desk.note_saved(recorder.path, "recording")
 
     def require_not_recording(self) -> None:
         if self._recorder is not None:

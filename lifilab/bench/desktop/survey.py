@@ -12,10 +12,9 @@ from lifilab.bench.campaigns.plan import Plan, Points, load_plan
 from lifilab.bench.campaigns.points import plan_points
 from lifilab.bench.desktop.desk import Desk
 from lifilab.bench.desktop.points import PointBook
-from lifilab.bench.desktop.state import SurveyPoint, SurveyState, nowhere
+from lifilab.bench.desktop.state import SurveyPoint, SurveyState, Task, nowhere
 from lifilab.bench.desktop.station import Station
 from lifilab.bench.survey import take_point
-from lifilab.core.flags import flag_names
 from lifilab.core.frame import NO_POINT
 from lifilab.errors import InputError
 from lifilab.hardware.stage import require_reachable
@@ -96,15 +95,13 @@ class Surveyor:
         station.receiver.walk(0)
         station.receiver.tilt(0)
         mover = station.mover()
-        with self._desk.busy("Measuring"):
+        with self._desk.busy(Task.MEASURE):
             mover.bring(0, np.array(position_m))
             if station.rig.stage:
                 bench.wait(Plan.model_fields["settle_s"].default)
             frames = take_point(bench, position_m, book.take_number(), move=not station.rig.stage)
             mover.accept([])
-        point = book.add(frames, instead_of)
-        flagged = f", flagged {', '.join(flag_names(point.flags))}" if point.flags else ""
-        self._desk.tell(f"Stored point {book.points.index(point) + 1}{flagged}")
+        self._desk.publish(book.add(frames, instead_of))
         self._publish()
 
     def redo(self, number: int) -> None:

@@ -1,18 +1,38 @@
-"""What a window says: which rigs there are, how the bench is, and what to do next."""
+"""What the window says: how the bench is, what is being done, and what to do next."""
 
 import time
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from lifilab.bench.desktop.state import BenchState, LiveState, ModelsState, SurveyState
+from lifilab.bench.desktop.state import (
+    BenchState,
+    LiveState,
+    ModelsState,
+    Problem,
+    SurveyState,
+    Task,
+    Work,
+)
 from lifilab.core.flags import Flag
-from lifilab.rig.files import built_in_rigs, load_rig
 
 _ENOUGH_POINTS = 10
 _LOW_SNR_DB = 20
 _SILENCE_S = 2.0
+_DOING = {
+    Task.START: "Starting",
+    Task.FIND: "Looking for instruments",
+    Task.CONNECT: "Connecting",
+    Task.EXAMINE: "The doctor is at work",
+    Task.HOME: "Homing the stage",
+    Task.MEASURE: "Measuring",
+    Task.READ: "Reading {}",
+    Task.CLOSE: "Closing {}",
+    Task.TRAIN: "Training {}",
+    Task.JUDGE: "Judging {}",
+    Task.EXPORT: "Exporting {}",
+    Task.TRAIN_PREDICTOR: "Training a pose predictor",
+}
 
 
 class Verdict(NamedTuple):
@@ -28,10 +48,12 @@ class Advice(NamedTuple):
     elsewhere: str
 
 
-@cache
-def bench_rigs() -> list[str]:
-    """The built-in rigs that have tones to capture."""
-    return [name for name in built_in_rigs() if all(led.tone_hz for led in load_rig(name).leds)]
+def doing(work: Work) -> str:
+    return _DOING[work.task].format(work.subject)
+
+
+def complaint(problem: Problem) -> str:
+    return f"{doing(problem.work)} failed: {problem.text}" if problem.work else problem.text
 
 
 def health(bench: BenchState | None, live: LiveState | None) -> tuple[Verdict, Verdict, Verdict]:
