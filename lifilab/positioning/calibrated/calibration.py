@@ -1,6 +1,8 @@
 """What calibrating yields, by any route, and the route that needs no readings."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from lifilab.errors import InputError
 from lifilab.positioning.calibrated.build import Extent, room_grid, tabulate
 from lifilab.positioning.calibrated.fit import Fit, unfitted
 from lifilab.positioning.calibrated.lamps import Lamps
-from lifilab.positioning.calibrated.spreads import Spreads
+from lifilab.positioning.calibrated.spreads import Spreads, noise_terms
 from lifilab.positioning.calibrated.table import LightTable
 from lifilab.rig.layout import Layout
 from lifilab.support.arrays import BoolArray, FloatArray, IntArray
@@ -24,6 +26,15 @@ _STATED_SPREADS = {
 }  # fmt: skip
 
 
+class Light(NamedTuple):
+    """(poses, columns) in units of RSS, and `floor` (columns,). A dead column is NaN."""
+
+    rss: FloatArray
+    noise_sd: FloatArray
+    model_sd: FloatArray
+    floor: FloatArray
+
+
 @dataclass(frozen=True, eq=False)
 class Calibration:
     """The fit and the table hold only the `live` LEDs. `sources` is as in `Start`."""
@@ -35,6 +46,36 @@ class Calibration:
     sources: IntArray
     point_count: int
     warnings: tuple[str, ...]
+
+    def light(self, positions_m: FloatArray, normals: FloatArray | None) -> Light:
+        table, leds = self.table, len(self.table.units)
+        fields = self._fields(
+            np.clip(positions_m, *table.grid.box_m)[:, np.array(table.grid.shape) > 1]
+        )
+        roots = np.maximum(self.fit.lamps.roots(positions_m, normals).T + fields[:, :leds], 1e-3)
+        noise = np.einsum("knl,kl->nl", noise_terms(roots), table.noise)
+        error = np.maximum(fields[:, leds:-1], 0) + roots**2 * fields[:, -1:] / 4
+        values = np.full((3, len(roots), len(self.live)), np.nan)
+        values[..., self.live] = roots * table.units * [roots, 2 * noise**0.5, 2 * error**0.5]
+        floor = np.full(len(self.live), np.nan)
+        floor[self.live] = table.floors * table.units
+        return Light(values[0], values[1], values[2], floor)
+
+    @cached_property
+    def _fields(self) -> Any:
+        from scipy.interpolate import NdBSpline
+
+        table, grid = self.table, self.table.grid
+        residual = table.roots - self.fit.lamps.roots(grid.nodes_m()).T
+        coefficients = grid.spline(np.hstack([residual, table.doubts, table.shared[:, :1]]))
+        knots = [
+            axis[0] + step * np.arange(-3, len(axis) + 3)
+            for axis, step in zip(grid.axes, grid.steps_m, strict=True)
+            if len(axis) > 1
+        ]
+        return NdBSpline(
+            tuple(knots), coefficients if len(knots) == 3 else coefficients[:, :, 0], 3
+        )
 
 
 def from_stated(layout: Layout, height_m: float, solve_height: bool) -> Calibration:

@@ -9,7 +9,7 @@ from lifilab.core.fixes import Fixes
 from lifilab.core.readings import Readings
 from lifilab.errors import InputError
 from lifilab.optics.lambertian import UP, link_geometry
-from lifilab.positioning.calibrated.calibration import Calibration, from_stated
+from lifilab.positioning.calibrated.calibration import Calibration, Light, from_stated
 from lifilab.positioning.calibrated.fit import FOV_MARGIN_DEG
 from lifilab.positioning.calibrated.points import gather, representatives, unit_normals
 from lifilab.positioning.calibrated.report import CalibrationReport, make_report
@@ -90,6 +90,16 @@ class Calibrated(Estimator):
             roots = np.maximum(roots * seen, np.sqrt(table.floors))
             rss[rows, self.calibration_.live] = roots**2 * table.units
         return rss
+
+    def predict_light(self, positions_m: ArrayLike, rotations: ArrayLike | None = None) -> Light:
+        """What each column should read at (poses, 3), and how sure that is.
+
+        `rotations` (poses, 3, 3) turn the receiver's frame into the room's; None is level.
+        """
+        self.require_fitted()
+        places = self._places(positions_m)
+        normals = None if rotations is None else np.asarray(rotations, float)[..., 2]
+        return self.calibration_.light(places, normals)
 
     def report(self) -> CalibrationReport:
         """Each LED's fitted values with their uncertainties, the residuals and any warnings."""
