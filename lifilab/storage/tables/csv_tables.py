@@ -1,23 +1,21 @@
 """Tables of readings, of LEDs and of points, in CSV."""
 
-import csv
-import io
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from lifilab.core.imu import ImuSamples
 from lifilab.core.readings import Readings
 from lifilab.errors import InputError
 from lifilab.rig.layout import Layout
-from lifilab.storage.cells import HERTZ, METRES, SECONDS, VOLTS, is_text, key_of
+from lifilab.storage.cells import HERTZ, METRES, SECONDS, VOLTS, key_of
 from lifilab.storage.sheet import Sheet
 from lifilab.storage.tables.headings import COORDINATES, Fields, Headings
+from lifilab.storage.tables.writer import reading_columns as reading_columns
+from lifilab.storage.tables.writer import write_table as write_table
 from lifilab.support.arrays import FloatArray, IntArray
 from lifilab.support.limits import MAX_LEDS, require_within
-from lifilab.support.outputs import StrPath, new_file
+from lifilab.support.outputs import StrPath
 
 NORMALS = ("nx", "ny", "nz")
 _IMU_AXES = ("gx", "gy", "gz", "ax", "ay", "az")
@@ -142,62 +140,6 @@ def read_leds(path: StrPath) -> Layout:
         calibrated=not np.isnan(columns["gain"]).any(),
         signals=signals,
     )
-
-
-def reading_columns(readings: Readings) -> dict[str, ArrayLike]:
-    """The columns from which `read_table` gets these readings back."""
-    times = {"time_s": readings.time_s, "unix_time_s": readings.unix_time_s}
-    columns: dict[str, ArrayLike] = {name: t for name, t in times.items() if t is not None}
-    groups = (
-        ("xyz", readings.positions_m),
-        (NORMALS, readings.normals),
-        (readings.names, readings.rss),
-        ([f"{name}_flags" for name in readings.names], readings.flags),
-        ([f"{name}_snr_db" for name in readings.names], readings.snr_db),
-    )
-    for names, values in groups:
-        if values is not None:
-            columns.update(zip(names, values.T, strict=True))
-    return columns
-
-
-def write_table(path: StrPath, columns: Mapping[str, ArrayLike], overwrite: bool = False) -> None:
-    """Columns of numbers or of text. NaN is an empty cell, and no text becomes a formula."""
-    import pyarrow as pa
-    from pyarrow import csv as arrow
-
-    arrays = [_to_arrow(np.asarray(column)) for column in columns.values()]
-    header = io.StringIO()
-    csv.writer(header, lineterminator="\n").writerow(map(_as_text, columns))
-    quoting = "needed" if any(quoted for _, quoted in arrays) else "none"
-    table = pa.Table.from_arrays([array for array, _ in arrays], names=list(columns))
-    with new_file(path, overwrite=overwrite) as scratch, scratch.open("wb") as file:
-        file.write(header.getvalue().encode())
-        options = arrow.WriteOptions(include_header=False, batch_size=8192, quoting_style=quoting)
-        arrow.write_csv(table, file, options)
-
-
-def _to_arrow(values: Any) -> tuple[Any, bool]:
-    """The column, and whether it needs quotes. `pyarrow.array` would import pandas."""
-    import pyarrow as pa
-
-    if values.dtype.kind in "biuf":
-        values = np.ascontiguousarray(values, np.uint8 if values.dtype == bool else None)
-        present = pa.py_buffer(np.packbits(values == values, bitorder="little"))
-        kind, buffers = pa.from_numpy_dtype(values.dtype), [present, pa.py_buffer(values)]
-        return pa.Array.from_buffers(kind, len(values), buffers), False
-    texts = values.tolist()
-    encoded = {text: _as_text(str(text)).encode() for text in set(texts)}
-    cells = [encoded[text] for text in texts]
-    ends = np.cumsum([0, *map(len, cells)], dtype=np.int64)
-    buffers = [None, pa.py_buffer(ends), pa.py_buffer(b"".join(cells))]
-    quoted = any(set(cell) & set(b',"\r\n') for cell in encoded.values())
-    return pa.Array.from_buffers(pa.large_string(), len(cells), buffers), quoted
-
-
-def _as_text(text: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    return f"'{text}" if text.lstrip().startswith(tuple("=+-@")) and is_text(text) else text
 
 
 def _led_columns(sheet: Sheet, headings: Headings, names: Sequence[str]) -> list[int]:
