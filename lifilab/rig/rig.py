@@ -12,6 +12,7 @@ from lifilab.rig.imu import ImuSettings
 from lifilab.rig.instruments import SIMULATED, ModulatorSettings, ScopeSettings, StageSettings
 from lifilab.rig.layout import Detectors, Layout
 from lifilab.rig.link import Link
+from lifilab.rig.modem import ModemSettings
 from lifilab.rig.room import Detector, Led, Receiver, Room, fundamental_of_square
 from lifilab.rig.section import Line, Section
 from lifilab.rig.simulation import Simulation
@@ -48,6 +49,7 @@ class Rig(Section):
     stage: StageSettings | None = None
     simulation: Simulation = Field(default_factory=Simulation)
     link: Link | None = None
+    modem: ModemSettings = Field(default_factory=ModemSettings)
     vcsel: Vcsel | None = None
 
     @property
