@@ -4,11 +4,13 @@ import math
 
 import numpy as np
 
+from lifilab.errors import InputError
 from lifilab.optics.patches import cut, view_shares
 from lifilab.rig.room import Room
 from lifilab.support.arrays import FloatArray
 
 _SHARES_AT_ONCE = 100_000  # So that they stay in the processor's cache.
+_MAX_PAIRS = 6_000_000  # Of a source and a patch: 256 LEDs in the finest room.
 _MOST_BOUNCES = 30
 _SETTLED = 1e-3
 
@@ -25,6 +27,13 @@ class Reflections:
         bounces: int | None = None,
     ) -> None:
         self._patches = cut(room)
+        patches = self._patches.starts[-1]
+        if len(sources_m) * patches > _MAX_PAIRS:
+            raise InputError(
+                f"reflections from {len(sources_m):,} LEDs and {patches:,} patches "
+                f"are past the limit of {_MAX_PAIRS:,} pairs; raise room.patch_m, or set the "
+                "room's reflectivities to 0"
+            )
         flux = [
             view_shares(self._patches, source[None], axis[None], order, 90)[0]
             for source, axis, order in zip(sources_m, axes, orders, strict=True)

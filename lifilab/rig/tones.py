@@ -9,8 +9,10 @@ import numpy as np
 from lifilab.support.arrays import BoolArray, FloatArray
 
 CLOCK_TOLERANCE = 0.01  # An STM32's internal oscillator.
-_GUARD_BINS = 1.5
-_MIN_CYCLES = 4
+FILTERING_DRIVERS = ("soundcard",)  # Values of scope.driver that filter before they sample.
+PASSBAND = 0.45  # Of the sample rate: what such a filter lets through unharmed.
+_GUARD_BINS = 1.5  # Lines nearer than this share the main lobe of a Hann window.
+_MIN_CYCLES = 4  # With fewer, a tone cannot be told from a drifting baseline.
 _HARMONICS = np.arange(1, 16)
 _WEAKEST_HARMONIC = 0.06  # Of the fundamental: a 50% square wave's odd ones, up to the 15th.
 _USUAL_BAND_HZ = (2200.0, 5000.0)
@@ -18,11 +20,16 @@ _USUAL_BAND_HZ = (2200.0, 5000.0)
 
 @dataclass(frozen=True)
 class TonePlanner:
-    """Judges square-wave tones for records of this rate and length."""
+    """Judges square-wave tones for records of this rate and length.
+
+    `filtered` says that an anti-aliasing filter comes before the converter, as in a sound card.
+    Harmonics above half the rate then vanish, instead of folding back among the tones.
+    """
 
     sample_rate_hz: float
     record_s: float
     clock_tolerance: float = CLOCK_TOLERANCE
+    filtered: bool = False
 
     def conflicts(
         self, names: Sequence[str], tones_hz: Sequence[float], duties: Sequence[float]
@@ -35,11 +42,16 @@ class TonePlanner:
             if tone * self.record_s < _MIN_CYCLES:
                 found.append(f"{label} has under {_MIN_CYCLES} cycles in {self.record_s:g} s")
                 continue
+            if self.filtered and tone * (1 + self.clock_tolerance) > PASSBAND * self.sample_rate_hz:
+                found.append(f"{label} is cut off by the filter at {self.sample_rate_hz:g} Sa/s")
+                continue
             if tone * (1 + self.clock_tolerance) + self._guard_hz > self.sample_rate_hz / 2:
                 found.append(f"{label} aliases at {self.sample_rate_hz:g} Sa/s")
                 continue
             strength = np.abs(np.sin(np.pi * duty * _HARMONICS)) / _HARMONICS
             harmonics = _HARMONICS[strength >= _WEAKEST_HARMONIC * strength[0]]
+            if self.filtered:
+                harmonics = harmonics[harmonics * tone < self.sample_rate_hz / 2]
             for row, victim in np.argwhere(self._overlaps(harmonics * tone, tones)):
                 harmonic = harmonics[row]
                 if harmonic == 1 and source < victim:
@@ -63,6 +75,7 @@ class TonePlanner:
         return None
 
     def advice(self, duties: Sequence[float]) -> str:
+        """A sentence with tones that work for these duties, or with what to change."""
         if tones := self.propose(duties):
             return f"These work: {', '.join(f'{tone:g}' for tone in tones)} Hz"
         return "No set fits: raise scope.record_s or scope.sample_rate_hz, or lower clock_tolerance"
