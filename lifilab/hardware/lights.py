@@ -31,9 +31,17 @@ def require_workable(rig: Rig, outputs: Mapping[str, Output]) -> None:
     for name, output in outputs.items():
         if not (0 < output.duty < 1 and 0 < output.tone_hz < math.inf):
             raise InputError(f"LED {name} needs a positive tone, and a duty between 0 and 1")
-    tones_hz = [output.tone_hz for output in outputs.values()]
-    duties = [output.duty for output in outputs.values()]
-    if conflicts := rig.tone_planner.conflicts(list(outputs), tones_hz, duties):
+    signals: dict[str, str] = {}
+    for led in (led for led in rig.leds if led.name in outputs):
+        first = signals.setdefault(led.signal or led.name, led.name)
+        if not _same_wave(outputs[first], outputs[led.name]):
+            raise InputError(
+                f"LEDs {first} and {led.name} share a signal, so they need the same tone and duty"
+            )
+    names = list(signals.values())
+    tones_hz = [outputs[name].tone_hz for name in names]
+    duties = [outputs[name].duty for name in names]
+    if conflicts := rig.tone_planner.conflicts(names, tones_hz, duties):
         raise InputError(f"{conflicts[0]}. {rig.tone_planner.advice(duties)}")
 
 
@@ -44,6 +52,7 @@ class Lights:
         self._rig = rig
         self._wiring = rig.wiring()
         self._outputs = rig_outputs(rig)
+        self._signals = {led.name: led.signal or led.name for led in rig.leds}
         self._boards = {settings.name: Board(settings, traffic) for settings in rig.modulators}
         self._lock = threading.RLock()
         self._catches_sigterm = bool(self._boards) and _catch_sigterm()
@@ -68,6 +77,15 @@ class Lights:
         return np.array([output.duty * output.on for output in self._outputs.values()])
 
     @property
+    def column_duties(self) -> FloatArray:
+        """(columns,): each column's duty, and zero where every LED of its signal is off."""
+        duties = dict.fromkeys(self._rig.signals, 0.0)
+        for name, output in self._outputs.items():
+            if output.on:
+                duties[self._signals[name]] = output.duty
+        return np.tile(list(duties.values()), len(self._rig.channels))
+
+    @property
     def boards(self) -> dict[str, Modulator]:
         """The boards that are connected."""
         return {name: board.device for name, board in self._boards.items() if board.device}
@@ -82,12 +100,20 @@ class Lights:
         duty: float | None = None,
         on: bool | None = None,
     ) -> None:
-        """Change one LED. What is left out stays as it is."""
+        """Change one LED. What is left out stays as it is.
+
+        LEDs that share its signal take the same tone and duty, and stay on or off.
+        """
         if (old := self._outputs.get(name)) is None:
             raise InputError(f"no LED is named {name!r}; the rig has {', '.join(self._outputs)}")
         tone_hz = old.tone_hz if tone_hz is None else tone_hz
         duty = old.duty if duty is None else duty
-        self.apply({name: Output(tone_hz, duty, old.on if on is None else on)})
+        sharing = {
+            other: Output(tone_hz, duty, output.on)
+            for other, output in self._outputs.items()
+            if self._signals[other] == self._signals[name]
+        }
+        self.apply(sharing | {name: Output(tone_hz, duty, old.on if on is None else on)})
 
     def apply(self, outputs: Mapping[str, Output]) -> None:
         """Change several LEDs, so that only the end result need be free of conflicts."""
@@ -95,7 +121,7 @@ class Lights:
             changes = {name: new for name, new in outputs.items() if new != self._outputs[name]}
             if lamps := [name for name in changes if name not in self._wiring]:
                 raise InputError(f"LED {lamps[0]} runs by itself: it has no modulator channel")
-            if any(replace(self._outputs[name], on=new.on) != new for name, new in changes.items()):
+            if not all(_same_wave(self._outputs[name], new) for name, new in changes.items()):
                 require_workable(self._rig, self._outputs | changes)
             self._send(changes)
 
@@ -168,6 +194,10 @@ class Lights:
         if self._catches_sigterm and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             self._catches_sigterm = False
+
+
+def _same_wave(one: Output, other: Output) -> bool:
+    return (one.tone_hz, one.duty) == (other.tone_hz, other.duty)
 
 
 def _raise_together(failures: Iterable[LifilabError]) -> None:

@@ -2,7 +2,9 @@
 
 import warnings
 from contextlib import suppress
-from typing import Any, Protocol
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, Protocol, runtime_checkable
 
 from lifilab.core.waveform import Waveform
 from lifilab.errors import InputError, InstrumentError
@@ -15,6 +17,7 @@ from lifilab.hardware.dialects.tektronix import Tektronix, TektronixMso, Tektron
 from lifilab.hardware.traffic import TrafficLog
 from lifilab.hardware.visa import resource_manager
 from lifilab.hardware.visa_scope import VisaScope
+from lifilab.rig.instruments import ScopeSettings
 from lifilab.rig.rig import Rig
 from lifilab.support.plugins import SCOPES, find_driver, plugin_names
 
@@ -30,9 +33,12 @@ DIALECTS: dict[str, type[Dialect]] = {
     "siglent": Siglent,
     "siglent-hd": SiglentHd,
 }
+_SAMPLES_READ_PER_S = 1e6  # Assumed, for estimates only: a modest scope on Ethernet or USB.
 
 
 class Scope(Protocol):
+    """Whatever turns a detector's output into records of samples."""
+
     identity: str
 
     def settings(self) -> dict[str, Any]:
@@ -42,6 +48,54 @@ class Scope(Protocol):
         """A new record. After an `InstrumentError`, the next call tries afresh."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class MultiChannelScope(Scope, Protocol):
+    """A scope that can also read several detectors at once."""
+
+    def acquire_all(self) -> tuple[Waveform, ...]:
+        """A new record of each of the rig's `channels`, all from one acquisition."""
+
+
+def acquire_channels(scope: Scope, rig: Rig) -> tuple[Waveform, ...]:
+    """One waveform for each of `rig.channels`, all from one acquisition."""
+    if isinstance(scope, MultiChannelScope):
+        return scope.acquire_all()
+    if len(rig.channels) > 1:
+        raise InputError(
+            f"the driver of {scope.identity} reads one channel, and the rig has "
+            f"{len(rig.channels)} detectors"
+        )
+    return (scope.acquire(),)
+
+
+def cut_record(record: Waveform, settings: ScopeSettings) -> list[Waveform]:
+    """`frames_per_record` equal pieces in order, each with its `start_s` in the record."""
+    count = settings.frames_per_record
+    length = len(record.samples) // count
+    return [
+        replace(
+            record,
+            samples=record.samples[start:end],
+            start_s=record.start_s + start / record.sample_rate_hz,
+        )
+        for start, end in pairwise(range(0, length * count + 1, length))
+    ]
+
+
+def record_period_s(rig: Rig) -> float:
+    """About how many seconds one record takes, with a real scope's arming and transfer."""
+    settings = rig.scope
+    least_s = settings.frames_per_record / settings.frame_rate_hz
+    real = "::" in settings.address and settings.paced  # Only VISA addresses have "::".
+    if not real:
+        return max(least_s, settings.whole_record_s)
+    dialect = DIALECTS.get(settings.driver or "", Dialect)
+    samples = settings.sample_rate_hz * settings.whole_record_s
+    each_channel_s = dialect.overhead_s / 2 + samples / _SAMPLES_READ_PER_S
+    arming_s = dialect.overhead_s / 2 + settings.whole_record_s
+    return max(least_s, arming_s + len(rig.channels) * each_channel_s)
 
 
 def open_scope(rig: Rig, traffic: TrafficLog | None = None) -> Scope:

@@ -58,19 +58,36 @@ class SerialLine:
         deadline = time.monotonic() + timeout_s
         expired = False
         while True:
-            while b"\n" in self._pending:
-                line, self._pending = self._pending.split(b"\n", 1)
-                if text := line.decode("ascii", "replace").strip():
-                    yield text
+            yield from self._whole_lines()
             if expired:
                 return
             # One more read after the deadline, in case it was this computer that was slow.
             expired = time.monotonic() > deadline
             self._pending = self._pending[-_LONGEST_LINE:] + self._read()
 
+    def waiting_lines(self) -> list[str]:
+        """The whole lines that have arrived already, except blank ones. It never waits."""
+        lines = list(self._whole_lines())
+        while self._is_readable():
+            self._pending = self._pending[-_LONGEST_LINE:] + self._read()
+            lines += self._whole_lines()
+        return lines
+
     def close(self) -> None:
         with contextlib.suppress(OSError):
             self._port.close()
+
+    def _whole_lines(self) -> Iterator[str]:
+        while b"\n" in self._pending:
+            line, self._pending = self._pending.split(b"\n", 1)
+            if text := line.decode("ascii", "replace").strip():
+                yield text
+
+    def _is_readable(self) -> bool:
+        try:
+            return bool(self._port.in_waiting)
+        except OSError as error:
+            raise self._lost(error) from error
 
     def _read(self) -> bytes:
         try:
@@ -96,7 +113,8 @@ class _SocketPort(protocol_socket.Serial):
 
     @property
     def in_waiting(self) -> int:
-        return super().in_waiting and len(self._socket.recv(65536, socket.MSG_PEEK))
+        # A closed socket counts as one byte, so that the read which follows reports it.
+        return super().in_waiting and (len(self._socket.recv(65536, socket.MSG_PEEK)) or 1)
 
     def close(self) -> None:
         if self.is_open:

@@ -13,7 +13,11 @@ SIMULATED = "sim"
 
 
 class ScopeSettings(Section):
-    """The rate and the record's length are the least that will do: a scope may round them up."""
+    """The rate and the record's length are the least that will do: a scope may round them up.
+
+    `record_s` is the length of one frame's samples. A slow scope can take `frames_per_record` of
+    them in one record. `paced` leaves the pauses between commands that real scopes need.
+    """
 
     address: Line = SIMULATED
     driver: Line | None = None
@@ -23,12 +27,19 @@ class ScopeSettings(Section):
     probe: Positive = 1.0
     sample_rate_hz: Positive = 1e6
     record_s: Positive = 0.012
+    frames_per_record: Annotated[int, Field(ge=1)] = 1
     frame_rate_hz: Positive = 50.0
     timeout_s: Positive = 5.0
+    paced: bool = True
+
+    @property
+    def whole_record_s(self) -> float:
+        """The length of a record, before it is cut into frames."""
+        return self.record_s * self.frames_per_record
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        samples = self.sample_rate_hz * self.record_s
+        samples = self.sample_rate_hz * self.whole_record_s
         require_within(samples, MAX_RECORD_SAMPLES, "samples in a record")
         return self
 

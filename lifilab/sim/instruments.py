@@ -79,7 +79,8 @@ def simulated_twin(rig: Rig) -> Rig:
         board.model_dump(exclude={"driver"}) | {"port": SIMULATED} for board in rig.modulators
     ]
     stage = {"port": SIMULATED} if rig.stage else None
-    return rig.with_changes(scope={"address": SIMULATED}, modulators=boards, stage=stage)
+    imu = {"port": SIMULATED} if rig.imu else None
+    return rig.with_changes(scope={"address": SIMULATED}, modulators=boards, stage=stage, imu=imu)
 
 
 def _scope(rig: Rig, scene: Scene, dialect: str) -> SimulatedScope:

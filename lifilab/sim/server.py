@@ -46,6 +46,12 @@ class LoopbackServer:
     def serial_url(self) -> str:
         return f"socket://{HOST}:{self.port}"
 
+    def send(self, data: bytes) -> None:
+        """Says something unasked, from the caller's thread. With no client, it is lost."""
+        if client := self._client:
+            with suppress(OSError):
+                client.sendall(data)
+
     def close(self) -> None:
         self._stop.close()
         if client := self._client:

@@ -40,6 +40,7 @@ class Dialect(ABC):
     code_type = "u1"
     divisions = 10
     timebase_steps: tuple[float, ...] = (1, 2, 5)
+    overhead_s = 0.5  # Real Rigols and Siglents give one to five records a second.
 
     def __init__(self, link: VisaLink, settings: ScopeSettings, identity: str) -> None:
         self.link = link
