@@ -11,10 +11,10 @@ import torch
 from benchmarks.harness import Result, best_times, compare
 from lifilab.mobility.gauss_markov import GaussMarkovWalk
 from lifilab.mobility.look_ahead import LookAhead
-from lifilab.mobility.residual_network import ResidualNetwork
+from lifilab.nn.lstm import LstmRegressor
 from lifilab.mobility.states import HISTORY, receiver_normal
 from lifilab.network.vcsel_link import VcselLink
-from lifilab.nn.recurrent import last_hidden
+from lifilab.nn.recurrent import run_lstm
 from lifilab.nn.training import weights_of
 from lifilab.optics.beam import fan_axes
 from lifilab.parallel import run_jobs
@@ -69,13 +69,13 @@ def walking(count: int) -> Result:
 
 
 def recurring(count: int) -> Result:
-    network = ResidualNetwork(21, 48, 30).eval()
+    network = LstmRegressor(21, 48, 30, layers=2).eval()
     weights, inputs = weights_of(network), torch.randn(count, HISTORY, 21)
     pieces = inputs.split(256)
     return compare(
         "LSTM pass in numpy",
         f"{count:,} sequences",
-        lambda: [last_hidden(weights, piece.numpy()) for piece in pieces],
+        lambda: [run_lstm(weights, piece.numpy()) for piece in pieces],
         "torch, once imported",
         torch.inference_mode()(lambda: network.lstm(inputs)),
     )

@@ -14,7 +14,6 @@ from lifilab.core.orientation import screen_normal
 from lifilab.mobility.gauss_markov import GaussMarkovWalk
 from lifilab.mobility.look_ahead import LookAhead
 from lifilab.mobility.orwp import Orwp
-from lifilab.mobility.state_methods import PREDICTORS
 from lifilab.mobility.state_predictors import held
 from lifilab.mobility.states import HISTORY, HORIZONS, POSITION, STEP_S, states_of_track, windows
 from lifilab.network.vcsel_link import VcselLink
@@ -24,6 +23,7 @@ from lifilab.studies.gm_lstm import WALK_STEPS, new_predictors
 from lifilab.studies.gm_lstm_trials import prediction_trial, rms_errors
 from lifilab.studies.results import confidence_rows
 from lifilab.support.arrays import FloatArray
+from lifilab.support.registry import STATE_PREDICTOR, method_names
 
 LINK = VcselLink(load_rig("vcsel-room"))
 MODEL = GaussMarkovWalk(LINK.rig.room.area_m)
@@ -124,8 +124,8 @@ def robot_table() -> Iterator[str]:
 
 def main() -> None:
     print("Simulated: channel RMSE in µW/W.\n")
-    print(f"| Walks | Trained on | Ahead (ms) | {' | '.join(PREDICTORS)} | floor |")
-    print("|---" * (len(PREDICTORS) + 4) + "|")
+    print(f"| Walks | Trained on | Ahead (ms) | {' | '.join(methods)} | floor |")
+    print("|---" * (len(methods) + 4) + "|")
     jobs = [(paper, [paper, orwp, noisy])] + [(kind, [kind]) for kind in (orwp, noisy, steady_hand)]
     for rows in run_jobs(simulated_rows, jobs):
         print(*rows, sep="\n", flush=True)

@@ -2,25 +2,29 @@
 
 from collections import deque
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from lifilab.errors import InputError
 from lifilab.mobility.orwp import Walkers
 from lifilab.mobility.pose.forecast import slot_of
-from lifilab.mobility.pose.predictor import PosePredictor
-from lifilab.mobility.pose_methods import load_predictor, make_predictor
+from lifilab.mobility.pose_methods import make_predictor
 from lifilab.mobility.sequences import PAST_SLOTS, Scenario, make_sequences
 from lifilab.network.proactive import ProactiveLoop
 from lifilab.network.rates import user_rates
 from lifilab.network.zero_forcing import zero_forcing
 from lifilab.rig.files import load_rig
 from lifilab.rig.rig import Rig
+from lifilab.storage.models import load_model
 from lifilab.support.arrays import FloatArray
 from lifilab.support.limits import require_within
 from lifilab.support.outputs import StrPath
 from lifilab.support.progress import Progress, silent
+from lifilab.support.registry import POSE_PREDICTOR
+
+if TYPE_CHECKING:
+    from lifilab.mobility.pose.predictor import PosePredictor
 
 MAX_USERS = 32
 _QUICK_WALKS = 15_000
@@ -54,7 +58,7 @@ class ProactiveScene:
     """Runs in the predictor's own scenario. The loop sees only the users' uplink SNR."""
 
     def __init__(
-        self, predictor: PosePredictor, users: int = 4, horizon: int = 2, seed: int = 0
+        self, predictor: "PosePredictor", users: int = 4, horizon: int = 2, seed: int = 0
     ) -> None:
         if users < 1:
             raise InputError("the scene needs at least one user")
@@ -103,7 +107,7 @@ def open_scene(
 ) -> ProactiveScene:
     """With the predictor in the file `model`, in its own rig, or else one trained in seconds."""
     if model is not None:
-        return ProactiveScene(load_predictor(model), users, horizon, seed)
+        return ProactiveScene(load_model(model, POSE_PREDICTOR), users, horizon, seed)
     scenario = Scenario(rig=load_rig(rig))
     walks = make_sequences(scenario, _QUICK_WALKS, seed=seed, progress=progress)
     predictor = make_predictor("best", scenario, seed).fit(walks, epochs=8, progress=progress)

@@ -27,11 +27,10 @@ def sequences(
     force: Force = False,
 ) -> None:
     """Simulate uplink SNR and poses, to train pose predictors on."""
-    from lifilab.mobility.sequences import Scenario
+    from lifilab.mobility.sequences import Scenario, split_counts, write_sequences
     from lifilab.parallel import require_cluster
     from lifilab.rig.files import load_rig
     from lifilab.rig.toml import validate
-    from lifilab.storage.sequence_file import split_counts, write_sequences
 
     walking = {"speed_m_per_s": speed, "slot_s": slot, "mean_pause_s": pause}
     uplink = {"gain_noise": gain_noise, "blockage": blockage}
@@ -58,19 +57,19 @@ def train_pose_predictor(
     """Train on a sequence set, save the model, and print its errors on the test walks."""
     import numpy as np
 
-    from lifilab.storage.sequence_file import read_header, read_sequences
+    from lifilab.mobility.sequences import read_scenario
+    from lifilab.storage.models import save_model
+    from lifilab.storage.sequence_file import read_sequences
     from lifilab.support.outputs import require_writable
 
     require_writable(output, overwrite=force)
-    scenario = read_header(data).scenario
-    from lifilab.mobility.pose.predictor import EPOCHS
     from lifilab.mobility.pose_methods import make_predictor
 
-    predictor = make_predictor(method or "best", scenario, seed)
+    predictor = make_predictor(method or "best", read_scenario(data), seed)
     train, validation, test = (read_sequences(data, s) for s in ("train", "validation", "test"))
     with progress_bars() as progress:
-        predictor.fit(train, validation, epochs=epochs or EPOCHS, progress=progress)
-    predictor.save(output, overwrite=force)
+        predictor.fit(train, validation, epochs=epochs, progress=progress)
+    save_model(predictor, output, force)
     forecast = predictor.predict(test.snr)
     metres = np.nanmean(forecast.position_errors_m(test.future), axis=0)
     degrees = np.nanmean(forecast.angle_errors_deg(test.future), axis=0)

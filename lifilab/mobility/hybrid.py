@@ -21,11 +21,16 @@ from lifilab.mobility.states import (
     difference,
     unit_vector,
 )
-from lifilab.nn.recurrent import last_hidden
+from lifilab.nn import require_torch
+from lifilab.nn.recurrent import run_lstm
 from lifilab.support.arrays import FloatArray
 from lifilab.support.progress import Progress
+from lifilab.support.state import State
 
 _BATCH = 256
+_LAYERS = 2
+_LEARNING_RATE = 8e-3
+_ROBUST_FROM = 0.1  # In units of the targets' RMS.
 _FAR_WALL_M = 3.0
 _SMALLEST_SCALE = 1e-6
 
@@ -37,6 +42,7 @@ class LstmAlone(StatePredictor):
     """
 
     method = "lstm"
+    state_version = 2
 
     def __init__(
         self,
@@ -49,6 +55,9 @@ class LstmAlone(StatePredictor):
         super().__init__(area_m, seed)
         self.hidden, self.epochs, self.robust = hidden, epochs, robust
 
+    def _migrate(self, state: State, version: int) -> State:
+        return {name.replace("output.", "head."): value for name, value in state.items()}
+
     def _fit_base(self, past: FloatArray, future: FloatArray) -> dict[str, FloatArray]:
         return {}
 
@@ -59,24 +68,39 @@ class LstmAlone(StatePredictor):
     def _fit(
         self, past: FloatArray, future: FloatArray, progress: Progress
     ) -> dict[str, FloatArray]:
-        from lifilab.mobility.residual_network import train_residual
-
         arrays = self._fit_base(past, future) | {"target_scale": np.ones(future.shape[1:])}
         targets = _turned(difference(future, self._base(arrays, past)), -past[:, -1:, HEADING])
         inputs = _features(past, self.area_m)
         arrays["input_mean"] = inputs.mean(axis=(0, 1), dtype=float)
         arrays["input_scale"] = np.maximum(inputs.std(axis=(0, 1), dtype=float), _SMALLEST_SCALE)
         arrays["target_scale"] = np.maximum(np.sqrt(np.mean(targets**2, axis=0)), _SMALLEST_SCALE)
-        return arrays | train_residual(
-            _standardise(inputs, arrays),
-            (targets / arrays["target_scale"]).reshape(len(past), -1),
-            hidden=self.hidden,
+        scaled = (targets / arrays["target_scale"]).reshape(len(past), -1)
+        return arrays | self._train(_standardise(inputs, arrays), scaled, progress)
+
+    def _train(self, inputs: FloatArray, targets: FloatArray, progress: Progress) -> State:
+        require_torch(f"training {self.method}")
+        from torch import nn
+
+        from lifilab.nn.lstm import LstmRegressor
+        from lifilab.nn.training import seeded, train_network, weights_of
+
+        with seeded(self.seed):
+            network = LstmRegressor(inputs.shape[-1], self.hidden, targets.shape[-1], _LAYERS)
+        for parameter in network.head.parameters():  # Training starts from no correction at all.
+            nn.init.zeros_(parameter)
+        train_network(
+            network,
+            inputs,
+            targets,
+            nn.SmoothL1Loss(beta=_ROBUST_FROM) if self.robust else nn.MSELoss(),
             epochs=self.epochs,
-            robust=self.robust,
+            batch_size=_BATCH,
+            learning_rate=_LEARNING_RATE,
             seed=self.seed,
             progress=progress,
             task=f"training {self.method}",
         )
+        return weights_of(network)
 
     def _predict(self, past: FloatArray) -> FloatArray:
         future = self._base(self.arrays_, past)
@@ -86,8 +110,7 @@ class LstmAlone(StatePredictor):
 
     def _residual(self, past: FloatArray) -> FloatArray:
         arrays = self.arrays_
-        hidden = last_hidden(arrays, _standardise(_features(past, self.area_m), arrays))
-        output = hidden @ arrays["output.weight"].T + arrays["output.bias"]
+        output = run_lstm(arrays, _standardise(_features(past, self.area_m), arrays))
         residual = output.reshape(len(past), -1, 6) * arrays["target_scale"]
         return _turned(residual, past[:, -1:, HEADING])
 

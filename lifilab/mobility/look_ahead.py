@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lifilab.errors import InputError
-from lifilab.mobility.state_methods import load_predictor
 from lifilab.mobility.state_predictors import StatePredictor
 from lifilab.mobility.states import HORIZONS, POSITION, STEP_S, states_of_track
+from lifilab.storage.models import load_model
 from lifilab.support.arrays import FloatArray
 
 MAX_AHEAD_S = HORIZONS * STEP_S
@@ -98,4 +98,4 @@ def normalised_past(paths_m: FloatArray) -> tuple[FloatArray, FloatArray]:
 @cache
 def _built_in_predictor() -> StatePredictor:
     with resources.as_file(resources.files("lifilab_datasets") / _MODEL) as path:
-        return load_predictor(path)
+        return load_model(path)

@@ -1,25 +1,27 @@
 """Sequences of uplink SNR and poses, which the pose predictors learn from."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lifilab.core.sequences import FUTURE_SLOTS, PAST_SLOTS, SPLITS, Sequences
 from lifilab.errors import InputError
 from lifilab.mobility.orwp import Orwp, Walkers
 from lifilab.optics.phone import PhoneLink
 from lifilab.parallel import run_jobs
-from lifilab.rig.files import parse_rig
 from lifilab.rig.rig import Rig
 from lifilab.rig.section import Fraction, NonNegative, Positive, Section
 from lifilab.rig.toml import validate
+from lifilab.storage.sequence_file import SequenceHeader, read_header, write_sequence_file
 from lifilab.support.arrays import FloatArray
+from lifilab.support.limits import require_within
+from lifilab.support.outputs import StrPath
 from lifilab.support.progress import Progress, silent
 
-PAST_SLOTS = 8
-FUTURE_SLOTS = 4
-SPLITS = ("train", "validation", "test")
+MAX_SEQUENCES = 100_000_000
+_FEWEST_SEQUENCES = 100
 _WALKS_PER_JOB = 5000
 
 
@@ -52,32 +54,38 @@ class Scenario(Section):
         return Orwp(room.area_m, self.speed_m_per_s, self.slot_s, self.mean_pause_s, (low, high))
 
 
-class Sequences(NamedTuple):
-    """Each row is a walk of its own.
-
-    `snr` is (walks, 8, APs), for a user who has the whole band. `poses` is (walks, 12, 6): the
-    same eight slots, then the four to predict. `leg_start_m` (walks, 2) is the waypoint that the
-    user last left by the eighth slot, NaN while paused; only the floor may use it.
-    """
-
-    snr: FloatArray
-    poses: FloatArray
-    leg_start_m: FloatArray
-
-    @property
-    def present(self) -> FloatArray:
-        return self.poses[:, PAST_SLOTS - 1]
-
-    @property
-    def future(self) -> FloatArray:
-        return self.poses[:, PAST_SLOTS:]
-
-    def take(self, rows: slice) -> "Sequences":
-        return Sequences(*(column[rows] for column in self))
+def read_scenario(path: StrPath) -> Scenario:
+    """The scenario of a sequence file."""
+    header = read_header(path)
+    return validate(Scenario, header.settings | {"rig": header.rig}, str(path))
 
 
-def parse_scenario(rig_text: str, settings: dict[str, Any], source: str) -> Scenario:
-    return validate(Scenario, settings | {"rig": parse_rig(rig_text, source)}, source)
+def split_counts(count: int) -> dict[str, int]:
+    """A tenth is for testing, as in the paper. A fiftieth is for validation."""
+    test, validation = count // 10, count // 50
+    return dict(zip(SPLITS, (count - test - validation, validation, test), strict=True))
+
+
+def write_sequences(
+    path: StrPath,
+    scenario: Scenario,
+    count: int,
+    seed: int = 0,
+    *,
+    overwrite: bool = False,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+) -> None:
+    """Simulate `count` walks into a file, whole or not at all, in bounded memory."""
+    if count < _FEWEST_SEQUENCES:
+        raise InputError(f"a sequence set needs at least {_FEWEST_SEQUENCES} sequences")
+    require_within(count, MAX_SEQUENCES, "sequences")
+    header = SequenceHeader(scenario.rig, scenario.settings, seed, split_counts(count))
+
+    def blocks_of(split: str) -> Iterator[Sequences]:
+        return sequence_blocks(scenario, header.counts[split], split, seed, scheduler, progress)
+
+    write_sequence_file(path, header, blocks_of, overwrite)
 
 
 def checked_snr(snr: ArrayLike, *row_shape: int) -> FloatArray:

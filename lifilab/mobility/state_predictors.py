@@ -1,10 +1,11 @@
 """The interface of the state predictors, and those that need no network."""
 
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lifilab.core.model import Model
 from lifilab.core.orientation import wrap
 from lifilab.errors import InputError
 from lifilab.mobility.states import (
@@ -22,15 +23,17 @@ from lifilab.mobility.states import (
 )
 from lifilab.support.arrays import FloatArray
 from lifilab.support.progress import Progress, silent
+from lifilab.support.registry import STATE_PREDICTOR
+from lifilab.support.state import State
 
 
-class StatePredictor:
+class StatePredictor(Model):
     """From pasts (n, history, 6) to the states (n, horizons, 6) 1, 2, ... steps later.
 
     Predictions stay inside `area_m`, where one is given. All that is learned is in `arrays_`.
     """
 
-    method: ClassVar[str]
+    kind = STATE_PREDICTOR
 
     def __init__(self, area_m: Area | None = None, seed: int = 0) -> None:
         self.area_m, self.seed = area_m, seed
@@ -67,6 +70,12 @@ class StatePredictor:
     def require_fitted(self) -> None:
         if not hasattr(self, "arrays_"):
             raise InputError(f"the {self.method} predictor has not been fitted")
+
+    def _get_state(self) -> State:
+        return self.arrays_
+
+    def _set_state(self, state: State) -> None:
+        self.arrays_ = state
 
     def _fit(
         self, past: FloatArray, future: FloatArray, progress: Progress

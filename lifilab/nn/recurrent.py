@@ -1,4 +1,4 @@
-"""Running a trained LSTM in numpy, so that live work need not load torch."""
+"""Running a trained `LstmRegressor` in numpy, so that live work need not load torch."""
 
 from collections.abc import Mapping
 
@@ -7,44 +7,25 @@ import numpy as np
 from lifilab.support.arrays import FloatArray
 
 
-def last_hidden(
-    weights: Mapping[str, FloatArray], sequences: FloatArray, prefix: str = "lstm"
-) -> FloatArray:
-    """The final output (n, hidden) for (n, steps, features), of the `torch.nn.LSTM` `prefix`."""
-    outputs = np.ascontiguousarray(np.transpose(sequences, (1, 2, 0)), np.float32)
-    layer = 0
-    while f"{prefix}.weight_ih_l{layer}" in weights:
+def run_lstm(weights: Mapping[str, FloatArray], sequences: FloatArray) -> FloatArray:
+    """The output (n, outputs) for sequences (n, steps, features), from the network's weights."""
+    signals, layer = np.asarray(sequences, np.float32), 0
+    while f"lstm.weight_ih_l{layer}" in weights:
         kinds = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-        w_in, w_hidden, b_in, b_hidden = (weights[f"{prefix}.{kind}_l{layer}"] for kind in kinds)
-        outputs = _run_layer(w_in @ outputs + (b_in + b_hidden)[:, None], w_hidden)
+        w_input, w_hidden, b_input, b_hidden = (weights[f"lstm.{kind}_l{layer}"] for kind in kinds)
+        signals = _run_layer(signals @ w_input.T + b_input + b_hidden, w_hidden)
         layer += 1
-    return outputs[-1].T
+    return signals[:, -1] @ weights["head.weight"].T + weights["head.bias"]
 
 
 def _run_layer(driven: FloatArray, w_hidden: FloatArray) -> FloatArray:
-    """From the gates' inputs (steps, 4 * hidden, n) to the outputs (steps, hidden, n).
-
-    It works in place, because for one sequence the cost is all in numpy's calls.
-    """
-    steps, count, size = len(driven), driven.shape[2], w_hidden.shape[1]
-    # sigmoid(x) = tanh(x / 2) / 2 + 1 / 2, so one tanh serves all four gates.
-    slope = np.array([0.5, 0.5, 1, 0.5], np.float32).repeat(size)[:, None]
-    offset = 1 - slope
-    driven *= slope
-    w_hidden = w_hidden * slope
-    gates = np.empty((4 * size, count), np.float32)
-    admit, keep, fresh, show = gates.reshape(4, size, count)
-    outputs = np.empty((steps, size, count), np.float32)
-    hidden, cell = np.zeros((2, size, count), np.float32)
-    for drive, output in zip(driven, outputs, strict=True):
-        np.dot(w_hidden, hidden, gates)
-        gates += drive
-        np.tanh(gates, gates)
-        gates *= slope
-        gates += offset
-        cell *= keep
-        fresh *= admit
-        cell += fresh
-        hidden = np.tanh(cell, output)
-        hidden *= show
-    return outputs
+    """From the gates' inputs (n, steps, 4 * hidden) to the outputs (n, steps, hidden)."""
+    hidden = cell = np.zeros((len(driven), w_hidden.shape[1]), np.float32)
+    outputs = []
+    for drive in driven.swapaxes(0, 1):
+        gates = (drive + hidden @ w_hidden.T).reshape(len(driven), 4, -1).swapaxes(0, 1)
+        input_gate, forget_gate, _, output_gate = (1 + np.tanh(gates / 2)) / 2  # The sigmoid.
+        cell = forget_gate * cell + input_gate * np.tanh(gates[2])
+        hidden = output_gate * np.tanh(cell)
+        outputs.append(hidden)
+    return np.stack(outputs, axis=1)

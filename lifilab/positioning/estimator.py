@@ -1,35 +1,49 @@
 """The interface that every positioning method shares."""
 
-import inspect
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lifilab.core.fixes import Fixes
+from lifilab.core.model import Model
 from lifilab.core.readings import Readings
 from lifilab.errors import InputError
 from lifilab.positioning.inputs import as_readings, screen, training_rss
+from lifilab.positioning.trained_bench import layout_from_state, layout_state
 from lifilab.rig.layout import Layout
 from lifilab.support.arrays import FloatArray
 from lifilab.support.progress import Progress, Step, silent
+from lifilab.support.registry import ESTIMATOR
+from lifilab.support.state import State, with_dataclasses
 from lifilab.support.threads import in_threads
 
+if TYPE_CHECKING:
+    from lifilab.rig.rig import Rig
+
 _CELLS_AT_ONCE = 1 << 16
+_SKOPS = "<skops>"
 
 
-class Estimator:
+class Estimator(Model):
     """RSS to position, with scikit-learn's conventions.
 
     A method fills in `_fit` and `_locate`. Its constructor only stores its arguments. What it
     learns goes in attributes that end in an underscore, and those are what a model file keeps.
     """
 
-    method: ClassVar[str]
+    kind = ESTIMATOR
+    needs_check: ClassVar[bool] = True
+    weighs_snr: ClassVar[bool] = False
+    """Whether it wants readings flagged as too short or unsteady, to weigh by their `snr_db`."""
+    trusted_types: ClassVar[tuple[str, ...]] = ()
+    """The full names of classes from outside scikit-learn that a saved regressor may hold."""
     history: ClassVar[int] = 1
     """How many consecutive frames one fix draws on."""
+
+    _SHARED: ClassVar[tuple[str, ...]] = ("names_", "height_m_", "coordinates_")
 
     names_: tuple[str, ...]
     height_m_: float
@@ -63,7 +77,7 @@ class Estimator:
 
         A method that can work from a layout alone needs neither.
         """
-        names = self.layout.names if self.layout else None
+        names = self.layout.columns if self.layout else None
         self.fit_readings(as_readings(X, names, y, time_s, normals), progress)
         self.coordinates_ = 3 if y is None else np.shape(y)[1]
         return self
@@ -72,7 +86,7 @@ class Estimator:
         """Fit to a table or a recording. Flagged readings are left out."""
         self._forget()
         if self.layout:
-            readings = readings.select(self.layout.names)
+            readings = readings.select(self.layout.columns)
         if not len(readings):  # Methods need not tell no rows from no readings.
             readings = Readings(readings.names, np.full((1, len(readings.names)), np.nan))
         survey = replace(readings, rss=training_rss(readings), flags=None)
@@ -111,6 +125,11 @@ class Estimator:
         missed = np.sum((np.where(np.isnan(guess), mean, guess) - truth) ** 2)
         return float(1 - missed / np.sum((truth - mean) ** 2))
 
+    @property
+    def rig(self) -> "Rig | None":
+        """The rig that it was trained under; None if its layout came from none."""
+        return self.layout.rig if self.layout else None
+
     def summary(self) -> dict[str, Any]:
         """What training chose or found, for a person to read."""
         return {}
@@ -119,14 +138,49 @@ class Estimator:
         if not self.__sklearn_is_fitted__():
             raise InputError(f"this {self.method} estimator is not fitted yet; call fit first")
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
-
     def set_params(self, **params: Any) -> Self:
         if unknown := params.keys() - self.get_params().keys():
             raise InputError(f"method {self.method} has no setting {min(unknown)!r}")
         vars(self).update(params)
         return self
+
+    def to_state(self) -> tuple[dict[str, Any], State]:
+        settings, state = super().to_state()
+        del settings["layout"]
+        shared = {name: getattr(self, name) for name in self._SHARED}
+        return settings, state | shared | layout_state(self.layout)
+
+    @classmethod
+    def from_state(cls, settings: dict[str, Any], state: State) -> Self:
+        model = cls(
+            layout=layout_from_state(state.pop("layout"), state.pop("rig", None)), **settings
+        )
+        vars(model).update({name: state.pop(name) for name in cls._SHARED})
+        model._restore(state)
+        return model
+
+    def _get_state(self) -> State:
+        """By default, the method's own attributes that end in an underscore."""
+        names = [name for name in vars(self) if name.endswith("_") and name not in self._SHARED]
+        state = {name: getattr(self, name) for name in names}
+        for name, value in state.items():
+            if hasattr(value, "get_params"):
+                from lifilab.storage.regressors import pack
+
+                state[name] = {_SKOPS: pack(value, self._trusted_types())}
+        return state
+
+    def _set_state(self, state: State) -> None:
+        for name, value in with_dataclasses(state, type(self)).items():
+            if isinstance(value, dict) and _SKOPS in value:
+                from lifilab.storage.regressors import unpack
+
+                value = unpack(value[_SKOPS], self._trusted_types())
+            if name.endswith("_"):
+                vars(self)[name] = value
+
+    def _trusted_types(self) -> tuple[str, ...]:
+        return self.trusted_types
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "names_")
@@ -172,12 +226,14 @@ class Estimator:
             readings = readings.select(self.names_)
         total, step = len(readings), self._rows_at_once()
         if total <= step:
-            yield screen(readings, self._locate)
+            yield screen(readings, self._locate, self.weighs_snr)
             return
 
         def part(start: int) -> Fixes:
             lead = min(start, self.history - 1)
-            fixes = screen(readings.rows(slice(start - lead, start + step)), self._locate)
+            fixes = screen(
+                readings.rows(slice(start - lead, start + step)), self._locate, self.weighs_snr
+            )
             return fixes.rows(slice(lead, None))
 
         starts = range(0, total, step)

@@ -18,7 +18,12 @@ MIN_LEDS = 3
 # Subtracting a background leaves a dark LED a little below zero: this share of the brightest.
 _NEGATIVE_NOISE = 0.01
 _ABSURD = 1e30
+_DOUBTFUL = int(Flag.TOO_SHORT | Flag.UNSTEADY)
 _OVERLOAD = int(Flag.CLIPPED | Flag.SATURATED)
+
+
+class SenselessSurvey(InputError):
+    """Training data that no method should learn from, such as a receiver that never moved."""
 
 
 def as_readings(
@@ -67,13 +72,17 @@ def training_rss(readings: Readings) -> FloatArray:
     return np.maximum(rss, 0)
 
 
-def screen(readings: Readings, locate: Callable[[Readings], Fixes]) -> Fixes:
-    """Call `locate` with what cannot be trusted taken out, and say why in each row's status."""
+def screen(readings: Readings, locate: Callable[[Readings], Fixes], weighs_snr: bool) -> Fixes:
+    """Call `locate` with what cannot be trusted taken out, and say why in each row's status.
+
+    With `weighs_snr`, a reading that is only doubtful stays in, if its SNR says how doubtful.
+    """
     rss, flags = np.asarray(readings.trusted_rss(), float), readings.flags
+    if weighs_snr and flags is not None and readings.snr_db is not None:
+        weighed = ((flags | _DOUBTFUL) == _DOUBTFUL) & np.isfinite(readings.snr_db)
+        rss = np.where(weighed, readings.rss, rss)
     if not len(rss):
-        return make_fixes(np.empty((0, 3)))
-    if rss.min() > 0 and rss.max() < _ABSURD and (flags is None or not flags.any()):
-        return locate(Readings(readings.names, rss, None, None, readings.time_s, readings.normals))
+        return _timed(make_fixes(np.empty((0, 3))), readings)
     bits = np.zeros(len(rss), int) if flags is None else np.bitwise_or.reduce(flags, axis=1)
     causes = {
         Status.BLOCKED: ~(rss > 0).any(axis=1) & (rss <= 0).any(axis=1),
@@ -86,11 +95,15 @@ def screen(readings: Readings, locate: Callable[[Readings], Fixes]) -> Fixes:
     fixes = locate(replace(readings, rss=usable, flags=None, positions_m=None))
     status = fixes.status.astype(STATUS_DTYPE)
     starved = status == Status.TOO_FEW_LEDS.value
-    status[starved & (bits & int(Flag.TOO_SHORT | Flag.UNSTEADY) != 0)] = Status.BAD_READING.value
+    status[starved & (bits & _DOUBTFUL != 0)] = Status.BAD_READING.value
     status[starved & (bits & int(Flag.TONE_MISSING) != 0)] = Status.BLOCKED.value
     for cause, rows in causes.items():
         status[rows] = cause.value
-    return replace(fixes, status=status)
+    return _timed(replace(fixes, status=status), readings)
+
+
+def _timed(fixes: Fixes, readings: Readings) -> Fixes:
+    return replace(fixes, time_s=readings.time_s, unix_time_s=readings.unix_time_s)
 
 
 def make_fixes(position_m: FloatArray, status: NDArray[np.str_] | None = None) -> Fixes:

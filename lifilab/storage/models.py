@@ -1,74 +1,40 @@
-"""Saving and loading position estimators.
+"""Saving and loading trained models of every kind."""
 
-An estimator's learned attributes may be arrays, numbers, text, tuples of text, None, and dicts or
-dataclasses of these. A dataclass is rebuilt from the annotation of the attribute that holds it.
-"""
+from pathlib import Path
+from typing import Any
 
-from collections.abc import Iterator, Mapping
-from dataclasses import fields, is_dataclass
-from typing import Any, get_args, get_type_hints
-
-from numpy.typing import NDArray
-
+from lifilab.core.model import Model
 from lifilab.errors import InputError
-from lifilab.positioning.estimator import Estimator
-from lifilab.positioning.methods.registry import METHODS, make_estimator
-from lifilab.rig.layout import Layout
-from lifilab.storage.model_file import read_model_file, write_model_file
+from lifilab.storage.model_file import ModelFile, read_model_file, write_model_file
+from lifilab.support.hdf5 import reporting_damage
 from lifilab.support.outputs import StrPath
-
-_NONE = "<none>"
-
-
-def save_model(model: Estimator, path: StrPath, overwrite: bool = False) -> None:
-    model.require_fitted()
-    settings = model.get_params()
-    learned = {name: value for name, value in vars(model).items() if name.endswith("_")}
-    arrays = dict(_flatten(learned | {"layout": settings.pop("layout")}))
-    write_model_file(path, model.method, settings, arrays, overwrite)
+from lifilab.support.registry import method_class
 
 
-def load_model(path: StrPath) -> Estimator:
-    method, settings, arrays = read_model_file(path)
-    if method not in METHODS:
-        found = "a pose predictor" if method.startswith("pose-") else f"a {method!r} model"
-        raise InputError(f"{path} is {found}, not a positioning model that this release has")
-    model = make_estimator(method, **settings)
-    types = get_type_hints(type(model)) | {"layout": Layout}
-    try:
-        vars(model).update(_rebuild(_nest(arrays), types))
-    except TypeError as error:
-        raise InputError(f"{path} does not hold what this release's {method} needs") from error
+def save_model(model: Model, path: StrPath, overwrite: bool = False) -> None:
+    """Write a trained estimator, pose predictor or state predictor. Nothing is pickled."""
+    owner = method_class(model.kind, model.method)
+    if owner.__qualname__ != type(model).__qualname__:
+        raise InputError(
+            f"cannot save this {type(model).__name__}: its method name {model.method!r} belongs "
+            f"to {owner.__module__}.{owner.__name__}; give it a name of its own"
+        )
+    write_model_file(path, ModelFile(model.kind, model.method, *model.to_state()), overwrite)
+
+
+def load_model(path: StrPath, kind: str | None = None) -> Any:
+    """The model in a file from this release or an earlier one.
+
+    With `kind` ("estimator", "pose predictor" or "state predictor"), any other kind is refused.
+    """
+    stored = read_model_file(path)
+    if kind not in (None, stored.kind):
+        raise InputError(f"{path} holds the {stored.kind} {stored.method}, which is no {kind}")
+    with reporting_damage(Path(path)):
+        try:
+            model_class = method_class(stored.kind, stored.method)
+            model = model_class.from_state(stored.settings, stored.state)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+    model.method = stored.method
     return model
-
-
-def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in values.items():
-        if is_dataclass(value):
-            value = {field.name: getattr(value, field.name) for field in fields(value)}
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{name}/")
-        else:
-            yield prefix + name, _NONE if value is None else value
-
-
-def _nest(arrays: Mapping[str, NDArray[Any]]) -> dict[str, Any]:
-    tree: dict[str, Any] = {}
-    for path, array in arrays.items():
-        *groups, name = path.split("/")
-        branch = tree
-        for group in groups:
-            branch = branch.setdefault(group, {})
-        if array.ndim == 0:
-            branch[name] = None if array.item() == _NONE else array.item()
-        else:
-            branch[name] = tuple(array.tolist()) if array.dtype.kind == "U" else array
-    return tree
-
-
-def _rebuild(tree: dict[str, Any], types: Mapping[str, Any]) -> dict[str, Any]:
-    for name, value in tree.items():
-        for kind in (types.get(name), *get_args(types.get(name))):
-            if isinstance(value, dict) and isinstance(kind, type) and is_dataclass(kind):
-                tree[name] = kind(**_rebuild(value, get_type_hints(kind)))
-    return tree

@@ -2,85 +2,66 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 
+from lifilab.core.sequences import FUTURE_SLOTS, PAST_SLOTS, SPLITS, Sequences
 from lifilab.errors import InputError, StorageError
-from lifilab.mobility.sequences import (
-    FUTURE_SLOTS,
-    PAST_SLOTS,
-    SPLITS,
-    Scenario,
-    Sequences,
-    parse_scenario,
-    sequence_blocks,
-)
-from lifilab.rig.files import dump_rig
+from lifilab.rig.files import dump_rig, parse_rig
+from lifilab.rig.rig import Rig
 from lifilab.support.hdf5 import create_hdf5, read_hdf5
 from lifilab.support.limits import require_within
 from lifilab.support.outputs import StrPath, new_file
-from lifilab.support.progress import Progress, silent
 
 SEQUENCE_SET = "sequence-set"
 SEQUENCES_VERSION = 1
-MAX_SEQUENCES = 100_000_000
 MAX_READ_BYTES = 4_000_000_000
-_FEWEST_SEQUENCES = 100
 
 
 class SequenceHeader(NamedTuple):
-    scenario: Scenario
+    """`settings` are those of the `Scenario`, and `counts` the walks in each split."""
+
+    rig: Rig
+    settings: dict[str, Any]
     seed: int
     counts: dict[str, int]
 
 
-def split_counts(count: int) -> dict[str, int]:
-    """A tenth is for testing, as in the paper. A fiftieth is for validation."""
-    test, validation = count // 10, count // 50
-    return dict(zip(SPLITS, (count - test - validation, validation, test), strict=True))
-
-
-def write_sequences(
+def write_sequence_file(
     path: StrPath,
-    scenario: Scenario,
-    count: int,
-    seed: int = 0,
-    *,
+    header: SequenceHeader,
+    blocks_of: Callable[[str], Iterator[Sequences]],
     overwrite: bool = False,
-    scheduler: str | None = None,
-    progress: Progress = silent,
 ) -> None:
-    """Simulate `count` walks into a file, whole or not at all, in bounded memory."""
-    if count < _FEWEST_SEQUENCES:
-        raise InputError(f"a sequence set needs at least {_FEWEST_SEQUENCES} sequences")
-    require_within(count, MAX_SEQUENCES, "sequences")
-    shapes = _row_shapes(scenario)
+    """Write the blocks of each split, whole or not at all, in bounded memory."""
+    shapes, count = _row_shapes(header.rig), sum(header.counts.values())
     with new_file(path, overwrite=overwrite) as scratch:
         needed = 4 * count * sum(int(np.prod(shape)) for shape in shapes)
         if needed > shutil.disk_usage(scratch.parent).free:
             raise StorageError(f"cannot write {path}: the disk lacks {needed / 1e9:.2g} GB")
         with create_hdf5(scratch, SEQUENCE_SET, SEQUENCES_VERSION) as file:
-            file["rig"] = dump_rig(scenario.rig)
-            file.attrs["scenario"] = json.dumps(scenario.settings | {"seed": seed})
-            for split, rows in split_counts(count).items():
+            file["rig"] = dump_rig(header.rig)
+            file.attrs["scenario"] = json.dumps(header.settings | {"seed": header.seed})
+            for split, rows in header.counts.items():
                 columns = [
                     file.create_dataset(f"{split}/{name}", (rows, *shape), np.float32)
                     for name, shape in zip(Sequences._fields, shapes, strict=True)
                 ]
-                blocks = sequence_blocks(scenario, rows, split, seed, scheduler, progress)
-                _fill(columns, blocks)
+                _fill(columns, blocks_of(split))
 
 
 def read_header(path: StrPath) -> SequenceHeader:
     with read_hdf5(Path(path), SEQUENCE_SET, SEQUENCES_VERSION) as file:
         settings = json.loads(file.attrs["scenario"])
         seed = settings.pop("seed")
-        scenario = parse_scenario(file["rig"].asstr()[()], settings, str(path))
-        return SequenceHeader(scenario, seed, {split: len(file[split]["snr"]) for split in SPLITS})
+        rig = parse_rig(file["rig"].asstr()[()], str(path))
+        return SequenceHeader(
+            rig, settings, seed, {split: len(file[split]["snr"]) for split in SPLITS}
+        )
 
 
 def read_sequences(path: StrPath, split: str = "train", rows: slice = slice(None)) -> Sequences:
@@ -88,7 +69,7 @@ def read_sequences(path: StrPath, split: str = "train", rows: slice = slice(None
     header = read_header(path)
     if split not in SPLITS:
         raise InputError(f"no split is named {split!r}; try {', '.join(SPLITS)}")
-    shapes, count = _row_shapes(header.scenario), header.counts[split]
+    shapes, count = _row_shapes(header.rig), header.counts[split]
     with read_hdf5(Path(path), SEQUENCE_SET, SEQUENCES_VERSION) as file:
         columns = [file[split][name] for name in Sequences._fields]
         if [column.shape for column in columns] != [(count, *shape) for shape in shapes]:
@@ -106,13 +87,13 @@ def read_sequences(path: StrPath, split: str = "train", rows: slice = slice(None
 
 def sequence_summary(path: StrPath) -> dict[str, Any]:
     """What `lifilab info` shows."""
-    scenario, seed, counts = read_header(path)
-    described = {"kind": SEQUENCE_SET, "rig": scenario.rig.name, "seed": seed}
-    return described | {"sequences": sum(counts.values())} | counts | scenario.settings
+    rig, settings, seed, counts = read_header(path)
+    described = {"kind": SEQUENCE_SET, "rig": rig.name, "seed": seed}
+    return described | {"sequences": sum(counts.values())} | counts | settings
 
 
-def _row_shapes(scenario: Scenario) -> list[tuple[int, ...]]:
-    return [(PAST_SLOTS, len(scenario.rig.leds)), (PAST_SLOTS + FUTURE_SLOTS, 6), (2,)]
+def _row_shapes(rig: Rig) -> list[tuple[int, ...]]:
+    return [(PAST_SLOTS, len(rig.leds)), (PAST_SLOTS + FUTURE_SLOTS, 6), (2,)]
 
 
 def _fill(columns: list[h5py.Dataset], blocks: Iterator[Sequences]) -> None:

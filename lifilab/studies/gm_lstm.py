@@ -9,7 +9,6 @@ import numpy as np
 
 from lifilab.mobility.gauss_markov import GaussMarkovWalk
 from lifilab.mobility.hybrid import LstmAlone
-from lifilab.mobility.state_methods import PREDICTORS
 from lifilab.mobility.state_predictors import StatePredictor
 from lifilab.mobility.states import HORIZONS, STEP_S, Area
 from lifilab.network.handover import Policy
@@ -28,6 +27,7 @@ from lifilab.studies.gm_lstm_trials import (
 )
 from lifilab.studies.results import Row, confidence_rows
 from lifilab.support.progress import Progress, silent
+from lifilab.support.registry import STATE_PREDICTOR, method_class, method_names
 
 
 class Size(NamedTuple):
@@ -94,7 +94,7 @@ def run(
 def new_predictors(area_m: Area, epochs: int, seed: int) -> list[StatePredictor]:
     return [
         kind(area_m, seed, epochs=epochs) if issubclass(kind, LstmAlone) else kind(area_m, seed)
-        for kind in PREDICTORS.values()
+        for kind in (method_class(STATE_PREDICTOR, name) for name in method_names(STATE_PREDICTOR))
     ]
 
 

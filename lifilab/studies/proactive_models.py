@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from lifilab import __version__
 from lifilab.mobility.pose.forecast import Forecast
-from lifilab.mobility.sequences import Scenario, Sequences
+from lifilab.mobility.pose_methods import make_predictor
+from lifilab.mobility.sequences import Scenario, Sequences, read_scenario, write_sequences
 from lifilab.parallel import run_jobs
-from lifilab.storage.sequence_file import read_header, read_sequences, write_sequences
+from lifilab.storage.models import load_model, save_model
+from lifilab.storage.sequence_file import read_header, read_sequences
 from lifilab.support.outputs import output_folder
 from lifilab.support.progress import Progress
 
@@ -59,18 +61,13 @@ def trained_cases(
 
 
 def _train(data: Path, method: str, epochs: int, model: Path) -> None:
-    from lifilab.mobility.pose_methods import make_predictor
-
-    scenario, seed, _ = read_header(data)
+    predictor = make_predictor(method, read_scenario(data), read_header(data).seed)
     train, validation = read_sequences(data, "train"), read_sequences(data, "validation")
-    make_predictor(method, scenario, seed).fit(train, validation, epochs=epochs).save(model)
+    save_model(predictor.fit(train, validation, epochs=epochs), model)
 
 
 def _case(scenario: Scenario, data: Path, models: dict[str, Path]) -> Case:
-    # Not at the top: workers that only need a Case should not load torch.
-    from lifilab.mobility.pose_methods import load_predictor
-
     test = read_sequences(data, "test")
-    predictors = {method: load_predictor(path) for method, path in models.items()}
+    predictors = {method: load_model(path) for method, path in models.items()}
     forecasts = {method: predictor.predict(test.snr) for method, predictor in predictors.items()}
     return Case(scenario, test, forecasts, {method: p.losses for method, p in predictors.items()})

@@ -7,12 +7,13 @@ from lifilab.bench.proactive_scene import ProactiveScene, open_scene
 from lifilab.core.orientation import wrap
 from lifilab.errors import InputError
 from lifilab.mobility.floor import floor_positions
-from lifilab.mobility.pose_methods import PREDICTORS, load_predictor, make_predictor
+from lifilab.mobility.pose_methods import make_predictor
 from lifilab.mobility.sequences import Scenario, make_sequences
 from lifilab.network.proactive import Outlook, ProactiveLoop, cautious_problem, zero_forcing_problem
 from lifilab.network.rates import user_rates
 from lifilab.rig.files import load_rig
-from lifilab.storage.model_file import write_model_file
+from lifilab.storage.models import load_model, save_model
+from lifilab.support.registry import POSE_PREDICTOR, method_names
 
 SCENARIO = Scenario(rig=load_rig("lifi-room"))
 
@@ -61,7 +62,7 @@ def test_the_uncertainty_is_calibrated(best, test):
     assert np.allclose(held, 0.8, atol=0.07)
 
 
-@pytest.mark.parametrize("method", PREDICTORS)
+@pytest.mark.parametrize("method", method_names(POSE_PREDICTOR))
 def test_a_predictor_learns_saves_and_ignores_batching(method, train, test, tmp_path):
     steps, few = [], train.take(slice(800))
     predictor = make_predictor(method, SCENARIO).fit(few, test, epochs=3, progress=steps.append)
@@ -70,8 +71,8 @@ def test_a_predictor_learns_saves_and_ignores_batching(method, train, test, tmp_
     poses = predictor.predict(test.snr[:9]).poses
     assert poses.shape == (9, 4, 6)
     assert np.allclose(predictor.predict(3 * test.snr[4:5], users=3).poses, poses[4], atol=1e-3)
-    predictor.save(tmp_path / "model.h5")
-    loaded = load_predictor(tmp_path / "model.h5")
+    save_model(predictor, tmp_path / "model.h5")
+    loaded = load_model(tmp_path / "model.h5")
     assert loaded.scenario == SCENARIO
     assert np.array_equal(loaded.predict(test.snr[:9]).poses, poses)
     assert np.array_equal(loaded.fit(few, epochs=3).predict(test.snr[:9]).poses, poses)
@@ -87,12 +88,10 @@ def test_snr_that_cannot_be_trusted_gives_no_pose(best, test):
 
 
 def test_misuse_is_refused(best, test, tmp_path):
-    write_model_file(tmp_path / "knn.h5", "knn", {}, {})
     for call, cause in [
         (lambda: make_predictor("lstm", SCENARIO).predict(test.snr), "not trained"),
         (lambda: best.predict(test.snr[:, :5]), "shape"),
         (lambda: best.predict(10 * np.log10(test.snr)), "not in dB"),
-        (lambda: load_predictor(tmp_path / "knn.h5"), "not a pose predictor"),
         (lambda: ProactiveLoop(best, horizon=5), "1 to 4"),
     ]:
         with pytest.raises(InputError, match=cause):
@@ -140,6 +139,8 @@ def test_in_the_scene_prediction_beats_the_stale_channel(best):
 
 
 def test_the_scene_takes_a_saved_predictor_with_no_uncertainty(train, tmp_path):
-    make_predictor("cnn", SCENARIO).fit(train.take(slice(200)), epochs=1).save(tmp_path / "m.h5")
+    save_model(
+        make_predictor("cnn", SCENARIO).fit(train.take(slice(200)), epochs=1), tmp_path / "m.h5"
+    )
     slot = open_scene(users=2, horizon=1, model=tmp_path / "m.h5").step()
     assert slot.predicted.shape == (2, 6) and np.isnan(slot.r95_m).all()

@@ -4,11 +4,11 @@ import pytest
 from lifilab.errors import InputError
 from lifilab.mobility.gauss_markov import GaussMarkovWalk
 from lifilab.mobility.hybrid import GmLstm
-from lifilab.mobility.state_methods import PREDICTORS, load_predictor, save_predictor
 from lifilab.mobility.state_predictors import ConstantVelocity, GaussMarkov, RandomWaypoint
 from lifilab.mobility.states import ANGLES, POSITION, SPEED, TILT, difference, windows
-from lifilab.storage.model_file import write_model_file
+from lifilab.storage.models import load_model, save_model
 from lifilab.studies.gm_lstm import new_predictors
+from lifilab.support.registry import STATE_PREDICTOR, method_names
 
 AREA = ((0.1, 0.1), (4.9, 4.9))
 MODEL = GaussMarkovWalk(AREA)
@@ -25,7 +25,7 @@ def fitted():
     return {p.method: p.fit(*training) for p in new_predictors(AREA, epochs=2, seed=0)}
 
 
-@pytest.mark.parametrize("method", PREDICTORS)
+@pytest.mark.parametrize("method", method_names(STATE_PREDICTOR))
 def test_every_predictor_gives_whole_states_in_the_room_and_survives_saving(
     method, fitted, unseen, tmp_path
 ):
@@ -37,11 +37,13 @@ def test_every_predictor_gives_whole_states_in_the_room_and_survives_saving(
     assert np.abs(future[..., ANGLES]).max() <= np.pi
     np.testing.assert_array_equal(past, before)
     assert fitted[method].predict(past[:0]).shape == (0, 5, 6)
-    save_predictor(fitted[method], tmp_path / "model.h5")
-    np.testing.assert_array_equal(load_predictor(tmp_path / "model.h5").predict(past), future)
+    save_model(fitted[method], tmp_path / "model.h5")
+    np.testing.assert_array_equal(load_model(tmp_path / "model.h5").predict(past), future)
 
 
-@pytest.mark.parametrize("method", [name for name in PREDICTORS if name != "rwp"])
+@pytest.mark.parametrize(
+    "method", [name for name in method_names(STATE_PREDICTOR) if name != "rwp"]
+)
 def test_whole_turns_and_the_rest_of_the_batch_change_nothing(method, fitted, unseen):
     past = unseen[0]
     turned = past[600:620].copy()
@@ -93,16 +95,14 @@ def test_a_seed_repeats_the_training(unseen):
 
 def test_misuse_is_named(fitted, unseen, tmp_path):
     past, truth = unseen
-    write_model_file(tmp_path / "other.h5", "lstm", {}, {})
     for misuse, cause in [
         (lambda: ConstantVelocity().predict(past), "not been fitted"),
-        (lambda: save_predictor(GmLstm(), tmp_path / "new.h5"), "not been fitted"),
+        (lambda: save_model(GmLstm(), tmp_path / "new.h5"), "not been fitted"),
         (lambda: ConstantVelocity().fit(past, truth[1:]), "pasts for"),
         (lambda: RandomWaypoint().fit(past, truth).predict(past), "area_m"),
         (lambda: fitted["gm-lstm"].predict(past[:, :3]), "needs 8 past states"),
         (lambda: fitted["gm-lstm"].predict(past[0]), "shape"),
         (lambda: fitted["gm-lstm"].predict(past * np.nan), "NaN"),
-        (lambda: load_predictor(tmp_path / "other.h5"), "not a mobility predictor"),
     ]:
         with pytest.raises(InputError, match=cause):
             misuse()

@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
 from lifilab.errors import InputError
-from lifilab.storage.model_file import model_summary, read_model_file, write_model_file
-from lifilab.storage.models import load_model
+from lifilab.storage.model_file import ModelFile, model_summary, read_model_file, write_model_file
+from lifilab.storage.models import load_model, save_model
 from lifilab.storage.tables.csv_tables import read_table
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+FORECASTS = dict(np.load(FIXTURES / "model-v1-forecasts.npz"))
 WORDS = st.text(st.characters(exclude_categories=["Cs", "Cc"]), max_size=8)
 NUMBERS = npst.arrays(
     st.sampled_from(["f4", "f8", "i8", "u1", "?"]), npst.array_shapes(min_dims=0, min_side=0)
@@ -22,27 +23,56 @@ NUMBERS = npst.arrays(
 @given(NUMBERS, st.lists(WORDS, min_size=1), st.dictionaries(WORDS, WORDS | st.integers()))
 def test_what_is_written_comes_back(tmp_path_factory, numbers, names, settings):
     path = tmp_path_factory.mktemp("model") / "m.h5"
-    write_model_file(path, "knn", settings, {"deep/er.0": numbers, "names_": names})
-    method, found, arrays = read_model_file(path)
+    write_model_file(
+        path,
+        ModelFile("estimator", "knn", settings, {"deep": {"er.0": numbers[None]}, "names_": names}),
+    )
+    _, method, found, state = read_model_file(path)
     assert (method, found, model_summary(path)["leds"]) == ("knn", settings, names)
-    np.testing.assert_array_equal(arrays["deep/er.0"], numbers, strict=True)
+    np.testing.assert_array_equal(state["deep"]["er.0"], numbers[None], strict=True)
 
 
 def test_a_changed_weight_is_noticed(tmp_path):
-    write_model_file(tmp_path / "m.h5", "mmbp", {}, {"weights_": np.ones(9)})
+    write_model_file(
+        tmp_path / "m.h5", ModelFile("estimator", "mmbp", {}, {"weights_": np.ones(9)})
+    )
     with h5py.File(tmp_path / "m.h5", "r+") as file:
         file["arrays/weights_"][3] = 1.001
     with pytest.raises(InputError, match="damaged"):
         load_model(tmp_path / "m.h5")
 
 
-@pytest.mark.parametrize(
-    ("method", "cause"), [("pose-best", "pose predictor"), ("os.system", "os")]
-)
-def test_only_listed_methods_are_loaded(tmp_path, method, cause):
-    write_model_file(tmp_path / "m.h5", method, {}, {})
-    with pytest.raises(InputError, match=cause):
+@pytest.mark.parametrize("method", ["os.system", "os:system"])
+def test_only_registered_methods_are_loaded(tmp_path, method):
+    write_model_file(tmp_path / "m.h5", ModelFile("estimator", method, {}, {}))
+    with pytest.raises(InputError, match="there is no method 'os"):
         load_model(tmp_path / "m.h5")
+
+
+def test_a_model_of_another_kind_is_named():
+    with pytest.raises(InputError, match="holds the state predictor gm, which is no estimator"):
+        load_model(FIXTURES / "model-v1-mobility-gm.h5", "estimator")
+
+
+def test_a_state_from_a_later_release_is_refused(tmp_path):
+    stored = read_model_file(FIXTURES / "model-v1-mobility-gm.h5")
+    stored.state["state_version"] = 9
+    write_model_file(tmp_path / "m.h5", stored)
+    with pytest.raises(InputError, match=r"version 9.*upgrade"):
+        load_model(tmp_path / "m.h5")
+
+
+@pytest.mark.parametrize("name", [name for name in FORECASTS if "-" in name])
+def test_a_predictor_of_format_version_1_forecasts_as_it_did(name, tmp_path):
+    migrated = load_model(FIXTURES / f"model-v1-{name}.h5")
+    save_model(migrated, tmp_path / "m.h5")
+    for model in (migrated, load_model(tmp_path / "m.h5")):
+        if name.startswith("pose"):
+            found = model.predict(FORECASTS["snr"]).poses
+            assert len(model.losses["train"]) == 1
+        else:
+            found = model.predict(FORECASTS["past"])
+        np.testing.assert_allclose(found, FORECASTS[name], atol=1e-4)
 
 
 @pytest.mark.parametrize("method", ["calibrated", "trilateration", "mmbp", "lstm", "knn", "gp"])

@@ -1,13 +1,20 @@
 import json
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 
 from lifilab.errors import Cancelled, InputError
-from lifilab.mobility.sequences import SPLITS, Scenario, make_sequences
+from lifilab.mobility.sequences import (
+    SPLITS,
+    Scenario,
+    make_sequences,
+    read_scenario,
+    write_sequences,
+)
 from lifilab.rig.files import load_rig
-from lifilab.storage.sequence_file import read_header, read_sequences, write_sequences
+from lifilab.storage.sequence_file import read_header, read_sequences
 
 SCENARIO = Scenario(rig=load_rig("lifi-room"))
 
@@ -21,7 +28,7 @@ def data(tmp_path):
 def test_the_command_writes_the_scenario_that_it_was_given(cli, tmp_path):
     options = "--count 200 --speed 0.4 --pause 2 --gain-noise 0.05 --blockage --seed 3"
     assert cli("sequences", "-o", tmp_path / "s.h5", *options.split()).returncode == 0
-    scenario, seed, counts = read_header(tmp_path / "s.h5")
+    scenario, (*_, seed, counts) = read_scenario(tmp_path / "s.h5"), read_header(tmp_path / "s.h5")
     changes = {"speed_m_per_s": 0.4, "mean_pause_s": 2, "gain_noise": 0.05, "blockage": True}
     assert scenario == Scenario(rig=SCENARIO.rig, **changes)
     assert (seed, counts) == (3, {"train": 176, "validation": 4, "test": 20})
@@ -99,11 +106,17 @@ def test_a_truncated_file_is_refused(data):
 
 
 def test_train_takes_a_sequence_set(cli, data):
-    from lifilab.mobility.pose_methods import load_predictor
+    from lifilab.storage.models import load_model
 
     model = data.with_name("model.h5")
     assert "lstm, cnn, best" in cli("train", data, "--method", "knn", "-o", model).stderr
     result = cli("train", data, "--method", "cnn", "--epochs", 2, "-o", model, "--json")
     test = read_sequences(data, "test")
-    errors_m = load_predictor(model).predict(test.snr).position_errors_m(test.future)
+    errors_m = load_model(model).predict(test.snr).position_errors_m(test.future)
     assert np.allclose(json.loads(result.stdout)["position_m"], errors_m.mean(axis=0))
+
+
+def test_a_sequence_set_of_format_version_1_opens():
+    path = Path(__file__).parents[1] / "fixtures" / "sequences-v1.h5"
+    again = make_sequences(read_scenario(path), 10, "test")
+    np.testing.assert_allclose(read_sequences(path, "test").poses, again.poses, atol=1e-5)

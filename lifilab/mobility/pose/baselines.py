@@ -3,12 +3,13 @@
 from abc import abstractmethod
 
 import numpy as np
-from torch import Tensor, nn
+from torch import nn
 
 from lifilab.core.orientation import wrap
 from lifilab.mobility.pose.forecast import Forecast
 from lifilab.mobility.pose.predictor import Examples, PosePredictor, Standardise
 from lifilab.mobility.sequences import FUTURE_SLOTS, PAST_SLOTS, Sequences
+from lifilab.nn.lstm import LastOutput
 from lifilab.nn.training import run_network
 from lifilab.support.arrays import FloatArray
 from lifilab.support.progress import Progress
@@ -54,7 +55,7 @@ class LstmPredictor(_Regression):
     learning_rate = 2e-2
 
     def _layers(self, aps: int) -> list[nn.Module]:
-        return [_LastOutput(aps, _UNITS, batch_first=True), nn.Linear(_UNITS, FUTURE_SLOTS * 6)]
+        return [LastOutput(aps, _UNITS), nn.Linear(_UNITS, FUTURE_SLOTS * 6)]
 
 
 class CnnPredictor(_Regression):
@@ -76,8 +77,3 @@ class CnnPredictor(_Regression):
             nn.Flatten(),
             nn.Linear(_FILTERS * (PAST_SLOTS - 4), FUTURE_SLOTS * 6),
         ]
-
-
-class _LastOutput(nn.LSTM):
-    def forward(self, sequences: Tensor) -> Tensor:  # type: ignore[override]
-        return super().forward(sequences)[0][:, -1]

@@ -1,39 +1,42 @@
 """What every predictor of poses from uplink SNR shares."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from lifilab.core.model import Model
 from lifilab.errors import InputError
 from lifilab.mobility.pose.forecast import Forecast
 from lifilab.mobility.sequences import PAST_SLOTS, Scenario, Sequences, checked_snr
-from lifilab.nn.training import Loss, run_network, seeded, train_network, weights_of
-from lifilab.rig.files import dump_rig
-from lifilab.storage.model_file import write_model_file
+from lifilab.nn.training import Loss, load_weights, run_network, seeded, train_network, weights_of
+from lifilab.rig.files import dump_rig, parse_rig
+from lifilab.rig.toml import validate
+from lifilab.storage.models import save_model
 from lifilab.support.arrays import FloatArray
 from lifilab.support.outputs import StrPath
 from lifilab.support.progress import Progress, silent
+from lifilab.support.registry import POSE_PREDICTOR
+from lifilab.support.state import State
 
 EPOCHS = 8
-FILE_PREFIX = "pose-"
 _FEWEST_STEPS = 3000
 _RANGE_MARGIN = 4
 
 Examples = tuple[FloatArray, FloatArray]
 
 
-class PosePredictor(ABC):
+class PosePredictor(Model, ABC):
     """From eight slots of a user's uplink SNR to the poses of the next four.
 
     `losses` holds each epoch's mean loss on the "train" walks, and on any "validation" walks.
     `snr_range` is the least and the greatest SNR in training.
     """
 
-    method: ClassVar[str]
+    kind = POSE_PREDICTOR
 
     def __init__(self, scenario: Scenario, seed: int = 0) -> None:
         self.scenario, self.seed = scenario, seed
@@ -46,9 +49,11 @@ class PosePredictor(ABC):
         train: Sequences,
         validation: Sequences | None = None,
         *,
-        epochs: int = EPOCHS,
+        epochs: int | None = None,
         progress: Progress = silent,
     ) -> Self:
+        """Train afresh, for 8 epochs by default. `validation` is only scored, for `losses`."""
+        epochs = EPOCHS if epochs is None else epochs
         if epochs < 1 or len(train.snr) < 2:
             raise InputError("training needs at least one epoch and two sequences")
         snr = checked_snr(train.snr, PAST_SLOTS, len(self.scenario.rig.leds))
@@ -65,8 +70,7 @@ class PosePredictor(ABC):
         A row that has a missing (NaN) SNR, a dark slot, or an SNR far outside the training range
         gets a forecast of NaN.
         """
-        if not self.losses:
-            raise InputError(f"the {self.method} predictor is not trained yet: call fit first")
+        self.require_fitted()
         if users < 1:
             raise InputError("at least one user must share the band")
         alone = checked_snr(snr, PAST_SLOTS, len(self.scenario.rig.leds)) / users
@@ -76,15 +80,32 @@ class PosePredictor(ABC):
         alone[~trusted] = np.nan
         return self._predict(alone)
 
-    def save(self, path: StrPath, *, overwrite: bool = False) -> None:
-        settings = {
-            "scenario": self.scenario.settings,
-            "seed": self.seed,
-            "losses": self.losses,
-            "snr_range": self.snr_range,
-        }
-        arrays = weights_of(self.network) | {"rig": np.array(dump_rig(self.scenario.rig))}
-        write_model_file(path, FILE_PREFIX + self.method, settings, arrays, overwrite)
+    def require_fitted(self) -> None:
+        if not self.losses:
+            raise InputError(f"the {self.method} predictor is not trained yet: call fit first")
+
+    def save(self, path: StrPath) -> None:
+        save_model(self, path)
+
+    def to_state(self) -> tuple[dict[str, Any], State]:
+        settings, state = super().to_state()
+        rig = dump_rig(self.scenario.rig)
+        return settings | {"scenario": self.scenario.settings}, state | {"rig": rig}
+
+    @classmethod
+    def from_state(cls, settings: dict[str, Any], state: State) -> Self:
+        scenario = settings["scenario"] | {"rig": parse_rig(state.pop("rig"))}
+        scenario = validate(Scenario, scenario, "its scenario")
+        return super().from_state(settings | {"scenario": scenario}, state)
+
+    def _get_state(self) -> State:
+        weights = weights_of(self.network)
+        return {"weights": weights, "losses": self.losses, "snr_range": self.snr_range}
+
+    def _set_state(self, state: State) -> None:
+        load_weights(self.network, state["weights"])
+        self.losses = {split: list(curve) for split, curve in state["losses"].items()}
+        self.snr_range = tuple(state["snr_range"])
 
     @abstractmethod
     def _build(self, aps: int) -> nn.ModuleDict: ...
@@ -116,7 +137,7 @@ class PosePredictor(ABC):
         network.get_submodule("0").adapt(train[0])  # type: ignore[operator]
         held_out: list[float] = []
 
-        def validate() -> None:
+        def score_validation() -> None:
             if validation:
                 output = torch.from_numpy(run_network(network, validation[0]))
                 held_out.append(loss(output, torch.from_numpy(validation[1])).item())
@@ -131,7 +152,7 @@ class PosePredictor(ABC):
             seed=self.seed,
             progress=progress,
             task=f"training {self.method}: {part}",
-            after_epoch=validate,
+            after_epoch=score_validation,
         )
         return {"train": losses, "validation": held_out}
 

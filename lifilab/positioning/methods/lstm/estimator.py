@@ -8,7 +8,8 @@ from numpy.random import Generator
 from lifilab.core.fixes import Fixes, Status
 from lifilab.core.readings import Readings
 from lifilab.errors import InputError
-from lifilab.nn.recurrent import last_hidden
+from lifilab.nn import require_torch
+from lifilab.nn.recurrent import run_lstm
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.inputs import make_fixes
 from lifilab.positioning.kernel_ridge import KernelRidge
@@ -67,6 +68,7 @@ class LSTM(Learned):
     def _fit(self, survey: Readings, progress: Progress) -> None:
         if self.epochs < 1:
             raise InputError(f"epochs must be at least 1, not {self.epochs}")
+        require_torch("training lstm")
         random = np.random.default_rng(self.seed)
         features, targets = self._prepare(survey)
         room = Calibrated(self.layout, self.height_m_, self.seed).fit_readings(survey, progress)
@@ -155,8 +157,7 @@ class LSTM(Learned):
         for start in range(0, len(targets), _WINDOWS_AT_ONCE):
             part = slice(start, start + _WINDOWS_AT_ONCE)
             cues, corrections = read(Windows._make(array[part] for array in windows))
-            output = last_hidden(self.weights_, cues) @ self.weights_["head.weight"].T
-            output += self.weights_["head.bias"]
+            output = run_lstm(self.weights_, cues)
             targets[part] += np.einsum("nf,nfa->na", shares(output), corrections)
         return make_fixes(self._positions(targets), status)
 

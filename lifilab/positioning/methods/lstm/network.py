@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lifilab.nn.lstm import LstmRegressor
 from lifilab.nn.training import seeded, train_network, weights_of
 from lifilab.positioning.methods.lstm.windows import shares
 from lifilab.support.arrays import FloatArray
@@ -12,18 +13,6 @@ from lifilab.support.progress import Progress
 _HIDDEN = 32
 _BATCH = 256
 _LEARNING_RATE = 0.02
-
-
-class _Network(nn.Module):
-    def __init__(self, cues: int, choices: int) -> None:
-        super().__init__()
-        self.lstm = nn.LSTM(cues, _HIDDEN, batch_first=True)
-        self.head = nn.Linear(_HIDDEN, choices)
-        # The last choice leaves the last frame as it is: a safe place to start.
-        nn.init.constant_(self.head.bias[-1:], 3)
-
-    def forward(self, cues: Tensor) -> Tensor:
-        return self.head(self.lstm(cues)[0][:, -1])
 
 
 def train_blend(
@@ -36,7 +25,9 @@ def train_blend(
 ) -> tuple[dict[str, FloatArray], list[float]]:
     """Weights that blend each window's `corrections` into its `misses`, and each epoch's loss."""
     with seeded(seed):
-        network = _Network(cues.shape[2], corrections.shape[1])
+        network = LstmRegressor(cues.shape[2], _HIDDEN, corrections.shape[1])
+    # The last choice leaves the last frame as it is: a safe place to start.
+    nn.init.constant_(network.head.bias[-1:], 3)
     losses = train_network(
         network,
         cues,
