@@ -1,4 +1,4 @@
-"""The VCSEL channel, the walks, the LSTM, the look-ahead and scaling out."""
+"""The VCSEL channel, the walks, the look-ahead and scaling out."""
 
 import itertools
 import math
@@ -6,16 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from benchmarks.harness import Result, best_times, compare
 from lifilab.mobility.gauss_markov import GaussMarkovWalk
 from lifilab.mobility.look_ahead import LookAhead
-from lifilab.nn.lstm import LstmRegressor
-from lifilab.mobility.states import HISTORY, receiver_normal
+from lifilab.mobility.states import receiver_normal
 from lifilab.network.vcsel_link import VcselLink
-from lifilab.nn.recurrent import run_lstm
-from lifilab.nn.training import weights_of
 from lifilab.optics.beam import fan_axes
 from lifilab.parallel import run_jobs
 from lifilab.rig.files import load_rig
@@ -68,19 +64,6 @@ def walking(count: int) -> Result:
     return compare("Gauss-Markov walks", f"{count:,} of 20 s", ours, "numpy, by user", theirs)
 
 
-def recurring(count: int) -> Result:
-    network = LstmRegressor(21, 48, 30, layers=2).eval()
-    weights, inputs = weights_of(network), torch.randn(count, HISTORY, 21)
-    pieces = inputs.split(256)
-    return compare(
-        "LSTM pass in numpy",
-        f"{count:,} sequences",
-        lambda: [run_lstm(weights, piece.numpy()) for piece in pieces],
-        "torch, once imported",
-        torch.inference_mode()(lambda: network.lstm(inputs)),
-    )
-
-
 def looking_ahead(rate_hz: int) -> Result:
     look, frames = LookAhead(0.3), itertools.count()
 
@@ -108,6 +91,5 @@ def run(scratch: Path) -> Iterator[Result]:
     states = MODEL.walks(1000, 100).reshape(-1, 6)
     yield from (channel(states[:count]) for count in (1, 10_000, 100_000))
     yield from (walking(count) for count in (1, 50, 500))
-    yield from (recurring(count) for count in (1, 5000, 50_000))
     yield from (looking_ahead(rate_hz) for rate_hz in (5, 50, 1000))
     yield from (sweeping(count) for count in (4, 40))

@@ -124,6 +124,7 @@ def robot_table() -> Iterator[str]:
 
 def main() -> None:
     print("Simulated: channel RMSE in µW/W.\n")
+    methods = method_names(STATE_PREDICTOR)
     print(f"| Walks | Trained on | Ahead (ms) | {' | '.join(methods)} | floor |")
     print("|---" * (len(methods) + 4) + "|")
     jobs = [(paper, [paper, orwp, noisy])] + [(kind, [kind]) for kind in (orwp, noisy, steady_hand)]

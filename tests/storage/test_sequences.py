@@ -109,7 +109,7 @@ def test_train_takes_a_sequence_set(cli, data):
     from lifilab.storage.models import load_model
 
     model = data.with_name("model.h5")
-    assert "lstm, cnn, best" in cli("train", data, "--method", "knn", "-o", model).stderr
+    assert "best, lstm, cnn" in cli("train", data, "--method", "knn", "-o", model).stderr
     result = cli("train", data, "--method", "cnn", "--epochs", 2, "-o", model, "--json")
     test = read_sequences(data, "test")
     errors_m = load_model(model).predict(test.snr).position_errors_m(test.future)
