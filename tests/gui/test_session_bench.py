@@ -17,6 +17,7 @@ from lifilab.bench.desktop.state import (
     Problem,
     ReplayState,
     Tracking,
+    Used,
 )
 from lifilab.bench.desktop.station import Station
 from lifilab.bench.desktop.survey import Surveyor
@@ -26,7 +27,7 @@ from lifilab.positioning.methods.registry import make_estimator
 from lifilab.rig.files import dump_rig, load_rig, save_rig
 from lifilab.sim.instruments import SimulatedInstruments
 from lifilab.sim.scene import Scene
-from lifilab.storage.models import save_model
+from lifilab.storage.models import load_model, save_model
 from lifilab.storage.recordings.recording import Recording
 from lifilab.storage.tables.csv_tables import write_table
 from lifilab_gui.chart import ellipse_95
@@ -153,6 +154,21 @@ def test_replay_gives_the_live_fixes_and_jobs_fail_or_cancel_cleanly(driven, mod
     session.tick()
     assert driven[JobState].work is None
     assert [card.label for card in driven[ModelsState].cards] == ["model.h5"]
+
+
+def test_every_trained_model_outlasts_the_session(driven, cell, survey, tmp_path):
+    columns = dict(
+        zip(
+            ("x", "y", "z", *cell.names), np.hstack([survey.positions_m, survey.rss]).T, strict=True
+        )
+    )
+    write_table(table := tmp_path / "survey.csv", columns)
+    with driven.session as session:
+        for _ in range(2):  # The second replaces the first on the list.
+            session.train(["knn"], table)
+        driven.until(lambda: sum(isinstance(s, Used) and s.written for s in driven.history) == 2)
+        session.use_rig("one-board")
+    assert [load_model(path).method for path in tmp_path.glob("model-knn-*.h5")] == ["knn"] * 2
 
 
 def test_files_of_the_wrong_kind_are_named(driven, model, cell, tmp_path):

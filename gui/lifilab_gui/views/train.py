@@ -96,8 +96,8 @@ class TrainPage(Page):
         self.models.setToolTip("Errors at points that the fit did not see. Lost: not located.")
         self.models.itemSelectionChanged.connect(self._show_chosen)
         self.about = Label(tone="muted", wrap=True)
-        self.save = button("Save…", self._save_model)
-        self.remove = button("Remove", self._remove_model)
+        self.save = button("Save as…", self._save_model, "Save a copy under a name of your own")
+        self.remove = button("Remove", self._remove_model, "Take it off the list. Its file stays.")
         self.bind("Ctrl+S", self.save)
         buttons = row(self.save, button("Load…", self.load_model), self.remove)
         return group("Models (held-out errors in cm)", self.models, self.about, buttons)
@@ -162,7 +162,7 @@ class TrainPage(Page):
 
     def _save_model(self) -> None:
         card = self._chosen()
-        if card and (path := self.files.to_save("Save", files.MODELS, f"{card.method}.h5")):
+        if card and (path := self.files.to_save("Save a copy", files.MODELS, f"{card.method}.h5")):
             self.send(Shelf.save, card.label, path)
 
     def _remove_model(self) -> None:
@@ -172,9 +172,10 @@ class TrainPage(Page):
 
 def _about(card: ModelCard) -> str:
     if not card.readings:
-        return f"Loaded from {card.source}."
+        return f"Loaded from {card.path}."
     unjudged = f" No held-out errors: {card.unjudged}." if card.unjudged else ""
-    return f"Trained on {card.readings:,} readings of {card.source}.{unjudged}"
+    trained = f"Trained on {card.readings:,} readings of {card.source}"
+    return f"{trained}, and stored in {card.path}.{unjudged}"
 
 
 def _cells(card: ModelCard) -> list[str]:

@@ -8,17 +8,17 @@ from datetime import datetime
 from pathlib import Path
 
 from lifilab.bench.desktop.state import Busy, News, Publish, Task, Used, Work
+from lifilab.support.outputs import output_folder, require_writable
 
 
 class Desk(logging.Handler):
     """As a logging handler, it passes the library's warnings on as news."""
 
-    def __init__(self, publish: Publish, scratch: Path) -> None:
+    def __init__(self, publish: Publish) -> None:
         super().__init__(logging.WARNING)
         self.publish = publish
         self.folder = Path.cwd()
-        self._scratch = scratch
-        self._numbers = itertools.count()
+        self._given: set[Path] = set()  # A job may not have written its file yet.
 
     def emit(self, record: logging.LogRecord) -> None:
         self.publish(News(record.getMessage()))
@@ -39,11 +39,10 @@ class Desk(logging.Handler):
 
     def new_path(self, stem: str) -> Path:
         """A free name in the data folder, such as survey-20250131-154500.h5."""
-        self.folder.mkdir(parents=True, exist_ok=True)
+        output_folder(self.folder, [])
         dated = f"{stem}-{datetime.now():%Y%m%d-%H%M%S}"
         names = (f"{dated}-{n}.h5" if n > 1 else f"{dated}.h5" for n in itertools.count(1))
-        return next(path for name in names if not (path := self.folder / name).exists())
-
-    def scratch_path(self) -> Path:
-        """A free name for a file that goes when the session ends."""
-        return self._scratch / f"{next(self._numbers)}.h5"
+        paths = (self.folder / name for name in names)
+        path = next(path for path in paths if path not in self._given and not path.exists())
+        self._given.add(path)
+        return require_writable(path)

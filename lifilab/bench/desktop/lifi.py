@@ -38,7 +38,7 @@ class LifiShow:
             self.due = time.monotonic() if on else np.inf
             self._publish()
         elif on and not self._jobs.has(_TRAINING):
-            path = self._desk.scratch_path()
+            path = self._desk.new_path("predictor")
             work = partial(_train_predictor, path)
             self._jobs.submit(Job(_TRAINING, work, lambda _: self.load(path)))
 

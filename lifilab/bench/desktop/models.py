@@ -1,6 +1,5 @@
 """The models that a session has trained or loaded."""
 
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,14 +19,16 @@ from lifilab.positioning.evaluation import point_groups, point_splits
 from lifilab.rig.files import save_rig
 from lifilab.rig.rig import Rig
 from lifilab.storage.data import Data
-from lifilab.storage.models import load_model
+from lifilab.storage.models import load_model, save_model
 from lifilab.storage.tables.csv_tables import write_table
 from lifilab.support.arrays import FloatArray
-from lifilab.support.outputs import new_file
 
 
 class Shelf:
-    """A model is labelled with its method or its file's name, and replaces one of that label."""
+    """A model is labelled with its method or its file's name, and replaces one of that label.
+
+    Training writes each model to the data folder, so no way of ending the session can lose one.
+    """
 
     def __init__(self, desk: Desk, jobs: Jobs, on_change: Callable[[], None]) -> None:
         self._desk = desk
@@ -44,7 +45,13 @@ class Shelf:
     def train(self, models: Sequence[Estimator], data: Data, source: str) -> None:
         """Every fit comes before any judging, so that the models can be used sooner."""
         cards = [
-            ModelCard(m.method, m.method, self._desk.scratch_path(), source, len(data.readings))
+            ModelCard(
+                m.method,
+                m.method,
+                self._desk.new_path(f"model-{m.method}"),
+                source,
+                len(data.readings),
+            )
             for m in models
         ]
         self._jobs.submit(
@@ -59,17 +66,13 @@ class Shelf:
         )
 
     def load(self, path: Path) -> None:
-        card = ModelCard(path.name, "", self._desk.scratch_path(), source=str(path))
-        method = load_model(path).method
-        shutil.copyfile(path, card.path)
-        finish = partial(self._add, replace(card, method=method), None)
-        work = partial(training.inspect, card.path)
+        finish = partial(self._add, ModelCard(path.name, load_model(path).method, path), None)
+        work = partial(training.inspect, path)
         self._jobs.submit(Job(Work(Task.READ, path.name), work, finish))
         self._desk.note_use("model", path)
 
     def save(self, label: str, path: Path) -> None:
-        with new_file(path, overwrite=True) as scratch:
-            shutil.copyfile(self._cards[label].path, scratch)
+        save_model(self._models[label], path, overwrite=True)
         self._desk.note_saved(path, "model")
 
     def remove(self, label: str) -> None:
@@ -110,6 +113,7 @@ class Shelf:
     def _fitted(
         self, card: ModelCard, model: Estimator, data: Data, calibration: CalibrationCard | None
     ) -> None:
+        self._desk.note_saved(card.path, "model")
         if refusal := _cannot_judge(data.readings):
             card = replace(card, unjudged=refusal)
         else:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Self
 
 from lifilab.bench.desktop.desk import Desk
@@ -37,8 +36,7 @@ class Session:
 
     def __init__(self, publish: Publish) -> None:
         self._closing = ExitStack()
-        scratch = self._closing.enter_context(TemporaryDirectory(prefix="lifilab-"))
-        self._desk = desk = Desk(publish, Path(scratch))
+        self._desk = desk = Desk(publish)
         self._tracking = Tracking()
         self._failed: object = None
         self.jobs = Jobs(publish)
