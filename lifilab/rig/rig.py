@@ -17,7 +17,7 @@ from lifilab.rig.room import Detector, Led, Receiver, Room, fundamental_of_squar
 from lifilab.rig.section import Line, Section
 from lifilab.rig.simulation import Simulation
 from lifilab.rig.toml import validate
-from lifilab.rig.tones import CLOCK_TOLERANCE, TonePlanner
+from lifilab.rig.tones import CLOCK_TOLERANCE, FILTERING_DRIVERS, TonePlanner
 from lifilab.rig.vcsel import Vcsel
 from lifilab.support.arrays import IntArray
 from lifilab.support.columns import column_names
@@ -99,7 +99,9 @@ class Rig(Section):
 
     @property
     def tone_planner(self) -> TonePlanner:
-        return TonePlanner(self.scope.sample_rate_hz, self.scope.record_s, self.clock_tolerance)
+        scope = self.scope
+        filtered = scope.driver in FILTERING_DRIVERS
+        return TonePlanner(scope.sample_rate_hz, scope.record_s, self.clock_tolerance, filtered)
 
     @property
     def tones_hz(self) -> tuple[float, ...]:
