@@ -62,7 +62,7 @@ def health(bench: BenchState | None, live: LiveState | None) -> tuple[Verdict, V
     if not (bench and bench.connected):
         return Verdict("○ Not connected", False), *unknown
     connected = Verdict("● Simulated bench" if bench.rig.simulated else "● Connected")
-    if live is None or live.picture.names != bench.rig.names:
+    if live is None or not live.picture.is_of(bench.rig):
         return connected, *unknown
     frame = live.picture.frame
     flags = np.bitwise_or.reduce(frame.flags)
@@ -76,7 +76,7 @@ def health(bench: BenchState | None, live: LiveState | None) -> tuple[Verdict, V
     if not (lit := np.flatnonzero(frame.duty > 0)).size:
         return connected, clipping, Verdict("LEDs off", False)
     weakest = lit[np.argmin(frame.snr_db[lit])]
-    name, snr_db = bench.rig.names[weakest], frame.snr_db[weakest]
+    name, snr_db = bench.rig.columns[weakest], frame.snr_db[weakest]
     if frame.flags[weakest] & Flag.TONE_MISSING:
         return connected, clipping, Verdict(f"No tone from {name}", False)
     return connected, clipping, Verdict(f"SNR ≥ {snr_db:.0f} dB", bool(snr_db >= _LOW_SNR_DB))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from PyQt5.QtCore import QSignalBlocker, Qt, pyqtSignal
+from PyQt5.QtCore import QSignalBlocker, QSize, Qt, pyqtSignal
 from PyQt5.QtGui import QIcon
 from PyQt5.QtWidgets import (
     QAbstractItemView,
@@ -41,6 +41,7 @@ class Table(QTableWidget):
         rows.setDefaultSectionSize(self.fontMetrics().height() + 8)
         rows.hide()
         self._rows: Sequence[Sequence[str]] = []
+        self._wanted_height = 0
         self._editable: set[int] = set()
         self.set_header(header)
         self.itemChanged.connect(self._report_tick)
@@ -54,6 +55,11 @@ class Table(QTableWidget):
         """A double click edits the number in `column`, and `act` gets the row and the value."""
         self._editable.add(column)
         self.setItemDelegateForColumn(column, _NumberEditor(self, decimals, act))
+
+    def allow_text(self, column: int, act: Callable[[int, str], object]) -> None:
+        """Like `allow_edits`, for a column of text."""
+        self._editable.add(column)
+        self.setItemDelegateForColumn(column, _TextEditor(self, act))
 
     def fill(self, rows: Sequence[Sequence[str]], ticks: Sequence[bool] = ()) -> None:
         with QSignalBlocker(self):
@@ -75,8 +81,16 @@ class Table(QTableWidget):
                 self.cell(row, 0).setIcon(icon)
         self.fit()
 
-    def limit_height(self, rows: int) -> None:
-        self.setFixedHeight((rows + 1) * (self.fontMetrics().height() + 8) + 6)
+    def limit_height(self, rows: int, least: int | None = None) -> None:
+        """Ask for the room for `rows`. With `least`, make do with that many on a small screen."""
+        self.setMaximumHeight(self._height_of(rows))
+        self.setMinimumHeight(self._height_of(rows if least is None else min(least, rows)))
+        self._wanted_height = self._height_of(rows)
+        self.updateGeometry()
+
+    def sizeHint(self) -> QSize:
+        usual = super().sizeHint()
+        return QSize(usual.width(), self._wanted_height or usual.height())
 
     def fit(self) -> None:
         self._columns.setStretchLastSection(False)
@@ -97,8 +111,20 @@ class Table(QTableWidget):
             self.setItem(row, column, item)
         return item
 
+    def _height_of(self, rows: int) -> int:
+        return (rows + 1) * (self.fontMetrics().height() + 8) + 6
+
     def _report_tick(self, item: QTableWidgetItem) -> None:
         self.ticked.emit(item.row(), item.checkState() == Qt.CheckState.Checked)
+
+
+class _TextEditor(QStyledItemDelegate):
+    def __init__(self, table: Table, act: Callable[[int, str], object]) -> None:
+        super().__init__(table)
+        self._act = act
+
+    def setModelData(self, editor: Any, model: Any, index: Any) -> None:
+        self._act(index.row(), editor.text())
 
 
 class _NumberEditor(QStyledItemDelegate):

@@ -25,8 +25,10 @@ STYLE = f"""
 QGroupBox {{ font-weight: bold; border: 1px solid {FAINT}; border-radius: 4px;
     margin-top: 0.7em; padding-top: 0.4em; }}
 QGroupBox::title {{ subcontrol-origin: margin; left: 8px; padding: 0 3px; }}
-QPushButton[primary="true"]:enabled {{ background: {ACCENT}; color: white; font-weight: bold;
-    border: 1px solid {ACCENT}; border-radius: 3px; padding: 4px 12px; }}
+QPushButton[primary="true"] {{ font-weight: bold; border: 1px solid {FAINT}; border-radius: 3px;
+    padding: 4px 12px; }}
+QPushButton[primary="true"]:enabled {{ background: {ACCENT}; color: white;
+    border-color: {ACCENT}; }}
 QPushButton[primary="true"]:hover, QPushButton[primary="true"]:focus {{ background: #004f80; }}
 QLabel[tone="muted"] {{ color: {MUTED}; }}
 QLabel[tone="warning"] {{ color: {WARNING}; font-weight: bold; }}

@@ -74,6 +74,7 @@ def button(text: str, act: Callable[[], Any], tip: str = "", main: bool = False)
     widget = QPushButton(text)
     widget.setToolTip(tip)
     widget.setProperty("primary", main)
+    widget.setAutoDefault(False)  # Enter commits a number, and must not close its dialog.
     widget.clicked.connect(lambda: act())
     return widget
 
@@ -128,7 +129,7 @@ def row(*parts: Part) -> QLayout:
     return _fill(QHBoxLayout(), parts)
 
 
-def column(*parts: Part) -> QLayout:
+def column(*parts: Part) -> QBoxLayout:
     return _fill(QVBoxLayout(), parts)
 
 

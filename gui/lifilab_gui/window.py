@@ -124,6 +124,7 @@ class MainWindow(QMainWindow):
         bar.addMenu(file)
         bar.addMenu(view)
         for title, text, act, key in (
+            ("Connect", "New &rig…", self.connect_page.new_rig, "Ctrl+R"),
             ("Connect", "Open ri&g…", self.connect_page.open_rig, "Ctrl+G"),
             ("Survey", "&New survey…", self.survey_page.new_survey, "Ctrl+N"),
             ("Survey", "Open &survey…", self.survey_page.open_survey, "Ctrl+Shift+O"),

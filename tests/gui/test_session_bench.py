@@ -1,11 +1,11 @@
 import errno
+import threading
 import time
 
 import numpy as np
 import pytest
 
 from lifilab.bench.desktop.follower import Follower
-from lifilab.bench.desktop.models import Shelf
 from lifilab.bench.desktop.replay import Player
 from lifilab.bench.desktop.session import Session
 from lifilab.bench.desktop.state import (
@@ -30,7 +30,6 @@ from lifilab.sim.scene import Scene
 from lifilab.storage.models import load_model, save_model
 from lifilab.storage.recordings.recording import Recording
 from lifilab.storage.tables.csv_tables import write_table
-from lifilab_gui.chart import ellipse_95
 from lifilab_gui.guide import complaint, health
 
 
@@ -171,13 +170,31 @@ def test_every_trained_model_outlasts_the_session(driven, cell, survey, tmp_path
     assert [load_model(path).method for path in tmp_path.glob("model-knn-*.h5")] == ["knn"] * 2
 
 
+def test_capture_goes_on_while_a_model_loads(driven, model, tmp_path, monkeypatch):
+    save_model(model, tmp_path / "model.h5")
+    began, may_end = threading.Event(), threading.Event()
+    monkeypatch.setattr(
+        "lifilab.bench.desktop.training.load_model",
+        lambda *_: (began.set(), may_end.wait(120), model)[-1],
+    )
+    driven.session.models.load(tmp_path / "model.h5")
+    driven.until(lambda: began.is_set() and LiveState in driven.states)
+    first = driven[LiveState].picture.frame.index
+    driven.until(lambda: driven[LiveState].picture.frame.index > first + 3)
+    assert ModelsState not in driven.states
+    may_end.set()
+    driven.until(lambda: driven[LiveState].picture.tracks)
+
+
 def test_files_of_the_wrong_kind_are_named(driven, model, cell, tmp_path):
     save_model(model, tmp_path / "model.h5")
     save_rig(cell, tmp_path / "rig.toml")
     write_table(tmp_path / "other.csv", {name: np.ones(3) for name in ("x", "y", "A", "B")})
     assert "is a model" in driven.problem_of(Player.open, tmp_path / "model.h5")
     assert "is a model" in driven.problem_of(Session.open_survey, tmp_path / "model.h5")
-    assert "not a lifilab model" in driven.problem_of(Shelf.load, tmp_path / "rig.toml")
+    driven.session.models.load(tmp_path / "rig.toml")
+    driven.until(lambda: not driven[JobState].work)
+    assert "not a lifilab model" in driven[Problem].text
     assert "L1" in driven.problem_of(Session.train, ["mmbp"], tmp_path / "other.csv")
     assert "no recording" in driven.problem_of(Session.export_readings, tmp_path / "out.csv")
 
@@ -200,12 +217,3 @@ def test_a_model_of_other_leds_says_so(driven, cell, model, survey):
     follower = Follower(cell.with_changes(leds=leds), {"model": model}, Tracking())
     (track,) = follower.picture(driven.session.station.bench.capture()).tracks
     assert track.refusal == "other LEDs"
-
-
-def test_the_ellipse_holds_95_percent():
-    from matplotlib.path import Path
-
-    covariance = np.array([[4.0, 1.5], [1.5, 1.0]])
-    drawn = np.random.default_rng(0).multivariate_normal([0, 0], covariance, 50_000)
-    inside = Path(ellipse_95(covariance)).contains_points(drawn)
-    assert inside.mean() == pytest.approx(0.95, abs=0.005)

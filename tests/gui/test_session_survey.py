@@ -70,6 +70,18 @@ def test_an_unfinished_survey_reopens_with_its_plan_and_its_rig(driven, cell):
         assert (recording.outcome, len(recording)) == ("completed", 15)
 
 
+@pytest.mark.parametrize("size_m", [(6.5, 4.33, 3), (1.03, 0.77, 3), (40, 2.2, 3)])
+def test_the_usual_survey_keeps_off_the_walls_at_round_places(driven, cell, size_m):
+    leds = [led.model_dump() | {"position_m": (0.3, 0.3, 3)} for led in cell.leds]
+    room = {"size_m": size_m, "origin_m": (0, 0, 0), "work_area_m": None}
+    driven.session.use_rig("bare", dump_rig(cell.with_changes(room=room, leds=leds)))
+    places_m = driven[SurveyState].pending_m[:, :2]
+    assert len(np.unique(places_m, axis=0)) == 20
+    clearance_m = np.minimum(0.5, np.array(size_m[:2]) / 4) - 1e-9
+    assert (np.minimum(places_m, size_m[:2] - places_m) >= clearance_m).all()
+    np.testing.assert_allclose(places_m, places_m.round(1 if size_m[1] > 4 else 2))
+
+
 def test_a_deleted_point_returns_to_the_plan(driven):
     survey = driven.session.survey
     survey.record((0.0, 0.0, 0.0))

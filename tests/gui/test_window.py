@@ -4,15 +4,16 @@ import csv
 
 import numpy as np
 import pytest
-from PyQt5.QtCore import QPointF, Qt
+from PyQt5.QtCore import QPointF, Qt, QTimer
 from PyQt5.QtGui import QImage
-from PyQt5.QtWidgets import QApplication, QLabel, QSplitter
+from PyQt5.QtWidgets import QApplication, QLabel, QLineEdit, QSplitter
 
 from lifilab.bench.desktop.state import BenchState, LifiState, LiveState, ModelsState, ReplayState
 from lifilab.bench.desktop.station import Station
 from lifilab.rig.files import dump_rig, load_rig
 from lifilab.storage.models import load_model
 from lifilab.storage.recordings.recording import Recording
+from lifilab_gui.views.rig_builder import RigBuilder
 from lifilab_gui.views.rig_editor import RigEditor
 from lifilab_gui.views.tracks import TRAIL_FRAMES
 
@@ -167,6 +168,37 @@ def test_errors_are_plain_text_and_the_window_remembers(open_window, wait, choos
     assert not again.signals.isVisible()
     again.recent.aboutToShow.emit()
     assert [action.text() for action in again.recent.actions()] == [f"Rig: {rig_file.resolve()}"]
+
+
+def test_a_rig_is_made_on_the_map_and_runs(open_window, qtbot, wait, choose, tmp_path):
+    window = open_window()
+    path = choose(tmp_path / "drawn.toml")
+
+    def draw():
+        builder = window.findChild(RigBuilder)
+        try:
+            assert not builder.use.isEnabled()
+            builder.sides[0].setValue(6)
+            builder.sides[2].setValue(3)
+            for place in ((1, 1), (5.01, 1), (1, 3), (5, 3), (2, 2), (4, 2), (2.01, 2)):
+                builder.map.pressed.emit(*place)
+            builder.map.dragged.emit(3.02, 1.49)
+            builder.leds.editItem(builder.leds.cell(0, 0))
+            qtbot.keyClicks(editor := builder.leds.findChild(QLineEdit), "door")
+            builder.leds.commitData(editor)
+            builder.leds.selectRow(5)
+            builder.remove.click()
+            builder.use.click()
+        finally:
+            builder.close()
+
+    QTimer.singleShot(0, draw)
+    window.connect_page.new_rig()
+    wait(lambda: column(window.connect_page.leds, 4) == ["ok"] * 5)
+    rig = load_rig(path)
+    assert rig.names == ("door", "L2", "L3", "L4", "L5")
+    assert [rig.leds[place].position_m for place in (1, 4)] == [(5, 1, 3), (3, 1.5, 3)]
+    assert rig.wiring()["L5"] == ("board2", 1)
 
 
 def test_the_rig_editor_names_a_wrong_key(qtbot, cell):

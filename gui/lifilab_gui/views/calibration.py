@@ -12,12 +12,15 @@ from lifilab_gui.chart import strokes
 from lifilab_gui.hub import Hub
 from lifilab_gui.table import Table
 from lifilab_gui.views.room_map import RoomMap
-from lifilab_gui.widgets import button, column, panel, row, split
+from lifilab_gui.widgets import button, column, row
 
+_NOTE_LINES = 5
 _TYPICAL_ARROW = 0.05  # Of the map's width.
 
 
 class CalibrationView(QGroupBox):
+    """Its `map` is left for the page to place, among the other plots."""
+
     followed = pyqtSignal()
 
     def __init__(self, hub: Hub, dialogs: files.Files) -> None:
@@ -38,8 +41,10 @@ class CalibrationView(QGroupBox):
         )
         self.export_rig = button("Export rig…", self._export_rig, "A rig file with the fitted LEDs")
         self.export_report = button("Export table…", self._export_report)
-        text = panel(self.notes, row(self.follow, self.export_rig, self.export_report))
-        self.setLayout(layout := column(self.leds, split("calibration", text, self.map, 0.58)))
+        self.notes.setFixedHeight(_NOTE_LINES * self.fontMetrics().height())
+        self.map.setMinimumHeight(170)
+        buttons = row(self.follow, self.export_rig, self.export_report)
+        self.setLayout(layout := column(self.leds, self.notes, buttons))
         layout.setContentsMargins(8, 8, 8, 8)
 
     def show_model(self, card: ModelCard | None) -> None:
@@ -59,10 +64,10 @@ class CalibrationView(QGroupBox):
         self.leds.set_header(report.header)
         self.leds.fill(report.rows)
         self.leds.fit()
-        self.leds.limit_height(4)
+        self.leds.limit_height(len(report.rows), least=4)
         lines = [report.summary, *(f"Warning: {w}" for w in report.warnings)]
         lines += [f"Measure next at ({x:.2f}, {y:.2f}) m." for x, y, _ in report.suggested_m[:1]]
-        self.notes.setPlainText("\n\n".join(lines))
+        self.notes.setPlainText("\n".join(lines))
 
     def _draw(self, report: CalibrationCard) -> None:
         """Each line leads from a point towards where the other points would locate it."""

@@ -3,19 +3,22 @@
 from functools import cache
 from pathlib import Path
 
-from PyQt5.QtWidgets import QComboBox, QFormLayout, QPlainTextEdit, QWidget
+import numpy as np
+from PyQt5.QtWidgets import QComboBox, QDialog, QFormLayout, QPlainTextEdit, QWidget
 
+from lifilab.bench.desktop.rig_draft import RigDraft
 from lifilab.bench.desktop.session import Session
 from lifilab.bench.desktop.state import Addresses, BenchState, LiveState
 from lifilab.bench.desktop.station import Station
 from lifilab.bench.doctor.report import Report
 from lifilab.core.flags import flag_names
-from lifilab.rig.files import built_in_rigs, load_rig
+from lifilab.rig.files import built_in_rigs, dump_rig, load_rig
 from lifilab.rig.instruments import SIMULATED
 from lifilab_gui import files
 from lifilab_gui.hub import Hub
 from lifilab_gui.table import Table
 from lifilab_gui.views.page import Page
+from lifilab_gui.views.rig_builder import RigBuilder
 from lifilab_gui.views.rig_editor import RigEditor
 from lifilab_gui.views.room_map import ReceiverMap
 from lifilab_gui.widgets import Label, button, choice, group, panel, row
@@ -44,12 +47,25 @@ class ConnectPage(Page):
         if path := self.files.to_open("Open a rig", files.RIGS):
             self.send(Session.use_rig, str(path))
 
+    def new_rig(self) -> None:
+        """A new rig is saved at once, so that choosing another cannot lose it."""
+        draft = RigDraft()
+
+        def use() -> bool:
+            if path := self.files.to_save("Save the rig", files.RIGS, f"{draft.name}.toml"):
+                self.send(Session.create_rig, draft.rig(), path)
+            return path is not None
+
+        self._run(RigBuilder(self, draft, use))
+
     def _rig_group(self) -> QWidget:
         self.rigs = choice([], self._choose_rig)
         self.summary = Label(tone="muted", wrap=True)
-        self.edit = button("Edit…", self._edit_rig, "Room, LEDs, receiver and instruments")
+        self.new = button("New…", self.new_rig, "Draw a room and its LEDs")
+        self.edit = button("Edit…", self._edit_rig, "The room, the LEDs and their tones")
+        self.toml = button("TOML…", self._edit_text, "Every key of the rig, as text")
         self.save = button("Save as…", self._save_rig, "With the addresses and tones set here")
-        buttons = row(button("Open…", self.open_rig), self.edit, self.save)
+        buttons = row(self.new, button("Open…", self.open_rig), self.edit, self.toml, self.save)
         return group("Rig", self.rigs, self.summary, buttons)
 
     def _instruments_group(self) -> QWidget:
@@ -90,7 +106,7 @@ class ConnectPage(Page):
         before, self._bench = self._bench, bench
         self.rigs.clear()
         for source in dict.fromkeys([*_bench_rigs(), bench.source]):
-            self.rigs.addItem(Path(source).name or "The survey's rig", source)
+            self.rigs.addItem(Path(source).name or f"{bench.rig.name} (not saved)", source)
         self.rigs.setCurrentIndex(self.rigs.findData(bench.source))
         size = " × ".join(f"{side:g}" for side in bench.rig.room.size_m)
         edited = " Changed here; pick it again to go back." if bench.edited and bench.source else ""
@@ -140,27 +156,38 @@ class ConnectPage(Page):
         self.findings.show()
 
     def _show_leds(self) -> None:
+        """Each LED shows its signal, as the detector that has the most of it reads it."""
         if (bench := self._bench) is None:
             return
         live = self.hub.latest(LiveState) if bench.connected else None
-        frame = live.picture.frame if live and live.picture.names == bench.rig.names else None
-        rows = []
-        for place, led in enumerate(bench.rig.leds):
+        frame = live.picture.frame if live and live.picture.is_of(bench.rig) else None
+        signals, rows = list(bench.rig.signals), []
+        for led in bench.rig.leds:
             reading = ["–", "–", ""]
             if led.name in bench.off:
                 reading[2] = "off"
             elif frame:
+                first = signals.index(led.signal or led.name)
+                place = first + len(signals) * np.argmax(frame.rss[first :: len(signals)])
                 state = ", ".join(flag_names(frame.flags[place])) or "ok"
                 reading = [f"{1e3 * frame.rss[place]:.1f}", f"{frame.snr_db[place]:.0f}", state]
             rows.append([led.name, f"{led.tone_hz or 0:.10g}", *reading])
         self.leds.fill(rows, [bench.connected and name not in bench.off for name in self._names()])
 
     def _edit_rig(self) -> None:
-        if self._bench:
-            source, editor = self._bench.source, RigEditor(self, self._bench.text)
-            if editor.exec():
-                self.send(Session.use_rig, source, editor.text.toPlainText())
-            editor.deleteLater()
+        if bench := self._bench:
+            draft = RigDraft(bench.rig)
+            if self._run(RigBuilder(self, draft, lambda: True)):
+                self.send(Session.use_rig, bench.source, dump_rig(draft.rig()))
+
+    def _edit_text(self) -> None:
+        if (bench := self._bench) and self._run(editor := RigEditor(self, bench.text)):
+            self.send(Session.use_rig, bench.source, editor.text.toPlainText())
+
+    def _run(self, dialog: QDialog) -> bool:
+        accepted = dialog.exec()
+        dialog.deleteLater()
+        return bool(accepted)
 
     def _save_rig(self) -> None:
         if path := self.files.to_save("Save the rig", files.RIGS, "rig.toml"):

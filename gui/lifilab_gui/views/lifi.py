@@ -45,7 +45,8 @@ class LifiPage(Page):
         self._playing = False
         self._slots: deque[LifiState] = deque(maxlen=_SHOWN_SLOTS + _SMOOTHED_SLOTS)
         self.map = RoomMap(named=False)
-        self.map.show_rig(load_rig(LIFI_RIG))
+        rig = load_rig(LIFI_RIG)
+        self.map.show_room(rig.room, rig.leds)
         guess = theme.colour(_SERIES["predicted"][1])
         self._trails = self.map.add_line(theme.FAINT, 2)
         self._rings = self.map.add_line(guess, 0.7)
@@ -122,7 +123,7 @@ class LifiPage(Page):
         self.error.setText(f"Predicted positions are {centimetres(scene.mean_error_m)} cm off.")
 
     def _draw_room(self, scene: LifiState) -> None:
-        self.map.show_rig(scene.rig)
+        self.map.show_room(scene.rig.room, scene.rig.leds)
         self._trails.place(strokes(*[s.poses[:, :2] for s in self._slots][-_TRAIL_SLOTS:]))
         self.users.place(scene.poses)
         self.guesses.place(scene.predicted)

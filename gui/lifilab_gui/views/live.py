@@ -1,6 +1,6 @@
 """Live positioning."""
 
-from PyQt5.QtWidgets import QWidget
+from PyQt5.QtWidgets import QLayout, QWidget
 
 from lifilab.bench.desktop.replay import Player
 from lifilab.bench.desktop.session import Session
@@ -30,8 +30,8 @@ class LivePage(Page):
         )
         self.bind("C", self.reset)
         self.simulator = self._receiver_group()
-        controls = panel(self.tracks.controls(self.reset), self.simulator, self._record_group())
-        self.lay_out(controls, self.tracks.view())
+        controls = panel(self.tracks.controls(self.reset), self.simulator)
+        self.lay_out(controls, panel(self.tracks.view(), self._recorder_row()))
         hub.watch(BenchState, self._show_bench)
         hub.watch(ReceiverState, self._show_receiver)
         hub.listen(LiveState, lambda live: self.tracks.extend(live.picture))
@@ -62,12 +62,12 @@ class LivePage(Page):
             row(self.block, self.shaded),
         )
 
-    def _record_group(self) -> QWidget:
+    def _recorder_row(self) -> QLayout:
         self.kept = choice(_KEPT)
         self.record = button("Record", self._toggle_recording, "Start or stop recording")
         self.replay = button("Replay it", self._replay, "Open the recording that was made last")
         self.bind("Space", self.record)
-        return group("Recording", row(self.record, self.kept, self.replay))
+        return row(self.record, self.kept, self.replay)
 
     def _draw(self, live: LiveState) -> None:
         if self._bench and self._bench.connected:

@@ -82,7 +82,7 @@ class ReplayPage(Page):
         return group("Export", row(self.readings, self.positions, self.image))
 
     def _draw(self, replay: ReplayState) -> None:
-        self.map.show_rig(replay.rig)
+        self.map.show_room(replay.rig.room, replay.rig.leds)
         self.tracks.draw(replay.picture)
         self.receiver.place(replay.picture.frame.truth_m)
         self._playing = replay.playing

@@ -1,27 +1,32 @@
 """The room from above."""
 
-from collections.abc import Iterable, Sequence
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
-from PyQt5.QtCore import QPointF, Qt, pyqtSignal
+from PyQt5.QtCore import QPointF, Qt, pyqtBoundSignal, pyqtSignal
 
 from lifilab.bench.desktop.simulated_receiver import SimulatedReceiver
 from lifilab.bench.desktop.state import BenchState, LiveState
-from lifilab.rig.rig import Rig
+from lifilab.rig.room import Led, Room
 from lifilab.support.arrays import FloatArray
 from lifilab_gui import theme
-from lifilab_gui.chart import Chart
+from lifilab_gui.chart import Chart, strokes
 from lifilab_gui.hub import Hub
 
 _MOST_NAMED_LEDS = 36
+_NAME_CHARACTERS = 16  # On a line.
+_NAME_LINES = 3
+_ROOM_TO_AREA = 1.5
 
 
 class RoomMap(Chart):
     """Walls, work area and LEDs. The wheel zooms, and a double click shows everything again."""
 
-    picked = pyqtSignal(float, float)
+    pressed = pyqtSignal(float, float)
+    dragged = pyqtSignal(float, float)
 
     def __init__(self, named: bool = True) -> None:
         super().__init__("x (m)", "y (m)")
@@ -29,7 +34,9 @@ class RoomMap(Chart):
         self._home = np.zeros(2), np.ones(2)
         self.setMouseEnabled(True, True)
         self.setMinimumSize(260, 220)
-        self._rig: Rig | None = None
+        self.getAxis("left").setWidth(3 * self.fontMetrics().height())
+        self._room: Room | None = None
+        self._scenery: object = None
         self._names: list[pg.TextItem] = []
         self._walls = self.add_line(theme.MUTED, 3)
         self._area = self.add_line(theme.FAINT, 1)
@@ -38,20 +45,28 @@ class RoomMap(Chart):
         self._pan, view.mouseDragEvent = view.mouseDragEvent, self._drag
         view.mouseClickEvent = self._click
 
-    def show_rig(self, rig: Rig) -> None:
-        before, self._rig = self._rig, rig
-        if before is not None and _scenery(before) == _scenery(rig):
+    def on_pick(self, act: Callable[[float, float], None]) -> None:
+        """Call `act` with the x and y of each click, and all through a drag."""
+        self.pressed.connect(act)
+        self.dragged.connect(act)
+
+    def show_room(self, room: Room, leds: Sequence[Led], whole: bool = False) -> None:
+        """Takes in the LEDs and the work area, or the `whole` room if that costs little."""
+        scenery = room, [(led.name, led.position_m) for led in leds]
+        if scenery == self._scenery:
             return
-        self._walls.place(_outline(rig.room.origin_m, rig.room.far_corner_m))
-        self._area.place(_outline(*rig.room.area_m))
+        self._room, self._scenery = room, scenery
+        walls_m = room.origin_m, room.far_corner_m
+        whole |= bool(np.all(room.size_m[:2] <= _ROOM_TO_AREA * np.ptp(room.area_m, axis=0)))
+        self._walls.place(_outline(*walls_m))
+        self._area.place(_outline(*room.area_m))
+        self.show_leds(
+            np.array([led.position_m for led in leds]), walls_m if whole else room.area_m
+        )
         for name in self._names:
             self.removeItem(name)
-        named = rig.leds if self._named and len(rig.leds) <= _MOST_NAMED_LEDS else ()
-        self._names = [pg.TextItem(led.name, theme.MUTED, anchor=(0.5, 1.4)) for led in named]
-        for name, led in zip(self._names, named, strict=True):
-            name.setPos(*led.position_m[:2])
-            self.addItem(name, ignoreBounds=True)
-        self.show_leds(np.array([led.position_m for led in rig.leds]), rig.room.area_m)
+        named = leds if self._named and len(leds) <= _MOST_NAMED_LEDS else ()
+        self._names = [self._add_name(led) for led in named]
 
     def show_leds(self, leds_m: FloatArray, also_in_view_m: Iterable[Sequence[float]]) -> None:
         self._leds.place(leds_m)
@@ -59,51 +74,63 @@ class RoomMap(Chart):
         self._home = np.nanmin(corners, axis=0), np.nanmax(corners, axis=0)
         self._show_all()
 
+    def _add_name(self, led: Led) -> pg.TextItem:
+        """A name is wrapped, and leans towards the middle so that no edge cuts it off."""
+        lines = textwrap.wrap(led.name, _NAME_CHARACTERS, max_lines=_NAME_LINES, placeholder="…")
+        low, high = self._home
+        across, up = (led.position_m[:2] - low) / (high - low)
+        margin = 0.5 / max(len(lines), 1)  # Of the label's height, to clear the star.
+        anchor = (across if len(led.name) > 4 else 0.5, -margin if up > 0.5 else 1 + margin)
+        name = pg.TextItem("\n".join(lines), theme.MUTED, anchor=anchor)
+        name.setPos(*led.position_m[:2])
+        self.addItem(name, ignoreBounds=True)
+        return name
+
     def _show_all(self) -> None:
         low, high = self._home
-        self.setRange(xRange=(low[0], high[0]), yRange=(low[1], high[1]), padding=0.09)
+        self.setRange(xRange=(low[0], high[0]), yRange=(low[1], high[1]), padding=0.06)
 
     def _click(self, event: Any) -> None:
         event.accept()
         if event.double():
             self._show_all()
         elif event.button() == Qt.MouseButton.LeftButton:
-            self._pick(event.scenePos())
+            self._emit(self.pressed, event.scenePos())
 
     def _drag(self, event: Any, axis: int | None = None) -> None:
-        if event.button() == Qt.MouseButton.LeftButton and self.receivers(self.picked):
+        if event.button() == Qt.MouseButton.LeftButton and self.receivers(self.dragged):
             event.accept()
-            self._pick(event.scenePos())
+            if event.isStart():
+                self._emit(self.pressed, event.buttonDownScenePos())
+            self._emit(self.dragged, event.scenePos())
         else:
             self._pan(event, axis)
 
-    def _pick(self, scene_point: QPointF) -> None:
-        if self._rig is not None:
+    def _emit(self, signal: pyqtBoundSignal, scene_point: QPointF) -> None:
+        if room := self._room:
             point = self.getViewBox().mapSceneToView(scene_point)
-            room = self._rig.room
-            x, y = np.clip((point.x(), point.y()), room.origin_m[:2], room.far_corner_m[:2])
-            self.picked.emit(x, y)
+            signal.emit(*np.clip((point.x(), point.y()), room.origin_m[:2], room.far_corner_m[:2]))
 
 
 class ReceiverMap(RoomMap):
-    """The bench's room. A click or a drag moves a simulated receiver."""
+    """The bench's room. In a simulated one, furniture is dashed, and a click moves the receiver."""
 
     def __init__(self, hub: Hub) -> None:
         super().__init__()
+        self._furniture = self.add_line(theme.FAINT, 1.5, dashed=True)
         self.receiver = self.add_markers("+", 20, "w", theme.INK)
-        self.picked.connect(lambda x, y: hub.send(SimulatedReceiver.move, x, y))
+        self.on_pick(lambda x, y: hub.send(SimulatedReceiver.move, x, y))
         hub.watch(BenchState, self._show_bench)
         hub.watch(LiveState, lambda live: self.receiver.place(live.picture.frame.truth_m), self)
 
     def _show_bench(self, bench: BenchState) -> None:
-        self.show_rig(bench.rig)
+        self.show_room(bench.rig.room, bench.rig.leds)
+        obstacles = bench.rig.simulation.obstacles if bench.rig.simulated else ()
+        outlines = np.array([_outline(box.low_m, box.high_m) for box in obstacles])
+        self._furniture.place(strokes(*outlines.swapaxes(0, 1)) if obstacles else None)
         if not bench.connected:
             self.receiver.place(None)
 
 
 def _outline(low: tuple[float, ...], high: tuple[float, ...]) -> FloatArray:
     return np.array([low[:2], (high[0], low[1]), high[:2], (low[0], high[1]), low[:2]])
-
-
-def _scenery(rig: Rig) -> object:
-    return rig.room, [(led.name, led.position_m) for led in rig.leds]

@@ -1,4 +1,8 @@
-"""The waveform, its spectrum and each LED's RSS."""
+"""The waveform, its spectrum and each signal's RSS."""
+
+import itertools
+import re
+from collections.abc import Sequence
 
 import numpy as np
 import pyqtgraph as pg
@@ -10,20 +14,22 @@ from lifilab_gui import theme
 from lifilab_gui.widgets import Label, Plot, column
 
 _MOST_LABELS = 8
-_AXIS_CHARACTERS = 28
+_UPRIGHT_CHARACTERS = 16  # In all the spectrum's labels together. More are turned on their side.
+_NAME_CHARACTERS = 14
 _SPECTRUM_DEPTH_DB = 80
 
 
 class Signals(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.source = Label(tone="muted")
+        self.source = Label(tone="muted", wrap=True)
         self.waveform = _SteadyPlot("time (ms)", "detector (V)")
         self.spectrum = _SteadyPlot("frequency (kHz)", "level (dBV)")
-        self.rss = _SteadyPlot("", "RSS (mV)")
+        self.rss = Plot("RSS (mV)")
+        self.rss.invertY()
         self.waveform_curve = pg.PlotCurveItem(pen=theme.pen(theme.ACCENT))
         self.spectrum_curve = pg.PlotCurveItem(pen=theme.pen(theme.ACCENT))
-        self.bars = pg.BarGraphItem(x=[], height=[], width=0.6, pen=None)
+        self.bars = pg.BarGraphItem(x0=0, y=[], width=[], height=0.6, pen=None)
         self.tones: list[pg.InfiniteLine] = []
         self._legend: object = None
         self._flagged: object = None
@@ -36,26 +42,19 @@ class Signals(QWidget):
     def draw(self, picture: Picture, source: str) -> None:
         self.source.setText(source if len(picture.waveform[0]) else f"{source}: no waveform")
         self._draw_curves(picture)
-        frame = picture.frame
-        legend = (picture.names, frame.tone_hz.tolist())
+        signals, frame = picture.signals, picture.frame
+        legend = (signals, np.nan_to_num(frame.tone_hz[: len(signals)] / 1e3).tolist())
         if legend != self._legend:
             self._legend = legend
-            self._label(picture.names, (frame.tone_hz / 1e3).tolist())
-        millivolts = 1e3 * np.nan_to_num(frame.rss)
-        flagged = (frame.flags != 0).tolist()
-        if flagged != self._flagged:
-            self._flagged = flagged
-            brushes = [theme.FAINT if bad else theme.ACCENT for bad in flagged]
-            self.bars.setOpts(x=np.arange(len(flagged)), height=millivolts, brushes=brushes)
-        self.bars.setOpts(height=millivolts)
-        self.rss.follow((-0.6, len(flagged) - 0.4), 0, millivolts.max())
+            self._label(_shortened(signals), legend[1])
+        self._draw_bars(len(signals), 1e3 * np.nan_to_num(frame.rss), (frame.flags != 0).tolist())
 
     def clear(self, reason: str) -> None:
         self.source.setText(reason)
         self.waveform_curve.clear()
         self.spectrum_curve.clear()
         self._flagged = None
-        self.bars.setOpts(x=[], height=[], brushes=None)
+        self.bars.setOpts(y=[], width=[], brushes=None)
 
     def _draw_curves(self, picture: Picture) -> None:
         (time_s, volts), (hz, levels) = picture.waveform, picture.spectrum
@@ -66,20 +65,41 @@ class Signals(QWidget):
             top = levels.max() + 12
             self.spectrum.follow((0, hz[-1] / 1e3), top - _SPECTRUM_DEPTH_DB, top)
 
-    def _label(self, names: tuple[str, ...], tones_khz: list[float]) -> None:
+    def _draw_bars(self, signals: int, millivolts: np.ndarray, flagged: list[bool]) -> None:
+        """Bars lie on their side, so that names have room. Each detector has its own colour."""
+        if (signals, flagged) != self._flagged:
+            self._flagged = signals, flagged
+            detector, signal = np.divmod(np.arange(len(flagged)), signals)
+            thickness = 0.7 * signals / len(flagged)
+            self.bars.setOpts(
+                y=signal + thickness * (detector - detector.mean()),
+                height=thickness,
+                width=millivolts,
+                brushes=np.where(flagged, theme.FAINT, [*map(theme.colour, detector)]).tolist(),
+            )
+            self.rss.setYRange(-0.6, signals - 0.4, padding=0)
+        self.bars.setOpts(width=millivolts)
+        longest, room = millivolts.max(), self.rss.viewRange()[0][1]
+        if longest > 0 and not 0.4 * room < longest <= room:
+            self.rss.setXRange(0, 1.15 * longest, padding=0)
+
+    def _label(self, names: list[str], tones_khz: list[float]) -> None:
         for line in self.tones:
             self.spectrum.removeItem(line)
         pen = theme.pen(theme.WARNING, style=Qt.PenStyle.DotLine)
-        self.tones = [pg.InfiniteLine(tone, pen=pen) for tone in np.nan_to_num(tones_khz)]
-        for line, name in zip(self.tones, names, strict=True):
+        self.tones = [pg.InfiniteLine(tone, pen=pen) for tone in tones_khz if tone]
+        placing = {"position": 0.94, "anchors": [(0.5, 0.5)] * 2}
+        if sum(map(len, names)) > _UPRIGHT_CHARACTERS:
+            placing = {"position": 0, "anchors": [(0, 0.5)] * 2, "rotateAxis": (1, 0)}
+        for line, name in zip(self.tones, names, strict=False):
             self.spectrum.addItem(line, ignoreBounds=True)
             if len(names) <= _MOST_LABELS:
-                label = pg.InfLineLabel(
-                    line, position=0.94, anchors=[(0.5, 0.5)] * 2, color=theme.WARNING, fill="w"
-                )
+                label = pg.InfLineLabel(line, color=theme.WARNING, fill="#ffffffc0", **placing)
+                label.textItem.document().setDocumentMargin(0)
                 label.setFormat(name.replace("{", "{{").replace("}", "}}"))
-        every = -(-sum(len(name) + 1 for name in names) // _AXIS_CHARACTERS)
-        self.rss.getAxis("bottom").setTicks([list(enumerate(names))[::every]])
+        axis, every = self.rss.getAxis("left"), -(-len(names) // _MOST_LABELS)
+        axis.setTicks([list(enumerate(names))[::every]])
+        axis.setWidth(12 + max(map(self.fontMetrics().horizontalAdvance, names)))
 
 
 class _SteadyPlot(Plot):
@@ -96,4 +116,17 @@ class _SteadyPlot(Plot):
             self.setXRange(*x_range, padding=0)
         if high > low and (low < bottom or high > top or high - low < 0.4 * (top - bottom)):
             margin = 0.15 * (high - low)
-            self.setYRange(low - margin if low else 0, high + margin, padding=0)
+            self.setYRange(low - margin, high + margin, padding=0)
+
+
+def _shortened(names: Sequence[str]) -> list[str]:
+    """Long names lose the words that all of them begin with, and then their middles."""
+    if max(map(len, names)) <= _NAME_CHARACTERS:
+        return list(names)
+    words = zip(*(re.findall(r".*?[\W_]", name[:-1]) for name in names), strict=False)
+    shared = "".join(same[0] for same in itertools.takewhile(lambda w: len(set(w)) == 1, words))
+    half = _NAME_CHARACTERS // 2
+    return [
+        rest if len(rest) <= _NAME_CHARACTERS else f"{rest[: half - 1]}…{rest[-half:]}"
+        for rest in (name.removeprefix(shared) for name in names)
+    ]

@@ -32,7 +32,7 @@ class SurveyPage(Page):
         self.flagged = self.map.add_markers("x", 14, "w", theme.WARNING)
         self.selected = self.map.add_markers("s", 20, theme.ACCENT, None)
         self.target = self.map.add_markers("o", 26, theme.WARNING, None)
-        self.map.picked.connect(lambda x, y: self._aim((x, y)))
+        self.map.on_pick(lambda x, y: self._aim((x, y)))
         key = Label("Ring: next.  Filled: recorded.  Hollow: planned.  ×: flagged.", "muted", True)
         self.lay_out(panel(self._next_group(), self._points_group()), panel(self.map, key))
         hub.watch(BenchState, lambda _: self._enable())

@@ -18,6 +18,8 @@ from lifilab_gui.views.room_map import RoomMap
 from lifilab_gui.widgets import Label, button, centimetres, check_box, choice, group, panel, row
 
 TRAIL_FRAMES = 150
+_NEARLY_AS_GOOD = 2.0  # Times the best model's error.
+_FIRST_REACH_CM = 10.0
 _LOOK_AHEAD_MS = (100, 200, 300, 400, 500)
 _KEY = "Cross: the truth.  Outline: the 95% ellipse.  Hollow marker: the look-ahead."
 
@@ -81,8 +83,9 @@ class Tracks(QObject):
         about = next((name for name, at in centres.items() if np.isfinite(at[0])), "the truth")
         self._centre_label.setText(f"Close-up, in cm from {about}")
         self._truth.place(100 * (picture.frame.truth_m - centres[about]))
+        edges_cm = 0.93 * np.abs(self.close_up.viewRange()).min(axis=1)
         for label, drawing in self.drawings.items():
-            drawing.draw(tracks.get(label) or Track(label), centres[about])
+            drawing.draw(tracks.get(label) or Track(label), centres[about], edges_cm)
 
     def clear(self) -> None:
         for drawing in self.drawings.values():
@@ -94,9 +97,12 @@ class Tracks(QObject):
         found = {track.label: _cells(track) for track in tracks}
         rows = [[card.label, *found.get(card.label, [""] * 4)] for card in self._cards]
         self.table.fill(rows, [card.shown for card in self._cards])
-        if not self._reach_cm / 3 < (spread_cm := _spread_cm(tracks)) <= self._reach_cm:
-            self._reach_cm = reach_cm = 1.5 * spread_cm
-            self.close_up.setRange(xRange=(-reach_cm, reach_cm), yRange=(-reach_cm, reach_cm))
+        spread_cm = _spread_cm(tracks) or self._reach_cm or _FIRST_REACH_CM
+        if not self._reach_cm / 2 < spread_cm <= self._reach_cm:
+            self._reach_cm = reach_cm = 1.25 * spread_cm
+            self.close_up.setRange(
+                xRange=(-reach_cm, reach_cm), yRange=(-reach_cm, reach_cm), padding=0
+            )
 
     def _set(self) -> None:
         self._send(
@@ -133,11 +139,13 @@ class _Drawing:
         self.marker = room.add_markers(symbol, 12, "w", colour)
         self.near_ellipse = close_up.add_line(colour, 2)
         self.near_marker = close_up.add_markers(symbol, 12, "w", colour)
+        self.beyond = close_up.add_markers(symbol, 8, colour, None)
         self.shapes = list(vars(self).values())
         for shape in self.shapes:
             shape.depth -= 1 / (2 + style)
 
-    def draw(self, track: Track, centre_m: FloatArray) -> None:
+    def draw(self, track: Track, centre_m: FloatArray, edges_cm: FloatArray) -> None:
+        """A fix that is beyond the close-up's `edges_cm` is drawn small and hollow at its edge."""
         position_m, ellipse_m = np.full(2, np.nan), np.empty((0, 2))
         if fix := track.fix:
             position_m = fix.position_m[:2]
@@ -146,7 +154,10 @@ class _Drawing:
         self.ahead.place(track.ahead_m)
         self.marker.place(position_m)
         self.near_ellipse.place(100 * (ellipse_m - centre_m[:2]))
-        self.near_marker.place(100 * (position_m - centre_m[:2]))
+        offset_cm = 100 * (position_m - centre_m[:2])
+        beyond = np.max(np.abs(offset_cm) / edges_cm)
+        self.near_marker.place(None if beyond > 1 else offset_cm)
+        self.beyond.place(offset_cm / beyond if beyond > 1 else None)
 
 
 def _lengthen(trail: Shape, path_m: FloatArray, restart: bool) -> None:
@@ -155,12 +166,12 @@ def _lengthen(trail: Shape, path_m: FloatArray, restart: bool) -> None:
 
 
 def _spread_cm(tracks: Sequence[Track]) -> float:
-    """How far from the truth the better half of the models usually are."""
-    sizes_m = np.fmax(
-        [t.fix.r95_m if t.fix else np.nan for t in tracks], [2 * t.mean_error_m for t in tracks]
-    )
-    known_m = np.sort(sizes_m[sizes_m > 0])
-    return float(100 * known_m[(len(known_m) - 1) // 2]) if len(known_m) else 10.0
+    """How far off the best model, and those nearly as good, usually are; 0 if that is unknown."""
+    radii_m = [track.fix.r95_m if track.fix else np.nan for track in tracks]
+    sizes_m = np.fmax(radii_m, [1.5 * track.mean_error_m for track in tracks])
+    sizes_m = sizes_m[sizes_m > 0]
+    good_m = sizes_m[sizes_m <= _NEARLY_AS_GOOD * sizes_m.min(initial=np.inf)]
+    return float(100 * good_m.max(initial=0))
 
 
 def _cells(track: Track) -> list[str]:

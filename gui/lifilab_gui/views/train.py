@@ -20,6 +20,7 @@ from lifilab_gui.widgets import (
     button,
     centimetres,
     choice,
+    column,
     form,
     group,
     panel,
@@ -45,13 +46,17 @@ class TrainPage(Page):
         self.loss_curve = self.loss.plot(pen=theme.pen(theme.ACCENT, width=1))
         self.cdf = Plot("held-out error (cm)", "share of readings")
         self.cdf.setLogMode(x=True)
-        self.cdf.caption("Five-fold cross-validation, by point")
+        self.cdf.caption("Five folds, by point")
         self.cdf.getAxis("bottom").setTicks([[(np.log10(cm), f"{cm:g}") for cm in _TICKS_CM]])
         self.cdf.setYRange(0, 1, padding=0.08)
         self.cdf.showGrid(True, True, 0.15)
         self.calibration = CalibrationView(hub, dialogs)
         self.calibration.followed.connect(lambda: self.sends_to.emit("Survey"))
-        plots = panel(row(self.loss, self.cdf), self.calibration)
+        plots = QWidget()
+        plots.setLayout(
+            layout := column(row(self.cdf, self.loss, self.calibration.map), self.calibration)
+        )
+        layout.setStretch(0, 1)
         self.lay_out(panel(self._training_group(), self._models_group()), plots, 0.33)
         hub.watch(SurveyState, self._show_survey)
         hub.watch(JobState, self._show_job, self)
@@ -155,10 +160,9 @@ class TrainPage(Page):
             *((c.label, c.losses) for c in cards),
         ]
         name, losses = next(((n, c) for n, c in curves if len(c)), ("", np.empty((0, 2))))
-        self.loss.caption(name or "mmbp and lstm have a loss curve")
+        self.loss.caption(name)
         self.loss_curve.setData(losses[:, 0], losses[:, 1])
-        for side in ("left", "bottom"):
-            self.loss.getAxis(side).setStyle(showValues=len(losses) > 0)
+        self.loss.setVisible(len(losses) > 0)
 
     def _save_model(self) -> None:
         card = self._chosen()

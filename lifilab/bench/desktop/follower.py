@@ -25,7 +25,7 @@ class Follower:
     """Follows one stream of frames. A model that needs LEDs which the rig lacks is left out."""
 
     def __init__(self, rig: Rig, models: Mapping[str, Estimator], tracking: Tracking) -> None:
-        self._names = rig.names
+        self._signals = tuple(rig.signals)
         present = {name.casefold() for name in rig.names}
         self.models = {
             label: model
@@ -55,7 +55,7 @@ class Follower:
         tracks += [Track(label, refusal=reason) for label, reason in self._refusals.items()]
         bare = frame.without_waveforms()
         picture = Picture(
-            self._names, bare, *_curves(frame), tracks, self._true_path_m, self._restarted
+            self._signals, bare, *_curves(frame), tracks, self._true_path_m, self._restarted
         )
         self._true_path_m, self._restarted = nowhere(), False
         return picture

@@ -6,9 +6,10 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from lifilab.bench.desktop.connection import Child, Hangup, Pipe, on_end_signals
 from lifilab.bench.desktop.state import JobState, Problem, Publish, Work, explain
 from lifilab.support.progress import Progress, Step
 
+Result = TypeVar("Result")
 _REPORT_S = 0.05
 LOSSES_KEPT = 1000
 
@@ -49,6 +51,8 @@ class Jobs:
         self._waiting: deque[Job] = deque()
         self._current: Job | None = None
         self._worker: Child | None = None
+        self._thread = ThreadPoolExecutor(1)
+        self._loading: deque[tuple[Future[Any], Callable[[Any], object]]] = deque()
         self._inbox: queue.SimpleQueue[object] = queue.SimpleQueue()
 
     def warm_up(self, prepare: Callable[[], None]) -> None:
@@ -67,6 +71,10 @@ class Jobs:
         if current is None:
             self._start_next()
 
+    def load(self, read: Callable[[], Result], finish: Callable[[Result], object]) -> None:
+        """Bring something into this process on a thread, since its imports can take seconds."""
+        self._loading.append((self._thread.submit(read), finish))
+
     def has(self, work: Work) -> bool:
         return any(job and job.work == work for job in (self._current, *self._waiting))
 
@@ -78,6 +86,9 @@ class Jobs:
             self._start_next()
 
     def poll(self) -> None:
+        while self._loading and self._loading[0][0].done():
+            loaded, finish = self._loading.popleft()
+            finish(loaded.result())
         while not self._inbox.empty():
             message, job = self._inbox.get(), self._current
             if isinstance(message, Hangup):

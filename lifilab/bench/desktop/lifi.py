@@ -43,11 +43,8 @@ class LifiShow:
             self._jobs.submit(Job(_TRAINING, work, lambda _: self.load(path)))
 
     def load(self, path: Path) -> None:
-        with self._desk.busy(Task.READ, path.name):
-            from lifilab.bench.proactive_scene import open_scene
-
-            self._begin(open_scene(users=self._users, horizon=self._horizon, model=path))
-        self.play(True)
+        """Play with the predictor in that file, as soon as it has been read."""
+        self._jobs.load(partial(_read_scene, path), self._start)
 
     def arrange(self, users: int, horizon: int, speed: float) -> None:
         changed = (users, horizon) != (self._users, self._horizon)
@@ -59,6 +56,10 @@ class LifiShow:
         scene, self.due = self._scene, np.inf
         if scene:
             self._step(scene, due=time.monotonic() + scene.slot_s / self._speed)
+
+    def _start(self, scene: "ProactiveScene") -> None:
+        self._begin(type(scene)(scene.predictor, self._users, self._horizon))
+        self.play(True)
 
     def _begin(self, scene: "ProactiveScene") -> None:
         self._scene, self._totals, self._state = scene, {}, None
@@ -89,6 +90,12 @@ class LifiShow:
     def _publish(self) -> None:
         if self._state:
             self._desk.publish(replace(self._state, playing=self.due < np.inf))
+
+
+def _read_scene(path: Path) -> "ProactiveScene":
+    from lifilab.bench.proactive_scene import open_scene
+
+    return open_scene(horizon=1, model=path)
 
 
 def _train_predictor(path: Path, progress: Progress) -> None:

@@ -10,7 +10,15 @@ import numpy as np
 from lifilab.bench.desktop import training
 from lifilab.bench.desktop.desk import Desk
 from lifilab.bench.desktop.jobs import LOSSES_KEPT, Job, Jobs
-from lifilab.bench.desktop.state import CalibrationCard, HeldOut, ModelCard, ModelsState, Task, Work
+from lifilab.bench.desktop.state import (
+    CalibrationCard,
+    HeldOut,
+    ModelCard,
+    ModelsState,
+    Task,
+    Used,
+    Work,
+)
 from lifilab.core.readings import Readings
 from lifilab.errors import InputError
 from lifilab.positioning.calibrated import Calibrated
@@ -19,9 +27,11 @@ from lifilab.positioning.evaluation import point_groups, point_splits
 from lifilab.rig.files import save_rig
 from lifilab.rig.rig import Rig
 from lifilab.storage.data import Data
-from lifilab.storage.models import load_model, save_model
+from lifilab.storage.models import save_model
 from lifilab.storage.tables.csv_tables import write_table
 from lifilab.support.arrays import FloatArray
+
+_Trained = tuple[Estimator, Data]
 
 
 class Shelf:
@@ -59,17 +69,16 @@ class Shelf:
                 Job(
                     Work(Task.TRAIN, card.label),
                     partial(training.fit, model, data.readings, card.path),
-                    partial(self._fitted, card, model, data),
+                    partial(self._read, card, (model, data)),
                 )
                 for model, card in zip(models, cards, strict=True)
             )
         )
 
     def load(self, path: Path) -> None:
-        finish = partial(self._add, ModelCard(path.name, load_model(path).method, path), None)
+        finish = partial(self._read, ModelCard(path.name, "", path), None)
         work = partial(training.inspect, path)
         self._jobs.submit(Job(Work(Task.READ, path.name), work, finish))
-        self._desk.note_use("model", path)
 
     def save(self, label: str, path: Path) -> None:
         save_model(self._models[label], path, overwrite=True)
@@ -110,26 +119,26 @@ class Shelf:
         assert isinstance(model, Calibrated)
         return model
 
-    def _fitted(
-        self, card: ModelCard, model: Estimator, data: Data, calibration: CalibrationCard | None
+    def _read(
+        self, card: ModelCard, trained: _Trained | None, calibration: CalibrationCard | None
     ) -> None:
-        self._desk.note_saved(card.path, "model")
-        if refusal := _cannot_judge(data.readings):
+        self._desk.publish(Used("model", card.path.resolve(), written=trained is not None))
+        add = partial(self._add, replace(card, calibration=calibration), trained)
+        self._jobs.load(partial(training.ready_model, card.path), add)
+
+    def _add(self, card: ModelCard, trained: _Trained | None, model: Estimator) -> None:
+        self._models[card.label], self._rigs[card.label] = model, trained and trained[1].rig
+        if trained and (refusal := _cannot_judge(trained[1].readings)):
             card = replace(card, unjudged=refusal)
-        else:
-            work = partial(training.judge, model, data.readings)
+        elif trained:
+            work = partial(training.judge, trained[0], trained[1].readings)
             finish = partial(self._judged, card)
             self._jobs.submit(Job(Work(Task.JUDGE, card.label), work, finish, urgent=False))
-        self._add(card, data.rig, calibration)
-
-    def _add(self, card: ModelCard, rig: Rig | None, calibration: CalibrationCard | None) -> None:
-        self._models[card.label] = model = load_model(card.path)
-        self._rigs[card.label] = rig
         curve = np.asarray(getattr(model, "loss_curve_", ()))
         losses = np.column_stack([1 + np.arange(len(curve)), curve])[
             :: 1 + len(curve) // LOSSES_KEPT
         ]
-        self._cards[card.label] = replace(card, losses=losses, calibration=calibration)
+        self._cards[card.label] = replace(card, method=model.method, losses=losses)
         self._changed()
 
     def _judged(self, card: ModelCard, held_out: HeldOut) -> None:

@@ -18,9 +18,9 @@ from lifilab.bench.desktop.state import Problem, Publish, Task, Tracking, Work, 
 from lifilab.bench.desktop.station import Station
 from lifilab.bench.desktop.survey import USUAL_GRID, Surveyor, require_resumable
 from lifilab.bench.desktop.training import warm_up
-from lifilab.errors import InputError, LifilabError
+from lifilab.errors import InputError, LifilabError, StorageError
 from lifilab.positioning.methods.registry import make_estimator
-from lifilab.rig.files import DEFAULT_RIG, dump_rig, parse_rig, rig_text
+from lifilab.rig.files import DEFAULT_RIG, dump_rig, parse_rig, rig_text, save_rig
 from lifilab.rig.instruments import SIMULATED
 from lifilab.rig.rig import Rig
 from lifilab.storage.data import load_data
@@ -113,6 +113,15 @@ class Session:
             self.survey.follow_grid(*USUAL_GRID)
         if set(self.station.state.addresses.values()) == {SIMULATED}:
             self.station.connect()
+
+    def create_rig(self, rig: Rig, path: Path) -> None:
+        """Save a new rig, and use it. It is used even if it cannot be saved there."""
+        try:
+            save_rig(rig, path, overwrite=True)
+        except StorageError:
+            self.use_rig("", dump_rig(rig))
+            raise
+        self.use_rig(str(path))
 
     def open_survey(self, path: Path) -> None:
         """A survey of another room, or of other LEDs, brings its own rig."""

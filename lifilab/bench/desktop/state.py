@@ -159,17 +159,22 @@ class Track:
 class Picture:
     """The latest frame, with volts against seconds and dBV against hertz.
 
+    The frame's columns are each detector's `signals` in turn, and the curves are the first's.
     `true_path_m` has the truth of each frame since the last picture. Those frames carry on from
     that picture's, unless the run has `restarted`.
     """
 
-    names: tuple[str, ...]
+    signals: tuple[str, ...]
     frame: Frame
     waveform: Curve
     spectrum: Curve
     tracks: list[Track]
     true_path_m: FloatArray
     restarted: bool
+
+    def is_of(self, rig: Rig) -> bool:
+        """Whether the frame has that rig's columns. Just after a change of rig, it has not."""
+        return (self.signals, len(self.frame.rss)) == (tuple(rig.signals), len(rig.columns))
 
 
 @dataclass(frozen=True, eq=False)

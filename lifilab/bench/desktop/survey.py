@@ -18,6 +18,7 @@ from lifilab.bench.survey import take_point
 from lifilab.core.frame import NO_POINT
 from lifilab.errors import InputError
 from lifilab.hardware.stage import require_reachable
+from lifilab.rig.rig import Rig
 from lifilab.rig.section import Vector
 from lifilab.storage.recordings.recorder import Recorder
 from lifilab.storage.recordings.recording import Recording
@@ -26,6 +27,9 @@ from lifilab.support.limits import require_within
 
 USUAL_GRID = (4, 5)
 MAX_POINTS = 10_000
+_WALL_CLEARANCE_M = 0.5  # A receiver has a body, and a wall's reflection dominates nearer to it.
+_TAPE_MARKS_M = (0.1, 0.05, 0.01, 0.001)
+_MARKS_A_STEP = 4  # At least, so that rounding leaves the grid nearly even.
 
 
 class Surveyor:
@@ -54,12 +58,8 @@ class Surveyor:
         self._publish()
 
     def follow_grid(self, across: int, up: int) -> None:
-        rig = self._station.rig
-        area_m = np.array(rig.room.area_m)
-        if rig.stage:
-            area_m = area_m.clip(*np.array(rig.stage.reach_m)[:, :2])
-        points = Points(grid=(across, up), area_m=area_m.tolist())
-        self.follow(f"Grid of {across} × {up}", plan_points(Plan(points=points), rig))
+        """A grid over the work area, clear of the walls, at places that a tape measure finds."""
+        self.follow(f"Grid of {across} × {up}", _tape_grid(self._station.rig, across, up))
 
     def follow_file(self, path: Path) -> None:
         """The points of a campaign's plan, or of a table."""
@@ -184,6 +184,35 @@ class Surveyor:
                 self.path, tuple(self.points), self._title, pending_m, can_undo, self.running
             )
         )
+
+
+def _tape_grid(rig: Rig, across: int, up: int) -> FloatArray:
+    room = rig.room
+    area_m = np.array(room.area_m)
+    if rig.stage:
+        area_m = area_m.clip(*np.array(rig.stage.reach_m)[:, :2])
+    # A narrow area keeps its middle half, even if that is nearer to a wall.
+    inner_m = area_m + np.outer((1, -1), area_m[1] - area_m[0]) / 4
+    clear_m = (
+        np.add(room.origin_m, _WALL_CLEARANCE_M),
+        np.subtract(room.far_corner_m, _WALL_CLEARANCE_M),
+    )
+    low_m = np.clip(clear_m[0][:2], area_m[0], inner_m[0])
+    high_m = np.clip(clear_m[1][:2], inner_m[1], area_m[1])
+    steps_m = (high_m - low_m) / np.maximum((across - 1, up - 1), 1)
+    marks_m = np.array(
+        [
+            next(
+                (mark for mark in _TAPE_MARKS_M if _MARKS_A_STEP * mark <= step), _TAPE_MARKS_M[-1]
+            )
+            for step in steps_m
+        ]
+    )
+    marks = np.ceil((low_m / marks_m).round(6)), np.floor((high_m / marks_m).round(6))
+    points = Points(grid=(across, up), area_m=(np.array(marks) * marks_m).round(3).tolist())
+    points_m = plan_points(Plan(points=points), rig)
+    points_m[:, :2] = np.round(points_m[:, :2] / marks_m) * marks_m
+    return points_m
 
 
 def require_resumable(recording: Recording) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from lifilab.bench.desktop.state import CalibrationCard, HeldOut
+from lifilab.bench.locator import Locator
 from lifilab.core.readings import Readings
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.estimator import Estimator
@@ -31,10 +32,16 @@ def fit(
     return inspect(path, progress)
 
 
+def ready_model(path: Path) -> Estimator:
+    """The model in a file, with the kernels that locating and tracking need already loaded."""
+    model = load_model(path)
+    Locator({"": model}, model.names_, track=True)
+    return model
+
+
 def inspect(path: Path, progress: Progress) -> CalibrationCard | None:
     """Try a model file. Any kernel that it needs is compiled here, rather than beside the bench."""
-    model = load_model(path)
-    model.locate(np.ones(len(model.names_)))
+    model = ready_model(path)
     if not isinstance(model, Calibrated):
         return None
     report = model.report()
@@ -46,7 +53,7 @@ def inspect(path: Path, progress: Progress) -> CalibrationCard | None:
         leds_m=report.position_m,
         points_m=report.points_m,
         errors_m=report.errors_m,
-        suggested_m=model.suggest(_SUGGESTIONS),
+        suggested_m=model.suggest(_SUGGESTIONS).round(2),  # For whoever holds the tape.
     )
 
 
