@@ -5,11 +5,11 @@
  */
 #include "modulator.h"
 
-#define VERSIONS "protocol=1 firmware=1.0.0"
+#define VERSIONS "protocol=1 firmware=1.1.0"
 #define MOST_WORDS 5u
 #define SYNTAX "syntax try HELP"
 
-static uint32_t changes;
+uint32_t changes;
 
 /* The first thing found wrong with the line in hand. */
 static const char *refusal;
@@ -60,6 +60,20 @@ static uint32_t parse_channel(const char *word)
     return channel;
 }
 
+/* Hertz, percent, and ON or OFF. */
+static struct wave parse_wave(char **words)
+{
+    struct wave wave;
+    wave.millihertz = parse_fixed(words[0], 3);
+    wave.duty = parse_fixed(words[1], 2);
+    wave.on = same(words[2], "ON");
+    require(wave.on || same(words[2], "OFF"), SYNTAX);
+    require(wave.millihertz >= 1000 && wave.millihertz <= 1000000000,
+            "range frequency is 1 to 1000000 Hz");
+    require(wave.duty <= FULL_DUTY, "range duty is 0 to 100 percent");
+    return wave;
+}
+
 static void report(uint32_t channel)
 {
     uart_print("CH ");
@@ -84,16 +98,31 @@ static void identify(char **words)
 static void set(char **words)
 {
     uint32_t channel = parse_channel(words[1]);
-    uint32_t millihertz = parse_fixed(words[2], 3);
-    uint32_t duty = parse_fixed(words[3], 2);
-    bool on = same(words[4], "ON");
-    require(on || same(words[4], "OFF"), SYNTAX);
-    require(millihertz >= 1000 && millihertz <= 1000000000, "range frequency is 1 to 1000000 Hz");
-    require(duty <= FULL_DUTY, "range duty is 0 to 100 percent");
+    struct wave wave = parse_wave(words + 2);
     if (!refusal) {
         changes++;
-        output_set(channel, millihertz, duty, on);
+        output_set(channel, wave);
         report(channel);
+    }
+}
+
+static void safe(char **words)
+{
+    uint32_t channel = parse_channel(words[1]);
+    struct wave wave = parse_wave(words + 2);
+    if (!refusal) {
+        lease_set_safe(channel, wave);
+        uart_print("OK");
+    }
+}
+
+static void lease(char **words)
+{
+    bool start = same(words[1], "START");
+    require(start || same(words[1], "END"), SYNTAX);
+    if (!refusal) {
+        (start ? lease_start : lease_end)();
+        uart_print("OK");
     }
 }
 
@@ -144,6 +173,7 @@ static void help(char **words)
 {
     (void)words;
     uart_print("HELP ID? | SET n hertz percent ON/OFF | GET n | ON n/ALL | OFF n/ALL | COUNT? | PING k");
+    uart_print(" | LEASE START/END | SAFE n hertz percent ON/OFF");
 }
 
 static const struct {
@@ -153,6 +183,7 @@ static const struct {
 } COMMANDS[] = {
     {"ID?", 1, identify}, {"SET", 5, set},      {"GET", 2, get},   {"ON", 2, turn},
     {"OFF", 2, turn},     {"COUNT?", 1, count}, {"PING", 2, ping}, {"HELP", 1, help},
+    {"LEASE", 2, lease},  {"SAFE", 5, safe},
 };
 
 /* Counts every word, but keeps only the first MOST_WORDS. */

@@ -4,6 +4,7 @@
 
 #define LONGEST_LINE 63u
 #define DELETE 0x7F
+#define RENEWAL 0x06
 #define FIRST_MILLIHERTZ 1000000u
 
 static char line[LONGEST_LINE + 1];
@@ -24,7 +25,9 @@ static void end_line(void)
 
 static void take(uint8_t byte)
 {
-    if (byte == '\r' || byte == '\n') {
+    if (byte == RENEWAL) {
+        lease_renew();
+    } else if (byte == '\r' || byte == '\n') {
         end_line();
     } else if (byte == '\b' || byte == DELETE) {
         length -= length > 0;
@@ -43,7 +46,7 @@ void run(void)
     outputs_start();
     clock_start();
     for (uint32_t channel = 0; channel < CHANNELS; channel++) {
-        output_set(channel, FIRST_MILLIHERTZ, FULL_DUTY / 2, false);
+        output_set(channel, (struct wave){FIRST_MILLIHERTZ, FULL_DUTY / 2, false});
     }
     watchdog_start_ticks();
     uart_start();
@@ -52,7 +55,9 @@ void run(void)
     /* It never sleeps, because a sleeping STM32 is hard for a programmer to attach to. */
     for (;;) {
         uint8_t byte;
-        watchdog_feed_if_due();
+        if (watchdog_feed_if_due()) {
+            lease_tick();
+        }
         if (uart_receive(&byte)) {
             take(byte);
         }

@@ -36,14 +36,14 @@ void outputs_start(void)
 }
 
 /* The smallest prescaler gives the finest steps of frequency and of duty. */
-void output_set(uint32_t channel, uint32_t millihertz, uint32_t duty, bool on)
+void output_set(uint32_t channel, struct wave wave)
 {
-    uint32_t prescaler = rounded(clock_hz * 1000ull, millihertz) / LONGEST_PERIOD + 1;
-    uint32_t period = rounded(clock_hz * 1000ull, (uint64_t)millihertz * prescaler);
+    uint32_t prescaler = rounded(clock_hz * 1000ull, wave.millihertz) / LONGEST_PERIOD + 1;
+    uint32_t period = rounded(clock_hz * 1000ull, (uint64_t)wave.millihertz * prescaler);
     outputs[channel].prescaler = prescaler;
     outputs[channel].period = period;
-    outputs[channel].pulse = rounded(period * duty, FULL_DUTY);
-    output_switch(channel, on);
+    outputs[channel].pulse = rounded(period * wave.duty, FULL_DUTY);
+    output_switch(channel, wave.on);
 }
 
 void output_switch(uint32_t channel, bool on)

@@ -3,7 +3,6 @@
 #include "registers.h"
 
 #define WATCHDOG_HZ (40000u / 32)
-#define FEEDS_PER_SECOND 10u
 
 const char *reset_cause;
 static volatile bool due;
@@ -25,7 +24,7 @@ void watchdog_start(void)
 
 void watchdog_start_ticks(void)
 {
-    SYST_RVR = clock_hz / FEEDS_PER_SECOND - 1;
+    SYST_RVR = clock_hz / TICKS_PER_SECOND - 1;
     SYST_CVR = 0;
     SYST_CSR = CSR_ENABLE | CSR_TICKINT | CSR_CLKSOURCE_CORE;
 }
@@ -36,10 +35,13 @@ void on_tick(void)
     due = true;
 }
 
-void watchdog_feed_if_due(void)
+/* Returns whether a tick has passed. */
+bool watchdog_feed_if_due(void)
 {
-    if (due) {
-        due = false;
-        IWDG_KR = KR_RELOAD;
+    if (!due) {
+        return false;
     }
+    due = false;
+    IWDG_KR = KR_RELOAD;
+    return true;
 }

@@ -2,9 +2,10 @@
 
 import contextlib
 import math
+from collections.abc import Mapping
 
 from lifilab.errors import InputError, InstrumentError
-from lifilab.hardware.modulator import Modulator, Output, open_modulator
+from lifilab.hardware.modulator import Leased, Modulator, Output, open_modulator
 from lifilab.hardware.traffic import TrafficLog
 from lifilab.rig.instruments import ModulatorSettings
 
@@ -13,11 +14,17 @@ _DUTY_TOLERANCE = 0.01
 
 
 class Board:
-    """It connects when first set. `device` is None while it is lost."""
+    """It connects when first set. `device` is None while it is lost.
 
-    def __init__(self, settings: ModulatorSettings, traffic: TrafficLog | None) -> None:
+    `safe` holds each wired channel's safe state, for a device that can reach it by itself.
+    """
+
+    def __init__(
+        self, settings: ModulatorSettings, safe: Mapping[int, Output], traffic: TrafficLog | None
+    ) -> None:
         self.device: Modulator | None = None
         self._settings = settings
+        self._safe = safe
         self._traffic = traffic
         self._wanted: dict[int, Output] = {}
         self._unreported: InstrumentError | None = None
@@ -56,6 +63,12 @@ class Board:
         if failure:  # `set` has mended it, but the light may have been wrong before that.
             raise failure
 
+    def end_lease(self) -> None:
+        """Only for a board in its safe state. If this fails, the lease lapses to the same end."""
+        if isinstance(self.device, Leased):
+            with contextlib.suppress(InstrumentError):
+                self.device.end_lease()
+
     def disconnect(self) -> None:
         device, self.device = self.device, None
         if device:
@@ -64,6 +77,9 @@ class Board:
     def _connect(self) -> None:
         self.device = device = open_modulator(self._settings, self._traffic)
         try:
+            for channel, output in self._safe.items():
+                if output.on and isinstance(device, Leased):
+                    device.set_safe(channel, output)
             for channel in self._wanted:
                 self._write(device, channel)
         except BaseException:

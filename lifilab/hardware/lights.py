@@ -1,5 +1,6 @@
 """All of a rig's LEDs, whichever boards drive them."""
 
+import atexit
 import math
 import signal
 import threading
@@ -18,6 +19,12 @@ from lifilab.rig.rig import Rig
 from lifilab.support.arrays import FloatArray
 
 __all__ = ["Lights", "list_ports", "require_workable", "rig_outputs"]
+
+# Signals that end a process at once, unless it has a handler. Windows has only the first.
+_ENDING_SIGNALS = [
+    getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGQUIT") if hasattr(signal, name)
+]
+_MOST_INTERRUPTS = 5  # While closing. Whoever sends more really wants out.
 
 
 def rig_outputs(rig: Rig, on: bool = True) -> dict[str, Output]:
@@ -53,9 +60,13 @@ class Lights:
         self._wiring = rig.wiring()
         self._outputs = rig_outputs(rig)
         self._signals = {led.name: led.signal or led.name for led in rig.leds}
-        self._boards = {settings.name: Board(settings, traffic) for settings in rig.modulators}
+        self._boards = {
+            settings.name: Board(settings, self._safe_channels(settings.name), traffic)
+            for settings in rig.modulators
+        }
         self._lock = threading.RLock()
-        self._catches_sigterm = bool(self._boards) and _catch_sigterm()
+        self._caught_signals = _catch_ending_signals() if self._boards else []
+        atexit.register(self.close)
         try:
             self._send(self._safe_outputs())
         except BaseException:
@@ -142,17 +153,20 @@ class Lights:
             _raise_together(failures)
 
     def close(self) -> None:
-        """Go to the safe state. Every board is tried twice, and an interrupt waits for that."""
+        """Go to the safe state. Every board is tried twice, and interrupts wait for that."""
+        interrupts: list[KeyboardInterrupt] = []
         with self._lock:
             try:
-                self._make_safe()
-            except InstrumentError:
-                self._make_safe()
-            except KeyboardInterrupt:
-                self._make_safe()
-                raise
+                while len(interrupts) < _MOST_INTERRUPTS:
+                    try:
+                        self._make_safe()
+                        break
+                    except KeyboardInterrupt as interrupt:
+                        interrupts.append(interrupt)
             finally:
                 self._release()
+        if interrupts:
+            raise interrupts[0]
 
     def __enter__(self) -> Self:
         return self
@@ -166,11 +180,21 @@ class Lights:
         wired = self._wiring.items()
         return {name: replace(outputs[name], on=lit[board]) for name, (board, _) in wired}
 
+    def _safe_channels(self, board: str) -> dict[int, Output]:
+        wired = ((*self._wiring[name], output) for name, output in self._safe_outputs().items())
+        return {channel: output for wired_to, channel, output in wired if wired_to == board}
+
     def _make_safe(self) -> None:
+        safe = self._safe_outputs() if self._boards else {}
         try:
-            self._send(self._safe_outputs() if self._boards else {})
+            try:
+                self._send(safe)
+            except InstrumentError:
+                self._send(safe)
         except InstrumentError as error:
             raise InstrumentError(f"the LEDs may not be in their safe state: {error}") from error
+        for board in self._boards.values():
+            board.end_lease()
 
     def _send(self, outputs: Mapping[str, Output]) -> None:
         """A board that cannot be reached gets its settings when it comes back."""
@@ -191,9 +215,9 @@ class Lights:
         for board in self._boards.values():
             board.disconnect()
         self._boards = {}
-        if self._catches_sigterm and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            self._catches_sigterm = False
+        atexit.unregister(self.close)
+        while self._caught_signals and threading.current_thread() is threading.main_thread():
+            signal.signal(self._caught_signals.pop(), signal.SIG_DFL)
 
 
 def _same_wave(one: Output, other: Output) -> bool:
@@ -205,10 +229,11 @@ def _raise_together(failures: Iterable[LifilabError]) -> None:
         raise InstrumentError("; ".join(messages))
 
 
-def _catch_sigterm() -> bool:
-    """Make SIGTERM unwind a script as Ctrl-C does, unless the script has its own handler."""
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    if in_main_thread and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        return True
-    return False
+def _catch_ending_signals() -> list[signal.Signals]:
+    """Make them unwind a script as Ctrl-C does, but for those that it handles or ignores."""
+    if threading.current_thread() is not threading.main_thread():
+        return []
+    caught = [number for number in _ENDING_SIGNALS if signal.getsignal(number) == signal.SIG_DFL]
+    for number in caught:
+        signal.signal(number, signal.default_int_handler)
+    return caught

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import socket
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -38,6 +39,7 @@ class SerialLine:
         self.name = name
         self._traffic = traffic
         self._pending = b""
+        self._writing = threading.Lock()
         try:
             self._port = _open_port(port, baud, timeout_s)
         except (OSError, ValueError, TypeError) as error:
@@ -45,11 +47,13 @@ class SerialLine:
         if traffic:
             traffic.opened(name)
 
-    def write(self, data: bytes) -> None:
-        if self._traffic:
+    def write(self, data: bytes, logged: bool = True) -> None:
+        """Any thread may write."""
+        if self._traffic and logged:
             self._traffic.sent(self.name, data)
         try:
-            self._port.write(data)
+            with self._writing:
+                self._port.write(data)
         except OSError as error:
             raise self._lost(error) from error
 

@@ -13,7 +13,7 @@ from lifilab.rig.files import dump_rig, parse_rig
 from lifilab.rig.rig import Rig
 from lifilab.support.outputs import StrPath, require_writable
 
-TRAFFIC_VERSION = 1
+TRAFFIC_VERSION = 2  # Laid out as version 1, whose drivers took no lease and read less back.
 _FORMAT = "lifilab traffic"
 _ONE_CHARACTER_A_BYTE = "latin-1"
 
@@ -22,12 +22,23 @@ SCOPE, STAGE = "scope", "stage"
 
 
 def modulator_label(name: str) -> str:
+    """What logs and messages call the modulator of that name."""
     return f"modulator {name}"
 
 
 class Event(NamedTuple):
+    """`kind` is `OPENED`, `SENT` or `RECEIVED`."""
+
     kind: str
     data: bytes
+
+
+class Traffic(NamedTuple):
+    """The rig that a log was made on, each device's events in order, and the log's version."""
+
+    rig: Rig
+    events: dict[str, list[Event]]
+    version: int
 
 
 class TrafficLog:
@@ -83,13 +94,13 @@ class TrafficLog:
                 self._failure = error
 
 
-def read_traffic(path: StrPath) -> tuple[Rig, dict[str, list[Event]]]:
-    """The rig that a log was made on, and each device's events in order."""
+def read_traffic(path: StrPath) -> Traffic:
+    """Reads a whole log, of this version or an earlier one."""
     events = defaultdict(list)
     number = 1
     try:
         with Path(path).open("rb") as file:
-            rig_text = _rig_text(json.loads(file.readline()), path)
+            rig_text, version = _read_header(json.loads(file.readline()), path)
             for line in file:
                 number += 1
                 if line.strip():
@@ -103,12 +114,12 @@ def read_traffic(path: StrPath) -> tuple[Rig, dict[str, list[Event]]]:
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         problem = "is not a traffic log" if number == 1 else f"is damaged at line {number}"
         raise InputError(f"{path} {problem}") from error
-    return parse_rig(rig_text, f"the rig in {path}"), dict(events)
+    return Traffic(parse_rig(rig_text, f"the rig in {path}"), dict(events), version)
 
 
-def _rig_text(header: dict[str, Any], path: StrPath) -> str:
+def _read_header(header: dict[str, Any], path: StrPath) -> tuple[str, int]:
     if header["format"] != _FORMAT:
         raise InputError(f"{path} is not a traffic log")
     if header["version"] > TRAFFIC_VERSION:
         raise InputError(f"{path} was written by a newer release; upgrade lifilab")
-    return str(header["rig"])
+    return str(header["rig"]), header["version"]

@@ -10,6 +10,7 @@ from lifilab.support.arrays import FloatArray
 from lifilab.support.limits import MAX_RECORD_SAMPLES, require_within
 
 SIMULATED = "sim"
+OWN_FIRMWARE = "lifilab"
 
 
 class ScopeSettings(Section):
@@ -49,7 +50,7 @@ class ModulatorSettings(Section):
 
     name: Line = "main"
     port: Line = SIMULATED
-    driver: Line = "lifilab"
+    driver: Line = OWN_FIRMWARE
     baud: Annotated[int, Field(gt=0)] = 115_200
     timeout_s: Positive = 1.0
     safe_state: Literal["off", "on"] = "off"

@@ -1,5 +1,6 @@
 """The modulator's firmware in Python, driving the simulated LEDs."""
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,7 +12,11 @@ _LONGEST_LINE = 63
 _LONGEST_PERIOD = 65_535
 _CRYSTAL_ERROR = 1e-4
 _LARGEST_NUMBER = 2**32 - 1
-_HELP = "HELP ID? | SET n hertz percent ON/OFF | GET n | ON n/ALL | OFF n/ALL | COUNT? | PING k"
+_RENEWAL = 0x06
+_HELP = (
+    "HELP ID? | SET n hertz percent ON/OFF | GET n | ON n/ALL | OFF n/ALL | COUNT? | PING k"
+    " | LEASE START/END | SAFE n hertz percent ON/OFF"
+)
 
 
 class _Refusal(Exception):
@@ -29,6 +34,8 @@ class _Timer:
 class SimulatedModulator:
     """It claims the internal oscillator in a rig whose clocks are too poor for a crystal."""
 
+    lease_s = 4.0
+
     def __init__(self, scene: Scene, board_name: str) -> None:
         self._scene = scene
         wiring = scene.rig.wiring().items()
@@ -45,6 +52,8 @@ class SimulatedModulator:
             ("COUNT?", 0): lambda: f"COUNT {self._changes}",
             ("PING", 1): lambda number: f"PONG {_fixed(number, 0)}",
             ("HELP", 0): lambda: _HELP,
+            ("LEASE", 1): self._lease,
+            ("SAFE", 4): self._set_safe,
         }
         self._timers: dict[int, _Timer] = {}
         self.reboot()
@@ -52,11 +61,25 @@ class SimulatedModulator:
     def reboot(self) -> None:
         """As the reset button does."""
         self._changes = 0
+        self._leased = False
+        self._lease_left_s = math.inf
+        self._safe: dict[int, _Timer] = {}
         self._line = bytearray()
         self._spoiled = False
         self._unsent = b"\r\nBOOT lifilab-modulator\r\n"
         for channel in range(1, _CHANNELS + 1):
             self._load(channel, self._plan(1_000_000, 5000, on=False))
+
+    def pass_time(self, seconds: float) -> None:
+        """Runs the lease down, and goes to the safe state if it lapses."""
+        self._lease_left_s -= seconds
+        if self._lease_left_s > 0:
+            return
+        self._lease_left_s = math.inf
+        self._changes += 1
+        for channel, timer in self._timers.items():
+            safe = self._safe.get(channel)
+            self._load(channel, safe if safe and safe.on else replace(timer, on=False))
 
     def connect(self) -> bytes:
         return self.receive(b"")
@@ -64,7 +87,9 @@ class SimulatedModulator:
     def receive(self, data: bytes) -> bytes:
         replies, self._unsent = self._unsent, b""
         for byte in data:
-            if byte in b"\r\n":
+            if byte == _RENEWAL:
+                self._renew()
+            elif byte in b"\r\n":
                 if reply := self._end_line():
                     replies += f"{reply}\r\n".encode()
             elif byte in b"\b\x7f":
@@ -95,17 +120,38 @@ class SimulatedModulator:
             f"hz={self._clock_hz} channels={_CHANNELS} reset=power"
         )
 
-    def _set(self, number: str, hertz: str, percent: str, state: str) -> str:
-        channel, millihertz, duty = _channel(number), _fixed(hertz, 3), _fixed(percent, 2)
+    def _set(self, number: str, *wave: str) -> str:
+        channel, timer = _channel(number), self._parse_wave(*wave)
+        self._changes += 1
+        self._load(channel, timer)
+        return self._report(channel)
+
+    def _set_safe(self, number: str, *wave: str) -> str:
+        channel = _channel(number)
+        self._safe[channel] = self._parse_wave(*wave)
+        return "OK"
+
+    def _lease(self, action: str) -> str:
+        if action not in ("START", "END"):
+            raise _Refusal("syntax try HELP")
+        self._leased = action == "START"
+        if self._leased:
+            self._safe = {}
+        self._renew()
+        return "OK"
+
+    def _renew(self) -> None:
+        self._lease_left_s = self.lease_s if self._leased else math.inf
+
+    def _parse_wave(self, hertz: str, percent: str, state: str) -> _Timer:
+        millihertz, duty = _fixed(hertz, 3), _fixed(percent, 2)
         if state not in ("ON", "OFF"):
             raise _Refusal("syntax try HELP")
         if not 1000 <= millihertz <= 1_000_000_000:
             raise _Refusal("range frequency is 1 to 1000000 Hz")
         if duty > 10_000:
             raise _Refusal("range duty is 0 to 100 percent")
-        self._changes += 1
-        self._load(channel, self._plan(millihertz, duty, state == "ON"))
-        return self._report(channel)
+        return self._plan(millihertz, duty, state == "ON")
 
     def _switch(self, which: str, on: bool) -> str:
         channels = list(self._timers) if which == "ALL" else [_channel(which)]

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable
 
 from lifilab.errors import InstrumentError
+from lifilab.hardware.modulator import RENEWAL
 from lifilab.hardware.traffic import (
     OPENED,
     RECEIVED,
@@ -14,16 +15,22 @@ from lifilab.hardware.traffic import (
     modulator_label,
     read_traffic,
 )
+from lifilab.rig.instruments import OWN_FIRMWARE
 from lifilab.sim.instruments import ServedDevices
+from lifilab.sim.playback_v1 import OldBoard, OldScope
 from lifilab.support.outputs import StrPath
 
 _BYTES_SHOWN = 60
 
 
 class RecordedDevice:
-    """A `Device` that follows a script, and falls silent at the first departure from it."""
+    """A `Device` that follows a script, and falls silent at the first departure from it.
 
-    def __init__(self, events: Iterable[Event]) -> None:
+    `unlogged` is a byte that the driver may send at any time, and that the script leaves out.
+    """
+
+    def __init__(self, events: Iterable[Event], unlogged: bytes = b"") -> None:
+        self._unlogged = unlogged
         self._events = deque(events)
         self._was_reached = bool(self._events)
         self._heard = b""
@@ -43,7 +50,7 @@ class RecordedDevice:
         return self.receive(b"")
 
     def receive(self, data: bytes) -> bytes:
-        self._heard += data
+        self._heard += data.translate(None, self._unlogged)
         replies = []
         while self._events and not self._departure:
             kind, logged = self._events[0]
@@ -68,18 +75,34 @@ class RecordedDevice:
 
 
 class Playback(ServedDevices):
-    """`rig` is the log's own, with every address replaced by one on this computer."""
+    """Serves the instruments of a traffic log on loopback, to answer as they did.
+
+    `rig` is the log's own, with every address replaced by one on this computer.
+    """
 
     def __init__(self, path: StrPath) -> None:
-        rig, events = read_traffic(path)
+        rig, events, version = read_traffic(path)
+        old = version == 1
         # A log comes from elsewhere, so none of its addresses may survive, used or not.
-        labels = [SCOPE, STAGE] if rig.stage else [SCOPE]
-        labels += [modulator_label(board.name) for board in rig.modulators]
-        self._scripts = {label: RecordedDevice(events.get(label, [])) for label in labels}
-        super().__init__(rig, self._scripts)
+        self._scripts: dict[str, RecordedDevice | OldScope | OldBoard] = {
+            SCOPE: (OldScope if old else RecordedDevice)(events.get(SCOPE, []))
+        }
+        if rig.stage:
+            self._scripts[STAGE] = RecordedDevice(events.get(STAGE, []))
+        for board in rig.modulators:
+            label = modulator_label(board.name)
+            script = events.get(label, [])
+            if board.driver != OWN_FIRMWARE:
+                self._scripts[label] = RecordedDevice(script)
+            else:
+                self._scripts[label] = OldBoard(script) if old else RecordedDevice(script, RENEWAL)
+        super().__init__(rig.with_changes(scope={"paced": False}), self._scripts)
 
     def verify(self) -> None:
-        """Ends the replay, and raises unless exactly the logged bytes were sent."""
+        """Ends the replay, and raises unless exactly the logged bytes were sent.
+
+        For a version 1 log, it is enough that the logged questions were asked in their order.
+        """
         self.close()
         scripts = self._scripts.items()
         if problems := [

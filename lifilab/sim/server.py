@@ -5,6 +5,7 @@ import socket
 import struct
 import sys
 import threading
+import time
 from contextlib import suppress
 from typing import Protocol, Self
 
@@ -12,10 +13,17 @@ from lifilab.sim.faults import Faults, Outcome
 
 HOST = "127.0.0.1"
 _RESET_ON_CLOSE = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)
+_TICK_S = 0.1
+# A longer gap means that this process stood still, and with it any client that lives in it.
+_LONGEST_TICK_S = 0.5
 
 
 class Device(Protocol):
-    """The far end of a wire. One that also has `reboot()` can suffer that fault."""
+    """The far end of a wire.
+
+    One that also has `reboot()` can suffer that fault, and one that has `pass_time(seconds)` is
+    told of the passing of real time.
+    """
 
     def connect(self) -> bytes:
         """A client has connected. Returns what the device says unasked."""
@@ -68,20 +76,23 @@ class LoopbackServer:
     def _serve(self) -> None:
         with self._listener, self._stopped:
             try:
-                while self._step():
-                    pass
+                pass_time, last_s = getattr(self.device, "pass_time", None), time.monotonic()
+                while self._step(_TICK_S if pass_time else None):
+                    if pass_time:
+                        before_s, last_s = last_s, time.monotonic()
+                        pass_time(min(last_s - before_s, _LONGEST_TICK_S))
             finally:
                 self._hang_up()
 
-    def _step(self) -> bool:
+    def _step(self, timeout_s: float | None) -> bool:
         watched = [self._stopped, self._listener, *filter(None, [self._client])]
-        ready = select.select(watched, [], [])[0]
+        ready = select.select(watched, [], [], timeout_s)[0]
         try:
             if self._client and self._client in ready:
                 self._answer(self._client)
             elif self._stopped in ready:
                 return False
-            else:
+            elif ready:
                 self._accept()
         except OSError:
             self._hang_up()

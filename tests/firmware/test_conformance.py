@@ -19,6 +19,7 @@ WRONG = [
     *("SET 1 4000 100.01 ON", "SET 1 -4000 50 ON", "SET 1 4e3 50 ON", "SET 1 4000. 50 ON"),
     *("SET 1 4000,5 50 ON", "SET 1 4000.0001 50 ON", "SET 1 4000 50 ON 7", "SET 1 4000 50 YES"),
     *(COMMAND + " " * 60, "X" * 64 + COMMAND, "X" * 300, "SET 1 40\x0000 50 ON", "\xe9ON ALL"),
+    *("LEASE", "LEASE STAR", "LEASE 4", "SAFE 5 4000 50 ON", "SAFE 1 4000 50", "SAFE 1 0 50 ON"),
     *(COMMAND[:end] for end in range(1, len(COMMAND))),
     *(COMMAND[start:] for start in range(1, len(COMMAND))),
 ]
@@ -55,7 +56,7 @@ def test_a_session_as_a_person_would_type_it(board):
         ("set 2 4000 25 on", "CH 2 4000.000 25.00 ON"),
         ("  SET  3   12.5  50.00 OFF \r", "CH 3 12.500 50.00 OFF"),
         ("ON 4\b3", "CH 3 12.500 50.00 ON"),
-        ("GET 1", "CH 1 1000.000 50.00 OFF"),
+        ("GE\x06T 1", "CH 1 1000.000 50.00 OFF"),
         ("OFF 2", "CH 2 4000.000 25.00 OFF"),
         ("ON ALL", "ALL ON"),
         ("GET 2", "CH 2 4000.000 25.00 ON"),

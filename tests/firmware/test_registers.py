@@ -115,7 +115,8 @@ def test_bytes_lost_to_a_full_queue_spoil_their_line(image):
 
 
 NUMBERS = st.from_regex(r"[0-9]{1,7}(\.[0-9]{0,3})?", fullmatch=True)
-WORDS = NUMBERS | st.sampled_from(["SET", "get", "ON", "OFF", "ALL", "PING", "COUNT?", "HELP", "1"])
+NAMES = ["SET", "get", "ON", "OFF", "ALL", "PING", "COUNT?", "HELP", "1", "LEASE", "START", "SAFE"]
+WORDS = NUMBERS | st.sampled_from(NAMES)
 SETS = st.tuples(st.integers(1, 4), NUMBERS, st.integers(0, 10_000))
 LINES = (
     st.binary(max_size=80)

@@ -1,6 +1,8 @@
 import errno
 import json
+import lzma
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,11 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lifilab.bench.bench import Bench
+from lifilab.bench.doctor import examine_traffic
 from lifilab.errors import InputError, InstrumentError, StorageError
 from lifilab.hardware.scope import open_scope
 from lifilab.hardware.traffic import SCOPE, Event, TrafficLog, read_traffic
 from lifilab.sim.faults import Faults
 from lifilab.sim.playback import Playback
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def run(bench, faults=None):
@@ -77,7 +82,7 @@ def test_any_bytes_survive_the_log(cell, tmp_path_factory, messages):
     with TrafficLog(path, cell, overwrite=True) as log:
         for message in messages:
             log.received(SCOPE, message)
-    assert read_traffic(path) == (cell, {SCOPE: [Event("received", data) for data in messages]})
+    assert read_traffic(path) == (cell, {SCOPE: [Event("received", data) for data in messages]}, 2)
 
 
 def test_a_full_disk_spoils_the_log_but_not_the_bench(cell, tmp_path, monkeypatch):
@@ -104,8 +109,65 @@ def test_a_bad_log_is_refused_by_its_cause(cell, tmp_path):
         ("[1]\n", "is not a traffic log"),
         ("x,y\n1,2\n", "is not a traffic log"),
         (header + '{"device": "sco', "damaged at line 2"),
-        (json.dumps(json.loads(header) | {"version": 2}), "newer release"),
+        (json.dumps(json.loads(header) | {"version": 3}), "newer release"),
     ]:
         path.write_text(text)
         with pytest.raises(InputError, match=cause):
             read_traffic(path)
+
+
+def test_renewals_are_not_logged_and_may_come_at_any_time_in_a_replay(cell, tmp_path, monkeypatch):
+    path = tmp_path / "log"
+    monkeypatch.setattr("lifilab.hardware.modulator._RENEWAL_PERIOD_S", 0.001)
+    with TrafficLog(path, cell) as log, Bench(cell, log) as bench:
+        rss = run(bench)
+    events = read_traffic(path).events["modulator main"]
+    assert not any(b"\x06" in event.data for event in events)
+    for period_s in (0.0001, 1000):
+        monkeypatch.setattr("lifilab.hardware.modulator._RENEWAL_PERIOD_S", period_s)
+        with Playback(path) as playback:
+            with Bench(playback.rig) as bench:
+                np.testing.assert_array_equal(run(bench), rss)
+            playback.verify()
+
+
+@pytest.fixture
+def unpacked(tmp_path):
+    def unpack(name):
+        packed = (FIXTURES / f"traffic-{name}.jsonl.xz").read_bytes()
+        (path := tmp_path / "log.jsonl").write_bytes(lzma.decompress(packed))
+        return path
+
+    return unpack
+
+
+@pytest.mark.parametrize(
+    ("name", "sums_v"),
+    [
+        ("v1-rigol", [3643.568, 3681.584]),
+        ("v1-siglent", [4280.496, 4301.288]),
+        ("v1-tektronix-mso", [763.272, 765.604]),
+    ],
+)
+def test_a_version_1_log_gives_the_records_that_its_release_got(unpacked, name, sums_v):
+    """Release 0.1.0 logged three frames, lost the second, and summed the others' samples."""
+    with Playback(unpacked(name)) as playback:
+        with Bench(playback.rig) as bench:
+            first, lost, last = (bench.capture().waveform for _ in range(3))
+        playback.verify()
+    assert lost is None
+    assert [first.volts().sum(), last.volts().sum()] == pytest.approx(sums_v, abs=1e-3)
+
+
+def test_a_version_1_log_of_the_doctor_is_still_healthy(unpacked):
+    report = examine_traffic(unpacked("v1-doctor"))
+    assert report.healthy, report.findings
+    assert sum(finding.subject.startswith("LED") for finding in report.findings) >= 4
+
+
+def test_a_version_1_log_makes_up_no_record(unpacked):
+    with Playback(unpacked("v1-rigol")) as playback:
+        with pytest.raises(InstrumentError):
+            open_scope(playback.rig.with_changes(scope={"channel": 2, "timeout_s": 0.5}))
+        with pytest.raises(InstrumentError, match="where the log has b':CHAN1:COUP"):
+            playback.verify()
