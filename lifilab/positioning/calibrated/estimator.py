@@ -39,6 +39,7 @@ class Calibrated(Estimator):
     """
 
     method = "calibrated"
+    needs_check = False
 
     calibration_: Calibration
 
