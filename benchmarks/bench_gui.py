@@ -37,8 +37,8 @@ from lifilab.bench.desktop.state import (
 )
 from lifilab.bench.desktop.station import Station
 from lifilab.bench.desktop.survey import Surveyor
-from lifilab.positioning.methods.registry import METHODS
 from lifilab.rig.files import dump_rig
+from lifilab.support.registry import method_names
 
 FIRST_FRAME = """
 import sys
@@ -155,7 +155,7 @@ def live(app: Application) -> Iterator[Result]:
     app.window.turn_to("Live")
     app.send(SimulatedReceiver.walk, 0.5)
     app.send(Station.start_recording)
-    app.send(Session.train, list(METHODS))
+    app.send(Session.train, method_names())
     cases = {"training every estimator": app.watch_drawing(lambda: _has_all(app))}
     app.send(Jobs.cancel)
     for case, tracking in (("", Tracking()), (", tracker and look-ahead", Tracking(True, 0.3))):
@@ -234,7 +234,7 @@ def live_memory(app: Application, count: int) -> Result:
 
 
 def _has_all(app: Application) -> bool:
-    return len((app.latest(ModelsState) or ModelsState()).cards) == len(METHODS)
+    return len((app.latest(ModelsState) or ModelsState()).cards) == len(method_names())
 
 
 def _measure(scratch: Path) -> list[Result]:
@@ -278,7 +278,7 @@ def main() -> None:
     _draw_somewhere()
     with tempfile.TemporaryDirectory() as scratch, closing(Application(Path(scratch))) as app:
         _survey(app)
-        app.send(Session.train, list(METHODS))
+        app.send(Session.train, method_names())
         app.until(lambda: _has_all(app))
         app.send(Jobs.cancel)
         print(f"| {' | '.join(row(live_memory(app, 100_000)))} |")

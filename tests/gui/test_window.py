@@ -11,7 +11,7 @@ from PyQt5.QtWidgets import QApplication, QLabel, QLineEdit, QSplitter
 from lifilab.bench.desktop.state import BenchState, LifiState, LiveState, ModelsState, ReplayState
 from lifilab.bench.desktop.station import Station
 from lifilab.rig.files import dump_rig, load_rig
-from lifilab.storage.models import load_model
+from lifilab.storage.models import load_model, save_model
 from lifilab.storage.recordings.recording import Recording
 from lifilab_gui.views.rig_builder import RigBuilder
 from lifilab_gui.views.rig_editor import RigEditor
@@ -216,7 +216,7 @@ def test_the_lifi_page_shows_users_and_rates(open_window, wait, choose, tmp_path
 
     scenario = Scenario(rig=load_rig("lifi-room"))
     predictor = make_predictor("best", scenario).fit(make_sequences(scenario, 300), epochs=1)
-    predictor.save(choose(tmp_path / "poses.h5"))
+    save_model(predictor, choose(tmp_path / "poses.h5"))
     window = open_window()
     window.turn_to("LiFi")
     page = window.lifi_page

@@ -7,7 +7,7 @@ from lifilab.bench.desktop.jobs import Jobs
 from lifilab.bench.desktop.models import Shelf
 from lifilab.bench.desktop.session import Session
 from lifilab.bench.desktop.state import HeldOut, JobState, ModelCard, ModelsState, SurveyState
-from lifilab.positioning.methods.registry import METHODS
+from lifilab.support.registry import method_names
 from lifilab_gui import files, theme
 from lifilab_gui.hub import Hub
 from lifilab_gui.table import Table
@@ -28,7 +28,6 @@ from lifilab_gui.widgets import (
 )
 
 _SMALLEST_ERROR_M = 1e-4
-_SLOWEST_LAST = sorted(METHODS, key=lambda method: method == "lstm")
 _TICKS_CM = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
 _NO_HEIGHT_M = -0.05
 
@@ -75,9 +74,11 @@ class TrainPage(Page):
         self.receiver_height.setSingleStep(-_NO_HEIGHT_M)
         self.solve_height = QCheckBox("Solve for it")
         self.solve_height.setToolTip("calibrated then locates in 3-D")
-        self.method = choice((method, method) for method in METHODS)
+        methods = method_names()
+        slowest_last = sorted(methods, key=lambda method: method == "lstm")
+        self.method = choice((method, method) for method in methods)
         self.train = button("Train", lambda: self._train([self.method.currentData()]), main=True)
-        self.train_all = button("Train all", lambda: self._train(_SLOWEST_LAST), "Every method")
+        self.train_all = button("Train all", lambda: self._train(slowest_last), "Every method")
         self.cancel = button("Cancel", lambda: self.send(Jobs.cancel))
         self.cancel.setEnabled(False)
         self.bind("Ctrl+T", self.train)

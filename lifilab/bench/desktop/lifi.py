@@ -11,6 +11,7 @@ import numpy as np
 from lifilab.bench.desktop.desk import Desk
 from lifilab.bench.desktop.jobs import Job, Jobs
 from lifilab.bench.desktop.state import LIFI_RIG, LifiState, Task, Work
+from lifilab.storage.models import save_model
 from lifilab.support.arrays import FloatArray
 from lifilab.support.progress import Progress
 
@@ -101,7 +102,7 @@ def _read_scene(path: Path) -> "ProactiveScene":
 def _train_predictor(path: Path, progress: Progress) -> None:
     from lifilab.bench.proactive_scene import open_scene
 
-    open_scene(LIFI_RIG, progress=progress).predictor.save(path)
+    save_model(open_scene(LIFI_RIG, progress=progress).predictor, path)
 
 
 def _from_above(poses: FloatArray) -> FloatArray:

@@ -25,13 +25,11 @@ from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.evaluation import point_groups, point_splits
 from lifilab.rig.files import save_rig
-from lifilab.rig.rig import Rig
-from lifilab.storage.data import Data
 from lifilab.storage.models import save_model
 from lifilab.storage.tables.csv_tables import write_table
 from lifilab.support.arrays import FloatArray
 
-_Trained = tuple[Estimator, Data]
+_Trained = tuple[Estimator, Readings]  # A model before its fit, and what it was given.
 
 
 class Shelf:
@@ -46,13 +44,12 @@ class Shelf:
         self._on_change = on_change
         self._cards: dict[str, ModelCard] = {}
         self._models: dict[str, Estimator] = {}
-        self._rigs: dict[str, Rig | None] = {}
 
     @property
     def shown(self) -> dict[str, Estimator]:
         return {label: self._models[label] for label, card in self._cards.items() if card.shown}
 
-    def train(self, models: Sequence[Estimator], data: Data, source: str) -> None:
+    def train(self, models: Sequence[Estimator], readings: Readings, source: str) -> None:
         """Every fit comes before any judging, so that the models can be used sooner."""
         cards = [
             ModelCard(
@@ -60,7 +57,7 @@ class Shelf:
                 m.method,
                 self._desk.new_path(f"model-{m.method}"),
                 source,
-                len(data.readings),
+                len(readings),
             )
             for m in models
         ]
@@ -68,8 +65,8 @@ class Shelf:
             *(
                 Job(
                     Work(Task.TRAIN, card.label),
-                    partial(training.fit, model, data.readings, card.path),
-                    partial(self._read, card, (model, data)),
+                    partial(training.fit, model, readings, card.path),
+                    partial(self._read, card, (model, readings)),
                 )
                 for model, card in zip(models, cards, strict=True)
             )
@@ -85,7 +82,7 @@ class Shelf:
         self._desk.note_saved(path, "model")
 
     def remove(self, label: str) -> None:
-        for table in (self._cards, self._models, self._rigs):
+        for table in (self._cards, self._models):
             table.pop(label, None)
         self._changed()
 
@@ -107,7 +104,8 @@ class Shelf:
         )
 
     def export_rig(self, label: str, path: Path) -> None:
-        save_rig(self._calibrated(label).to_rig(self._rigs[label]), path, overwrite=True)
+        model = self._calibrated(label)
+        save_rig(model.to_rig(model.rig), path, overwrite=True)
         self._desk.note_saved(path, "rig")
 
     def export_report(self, label: str, path: Path) -> None:
@@ -127,11 +125,11 @@ class Shelf:
         self._jobs.load(partial(training.ready_model, card.path), add)
 
     def _add(self, card: ModelCard, trained: _Trained | None, model: Estimator) -> None:
-        self._models[card.label], self._rigs[card.label] = model, trained and trained[1].rig
-        if trained and (refusal := _cannot_judge(trained[1].readings)):
+        self._models[card.label] = model
+        if trained and (refusal := _cannot_judge(trained[1])):
             card = replace(card, unjudged=refusal)
         elif trained:
-            work = partial(training.judge, trained[0], trained[1].readings)
+            work = partial(training.judge, *trained)
             finish = partial(self._judged, card)
             self._jobs.submit(Job(Work(Task.JUDGE, card.label), work, finish, urgent=False))
         curve = np.asarray(getattr(model, "loss_curve_", ()))

@@ -153,7 +153,7 @@ class Session:
             if "solve_height" in model.get_params():
                 model.set_params(solve_height=solve_height)
         self._desk.publish(Problem(""))
-        self.models.train(models, loaded, path.name)
+        self.models.train(models, loaded.readings, path.name)
 
     def set_tracking(self, tracking: Tracking) -> None:
         self._tracking = tracking

@@ -34,7 +34,7 @@ def fit(
 
 def ready_model(path: Path) -> Estimator:
     """The model in a file, with the kernels that locating and tracking need already loaded."""
-    model = load_model(path)
+    model = load_model(path, "estimator")
     Locator({"": model}, model.names_, track=True)
     return model
 
