@@ -41,7 +41,7 @@ class Table(QTableWidget):
         rows.setDefaultSectionSize(self.fontMetrics().height() + 8)
         rows.hide()
         self._rows: Sequence[Sequence[str]] = []
-        self._wanted_height = 0
+        self._wanted_height = self._height_of(3)  # Little, so that no page scrolls for a table.
         self._editable: set[int] = set()
         self.set_header(header)
         self.itemChanged.connect(self._report_tick)
@@ -83,14 +83,14 @@ class Table(QTableWidget):
 
     def limit_height(self, rows: int, least: int | None = None) -> None:
         """Ask for the room for `rows`. With `least`, make do with that many on a small screen."""
-        self.setMaximumHeight(self._height_of(rows))
-        self.setMinimumHeight(self._height_of(rows if least is None else min(least, rows)))
-        self._wanted_height = self._height_of(rows)
+        scroll_bar = 0 if least is None else self.fontMetrics().height()
+        self._wanted_height = self._height_of(rows) + scroll_bar
+        self.setMaximumHeight(self._wanted_height)
+        self.setMinimumHeight(self._height_of(min(least or rows, rows)))
         self.updateGeometry()
 
     def sizeHint(self) -> QSize:
-        usual = super().sizeHint()
-        return QSize(usual.width(), self._wanted_height or usual.height())
+        return QSize(super().sizeHint().width(), self._wanted_height)
 
     def fit(self) -> None:
         self._columns.setStretchLastSection(False)

@@ -1,7 +1,9 @@
 """Small widgets that every page is built from. Text in them is always plain."""
 
 import html
+import itertools
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -26,6 +28,7 @@ from PyQt5.QtWidgets import (
 
 from lifilab_gui import theme
 
+_NAME_CHARACTERS = 14
 Part = QWidget | QLayout | str | None
 """In a row or a column, text becomes a label and None a stretch."""
 
@@ -167,6 +170,19 @@ def split(name: str, left: QWidget, right: QWidget, left_share: float) -> QSplit
 
 def centimetres(metres: float) -> str:
     return f"{100 * metres:.1f}" if math.isfinite(metres) else "–"
+
+
+def short_names(names: Sequence[str]) -> list[str]:
+    """Long names lose the words that all of them begin with, and then their middles."""
+    if max(map(len, names), default=0) <= _NAME_CHARACTERS:
+        return list(names)
+    words = zip(*(re.findall(r".*?[\W_]", name[:-1]) for name in names), strict=False)
+    shared = "".join(same[0] for same in itertools.takewhile(lambda w: len(set(w)) == 1, words))
+    half = _NAME_CHARACTERS // 2
+    return [
+        rest if len(rest) <= _NAME_CHARACTERS else f"{rest[: half - 1]}…{rest[-half:]}"
+        for rest in (name.removeprefix(shared) for name in names)
+    ]
 
 
 def _fill(layout: QBoxLayout, parts: Sequence[Part]) -> QBoxLayout:

@@ -5,8 +5,8 @@ from matplotlib.path import Path
 from lifilab.bench.desktop.state import Track
 from lifilab_gui import theme
 from lifilab_gui.chart import ellipse_95
-from lifilab_gui.views.signals import _shortened
 from lifilab_gui.views.tracks import _spread_cm
+from lifilab_gui.widgets import short_names
 
 
 def test_the_ellipse_holds_95_percent():
@@ -23,8 +23,8 @@ def test_poor_methods_do_not_set_the_close_ups_scale():
 
 def test_long_names_keep_what_tells_them_apart():
     names = ["ceiling luminaire north", "ceiling luminaire north-east", "ceiling luminaire 12"]
-    assert _shortened(names) == ["north", "north-east", "12"]
-    assert _shortened(["LED 1", "LED 2"]) == ["LED 1", "LED 2"]
+    assert short_names(names) == ["north", "north-east", "12"]
+    assert short_names(["LED 1", "LED 2"]) == ["LED 1", "LED 2"]
 
 
 def test_every_model_has_a_style_of_its_own():

@@ -14,7 +14,7 @@ from lifilab_gui.table import Table
 from lifilab_gui.views.room_map import RoomMap
 from lifilab_gui.widgets import button, column, row
 
-_NOTE_LINES = 5
+_NOTE_LINES = 4
 _TYPICAL_ARROW = 0.05  # Of the map's width.
 
 

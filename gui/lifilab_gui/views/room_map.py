@@ -1,6 +1,5 @@
 """The room from above."""
 
-import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -15,10 +14,9 @@ from lifilab.support.arrays import FloatArray
 from lifilab_gui import theme
 from lifilab_gui.chart import Chart, strokes
 from lifilab_gui.hub import Hub
+from lifilab_gui.widgets import short_names
 
 _MOST_NAMED_LEDS = 36
-_NAME_CHARACTERS = 16  # On a line.
-_NAME_LINES = 3
 _ROOM_TO_AREA = 1.5
 
 
@@ -66,7 +64,7 @@ class RoomMap(Chart):
         for name in self._names:
             self.removeItem(name)
         named = leds if self._named and len(leds) <= _MOST_NAMED_LEDS else ()
-        self._names = [self._add_name(led) for led in named]
+        self._names = list(map(self._add_name, named, short_names([led.name for led in named])))
 
     def show_leds(self, leds_m: FloatArray, also_in_view_m: Iterable[Sequence[float]]) -> None:
         self._leds.place(leds_m)
@@ -74,21 +72,18 @@ class RoomMap(Chart):
         self._home = np.nanmin(corners, axis=0), np.nanmax(corners, axis=0)
         self._show_all()
 
-    def _add_name(self, led: Led) -> pg.TextItem:
-        """A name is wrapped, and leans towards the middle so that no edge cuts it off."""
-        lines = textwrap.wrap(led.name, _NAME_CHARACTERS, max_lines=_NAME_LINES, placeholder="…")
+    def _add_name(self, led: Led, text: str) -> pg.TextItem:
+        """A long name leans towards the middle, so that no edge cuts it off."""
         low, high = self._home
-        across, up = (led.position_m[:2] - low) / (high - low)
-        margin = 0.5 / max(len(lines), 1)  # Of the label's height, to clear the star.
-        anchor = (across if len(led.name) > 4 else 0.5, -margin if up > 0.5 else 1 + margin)
-        name = pg.TextItem("\n".join(lines), theme.MUTED, anchor=anchor)
+        across = (led.position_m[0] - low[0]) / (high[0] - low[0]) if len(text) > 4 else 0.5
+        name = pg.TextItem(text, theme.MUTED, anchor=(across, 1.4))
         name.setPos(*led.position_m[:2])
         self.addItem(name, ignoreBounds=True)
         return name
 
     def _show_all(self) -> None:
         low, high = self._home
-        self.setRange(xRange=(low[0], high[0]), yRange=(low[1], high[1]), padding=0.06)
+        self.setRange(xRange=(low[0], high[0]), yRange=(low[1], high[1]), padding=0.08)
 
     def _click(self, event: Any) -> None:
         event.accept()

@@ -1,9 +1,5 @@
 """The waveform, its spectrum and each signal's RSS."""
 
-import itertools
-import re
-from collections.abc import Sequence
-
 import numpy as np
 import pyqtgraph as pg
 from PyQt5.QtCore import Qt
@@ -11,11 +7,10 @@ from PyQt5.QtWidgets import QWidget
 
 from lifilab.bench.desktop.state import Picture
 from lifilab_gui import theme
-from lifilab_gui.widgets import Label, Plot, column
+from lifilab_gui.widgets import Label, Plot, column, short_names
 
 _MOST_LABELS = 8
 _UPRIGHT_CHARACTERS = 16  # In all the spectrum's labels together. More are turned on their side.
-_NAME_CHARACTERS = 14
 _SPECTRUM_DEPTH_DB = 80
 
 
@@ -46,7 +41,7 @@ class Signals(QWidget):
         legend = (signals, np.nan_to_num(frame.tone_hz[: len(signals)] / 1e3).tolist())
         if legend != self._legend:
             self._legend = legend
-            self._label(_shortened(signals), legend[1])
+            self._label(short_names(signals), legend[1])
         self._draw_bars(len(signals), 1e3 * np.nan_to_num(frame.rss), (frame.flags != 0).tolist())
 
     def clear(self, reason: str) -> None:
@@ -117,16 +112,3 @@ class _SteadyPlot(Plot):
         if high > low and (low < bottom or high > top or high - low < 0.4 * (top - bottom)):
             margin = 0.15 * (high - low)
             self.setYRange(low - margin, high + margin, padding=0)
-
-
-def _shortened(names: Sequence[str]) -> list[str]:
-    """Long names lose the words that all of them begin with, and then their middles."""
-    if max(map(len, names)) <= _NAME_CHARACTERS:
-        return list(names)
-    words = zip(*(re.findall(r".*?[\W_]", name[:-1]) for name in names), strict=False)
-    shared = "".join(same[0] for same in itertools.takewhile(lambda w: len(set(w)) == 1, words))
-    half = _NAME_CHARACTERS // 2
-    return [
-        rest if len(rest) <= _NAME_CHARACTERS else f"{rest[: half - 1]}…{rest[-half:]}"
-        for rest in (name.removeprefix(shared) for name in names)
-    ]
