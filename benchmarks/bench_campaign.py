@@ -11,8 +11,9 @@ import numpy as np
 import serial
 
 from benchmarks.harness import Result, compare
+from lifilab.bench import Plan, Points, check_campaign, run_campaign
 from lifilab.bench.bench import Bench
-from lifilab.bench.campaigns.run import Plan, Points, check_campaign, plan_points, run_campaign
+from lifilab.bench.campaigns.points import plan_points
 from lifilab.hardware.modulator import SerialModulator
 from lifilab.rig.files import load_rig
 from lifilab.rig.instruments import ModulatorSettings

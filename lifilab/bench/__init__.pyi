@@ -1,10 +1,15 @@
+from .apparatus import Apparatus as Apparatus
 from .bench import Bench as Bench
+from .campaigns.checks import check_campaign as check_campaign
 from .campaigns.plan import Plan as Plan
 from .campaigns.plan import Points as Points
 from .campaigns.plan import Sweep as Sweep
-from .campaigns.run import check_campaign as check_campaign
 from .campaigns.run import run_campaign as run_campaign
 from .doctor.examination import examine as examine
 from .doctor.examination import examine_traffic as examine_traffic
+from .live import LiveLoop as LiveLoop
 from .locator import Locator as Locator
+from .positions import PositionLog as PositionLog
+from .positions import export_positions as export_positions
 from .proactive_scene import open_scene as open_scene
+from .survey import take_point as take_point

@@ -1,4 +1,6 @@
-"""A rig's demodulator settings, which live runs and replay must share."""
+"""From a frame's samples to its RSS, which live runs and replay must do alike."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,9 +11,21 @@ from lifilab.rig.rig import Rig
 from lifilab.support.arrays import FloatArray
 
 
-def measure(rig: Rig, waveform: Waveform | None, tones_hz: FloatArray) -> Demodulation:
-    """Each LED's RSS in a record; a gap if there is no record."""
-    if waveform is None:
-        unknown = np.full(len(tones_hz), np.nan)
-        return Demodulation(unknown, unknown, unknown, np.full(len(tones_hz), Flag.GAP, np.uint8))
-    return demodulate_waveform(waveform, tones_hz, clock_tolerance=rig.clock_tolerance)
+def measure(
+    rig: Rig, waveforms: Sequence[Waveform], tones_hz: FloatArray, rss: FloatArray | None = None
+) -> Demodulation:
+    """One value for each of the rig's columns, whose tones are `tones_hz`.
+
+    It comes from each detector's waveform, or else from a logger's own `rss`, or else is a gap.
+    """
+    if waveforms:
+        tones_hz = tones_hz[: len(tones_hz) // len(waveforms)]
+        heard = [
+            demodulate_waveform(waveform, tones_hz, clock_tolerance=rig.clock_tolerance)
+            for waveform in waveforms
+        ]
+        return Demodulation._make(map(np.concatenate, zip(*heard, strict=True)))
+    unknown = np.full(len(tones_hz), np.nan)
+    rss = unknown if rss is None else np.asarray(rss, float)
+    flags = np.select([~np.isfinite(rss), rss <= 0], [Flag.GAP, Flag.TONE_MISSING])
+    return Demodulation(rss, unknown, unknown, flags.astype(np.uint8))

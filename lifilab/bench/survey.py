@@ -35,17 +35,31 @@ def take_point(
     readings: int = READINGS_A_POINT,
     retakes: int = 2,
     *,
+    by_stage: bool = False,
     move: bool = True,
+    settle_s: float = 0.0,
     steadiness: float = STEADINESS,
 ) -> list[Frame]:
-    """Readings at one point. A bad one is taken again up to `retakes` times, then kept flagged.
+    """One step of a survey: have the receiver at (x, y, z), let it settle, and take readings.
 
-    A reading is unsteady if it is further than `steadiness` of the median from it, and further
-    than its noise explains.
+    The rig's stage takes it there if `by_stage` is set, and must still be there afterwards. A bad
+    reading is taken again up to `retakes` times, then kept flagged. A reading is unsteady if it is
+    further than `steadiness` of the median from it, and further than its noise explains.
     """
-    if move and bench.scene:
-        bench.scene.stand()
-        bench.scene.move_to(position_m)
+    if by_stage:
+        bench.stage.move_to(np.asarray(position_m, float))
+    elif move:
+        bench.truth.place(position_m)
+    bench.wait(settle_s)
+    frames = _steady_frames(bench, position_m, point, readings, retakes, steadiness)
+    if by_stage:
+        bench.stage.verify()
+    return frames
+
+
+def _steady_frames(
+    bench: Bench, position_m: ArrayLike, point: int, readings: int, retakes: int, steadiness: float
+) -> list[Frame]:
     good: list[Frame] = []
     for _ in range(1 + retakes):
         frames = good + [_capture(bench, position_m, point) for _ in range(readings - len(good))]
@@ -61,9 +75,9 @@ def take_point(
 def _capture(bench: Bench, position_m: ArrayLike, point: int) -> Frame:
     """A survey waits for its instruments, rather than fill a point with gaps."""
     deadline = time.monotonic() + _PATIENCE_S
-    while (frame := bench.capture(position_m, point)).waveform is None:
+    while ((frame := bench.capture(position_m, point)).flags & Flag.GAP).all():
         if time.monotonic() > deadline:
-            raise InstrumentError(f"no reading for {_PATIENCE_S:g} s: {bench.fault}")
+            raise InstrumentError(f"no reading for {_PATIENCE_S:g} s: {bench.fault or 'only gaps'}")
     return frame
 
 
@@ -71,4 +85,4 @@ def _unsteady(frames: list[Frame], steadiness: float) -> BoolArray:
     rss = np.array([np.where(frame.flags == 0, frame.rss, np.nan) for frame in frames])
     noise = rss * 10 ** (-np.array([frame.snr_db for frame in frames]) / 20)
     usual = np.array([statistics.median(led[led >= 0].tolist() or [0.0]) for led in rss.T])
-    return np.asarray(abs(rss - usual) > np.maximum(steadiness * usual, _NOISE_ALLOWED * noise))
+    return np.asarray(abs(rss - usual) > np.fmax(steadiness * usual, _NOISE_ALLOWED * noise))

@@ -32,7 +32,8 @@ def campaign(
     json: Json = False,
 ) -> None:
     """Survey the points of a plan, by simulator, by hand or with a stage."""
-    from lifilab.bench.campaigns.run import check_campaign, check_output, run_campaign
+    from lifilab.bench.campaigns.checks import check_campaign
+    from lifilab.bench.campaigns.run import check_output, run_campaign
 
     checked = check_campaign(plan, rig)
     if dry_run:
@@ -42,7 +43,7 @@ def campaign(
         return
     if output is None:
         raise InputError("name the recording with -o, or pass --dry-run")
-    on_frame = partial(print_frame, names=checked.rig.names) if json else None
+    on_frame = partial(print_frame, names=checked.rig.columns) if json else None
     try:
         # A person's prompts give the time left themselves, and a bar would write over them.
         with nullcontext(silent) if checked.mover == "person" else progress_bars() as bars:

@@ -11,7 +11,7 @@ from lifilab.errors import InputError
 
 if TYPE_CHECKING:
     from lifilab.bench.bench import Bench
-    from lifilab.core.frame import Frame
+    from lifilab.rig.rig import Rig
 
 
 class Waveforms(StrEnum):
@@ -29,15 +29,14 @@ At = Annotated[
 Unpaced = Annotated[bool, typer.Option("--unpaced", help="Ignore the rig's frame rate.")]
 
 
-def frames_of(
-    bench: "Bench", count: int | None, at: str | None, walk: float, unpaced: bool
-) -> Iterator["Frame"]:
-    position_m = None if at is None else _position(at, bench)
-    if bench.scene and position_m:
-        bench.scene.move_to(position_m)
-    elif bench.scene and walk:
-        bench.scene.walk(walk)
-    return bench.frames(count, not unpaced, position_m)
+def set_going(bench: "Bench", at: str | None, walk: float) -> tuple[float, ...] | None:
+    """Where the receiver rests, if it does."""
+    if at is not None:
+        bench.truth.place(position_m := parse_position(at, bench.rig))
+        return position_m
+    if walk:
+        bench.truth.wander(walk)
+    return None
 
 
 @contextmanager
@@ -50,13 +49,13 @@ def until_interrupted(count: int | None) -> Iterator[None]:
             raise
 
 
-def _position(text: str, bench: "Bench") -> tuple[float, ...]:
+def parse_position(text: str, rig: "Rig") -> tuple[float, ...]:
     try:
         position_m = tuple(map(float, text.split(",")))
     except ValueError:
         position_m = ()
     if len(position_m) not in (2, 3):
         raise InputError(f"--at takes X,Y or X,Y,Z in metres, not {text!r}")
-    if not bench.rig.room.contains(position_m):
+    if not rig.room.contains(position_m):
         raise InputError(f"--at {text} is outside the room")
     return position_m

@@ -1,6 +1,5 @@
 """What commands print. Results go to standard output, and all else to standard error."""
 
-import json
 import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,6 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from lifilab.core.flags import flag_names
+from lifilab.support.json_lines import to_json
 from lifilab.support.progress import Progress, Step, silent
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ def say(message: str) -> None:
 
 def print_json(values: dict[str, Any]) -> None:
     """One flushed line of strict JSON, in which NaN is null."""
-    print(json.dumps(_plain(values), allow_nan=False), flush=True)
+    print(to_json(values), flush=True)
 
 
 def frame_values(frame: "Frame", names: Sequence[str]) -> dict[str, Any]:
@@ -28,6 +28,7 @@ def frame_values(frame: "Frame", names: Sequence[str]) -> dict[str, Any]:
     values = {
         "frame": frame.index,
         "time_s": frame.time_s,
+        "unix_time_s": frame.unix_time_s,
         "rss": dict(zip(names, frame.rss, strict=True)),
         "snr_db": dict(zip(names, frame.snr_db, strict=True)),
         "flags": {n: flag_names(bits) for n, bits in zip(names, frame.flags, strict=True) if bits},
@@ -83,13 +84,3 @@ def progress_bars() -> Iterator[Progress]:
 
     with bars:
         yield report
-
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

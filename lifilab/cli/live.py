@@ -7,16 +7,21 @@ import typer
 
 from lifilab.cli import capture
 from lifilab.cli.console import say
-from lifilab.cli.options import DEFAULT_RIG, Json, RigOption, Seed
-from lifilab.cli.position_log import Ahead, PositionLog, print_positions
+from lifilab.cli.options import DEFAULT_RIG, Force, Json, RigOption, Seed
+from lifilab.cli.position_log import MODEL, Ahead, Udp, print_positions
+from lifilab.errors import InputError
+
+_OUTPUT_HELP = (
+    "Also write this file: a recording (.h5) or the positions (.csv, .tum, .mcap or .ros2). "
+    "It may be given more than once."
+)
 
 
 def live(
     model: Annotated[Path, typer.Option(help="A model file from `lifilab train`.")],
     rig: RigOption = DEFAULT_RIG,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Also record, to this file.")
-    ] = None,
+    output: Annotated[list[Path] | None, typer.Option("--output", "-o", help=_OUTPUT_HELP)] = None,
+    udp: Udp = None,
     frames: capture.Frames = None,
     ahead: Ahead = None,
     at: capture.At = None,
@@ -24,23 +29,31 @@ def live(
     waveforms: capture.WaveformsOption = capture.Waveforms.decimated,
     unpaced: capture.Unpaced = False,
     seed: Seed = 0,
+    force: Force = False,
     json: Json = False,
 ) -> None:
     """Print a position for each frame, until Ctrl-C."""
-    from lifilab.bench.bench import Bench
-    from lifilab.core.readings import readings_of
+    from lifilab.bench import Bench, LiveLoop, Locator, PositionLog
     from lifilab.rig.files import load_rig
+    from lifilab.storage import load_model
+    from lifilab.storage.positions import POSITION_SUFFIXES
     from lifilab.storage.recordings.recorder import require_new_recording
 
-    if output:
-        require_new_recording(output)
+    files = [path for path in output or () if path.suffix.lower() in POSITION_SUFFIXES]
+    recordings = [require_new_recording(path) for path in output or () if path not in files]
+    if len(recordings) > 1:
+        raise InputError("a run has one recording", setting="output")
     loaded = load_rig(rig)
-    positions = PositionLog(loaded, model, ahead)
-    with capture.until_interrupted(frames), Bench(loaded, seed=seed) as bench:
-        stream = capture.frames_of(bench, frames, at, walk, unpaced)
-        recorder = bench.record_to(output, waveforms.value) if output else None
-        for frame in stream:
-            kept = [frame] if recorder is None else recorder.append(frame)
-            readings = readings_of(kept, loaded.names, loaded.duties)
-            print_positions(positions.add(readings), readings, json)
-    say(positions.summary())
+    locator = Locator({MODEL: load_model(model, "estimator")}, loaded, ahead_s=ahead)
+    with (
+        capture.until_interrupted(frames),
+        PositionLog(files, force, udp, keep_partial=True) as positions,
+        Bench(loaded, seed=seed) as bench,
+    ):
+        truth_m = capture.set_going(bench, at, walk)
+        recorder = bench.record_to(recordings[0], waveforms.value) if recordings else None
+        try:
+            for step in LiveLoop(bench, locator, recorder).run(frames, not unpaced, truth_m):
+                print_positions(positions.add(step.readings, step.located), step.readings, json)
+        finally:
+            say(positions.summary())

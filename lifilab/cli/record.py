@@ -23,20 +23,20 @@ def record(
 ) -> None:
     """Record frames until there are enough, or until Ctrl-C."""
     from lifilab.bench.bench import Bench
+    from lifilab.bench.live import LiveLoop
     from lifilab.storage.recordings.recorder import require_new_recording
 
     require_new_recording(output)
     flagged = 0
     with capture.until_interrupted(frames), Bench(rig, seed=seed) as bench, progress_bars() as bar:
-        stream = capture.frames_of(bench, frames, at, walk, unpaced)
+        truth_m = capture.set_going(bench, at, walk)
         recorder = bench.record_to(output, waveforms.value)
         say(f"Recording to {output}; Ctrl-C stops")
         try:
-            for frame in stream:
-                (stored,) = recorder.append(frame)
-                flagged += bool(stored.flags.any())
+            for frame, *_ in LiveLoop(bench, recorder=recorder).run(frames, not unpaced, truth_m):
+                flagged += bool(frame.flags.any())
                 if json:
-                    print_frame(stored, bench.rig.names)
+                    print_frame(frame, bench.rig.columns)
                 bar(Step("Recording", len(recorder), frames or 0))
         finally:
             say(f"Stored {len(recorder):,} frames, {flagged:,} of them flagged")

@@ -7,14 +7,17 @@ import typer
 
 from lifilab.cli.console import progress_bars, say
 from lifilab.cli.options import Force, Json
-from lifilab.cli.position_log import Ahead, PositionLog, print_positions
+from lifilab.cli.position_log import MODEL, Ahead, Udp, print_positions
 from lifilab.cli.positioning import check_outputs
+from lifilab.cli.table_options import Columns
 from lifilab.errors import InputError
 from lifilab.support.progress import Step
 
+_OUTPUT_HELP = "Write the positions to this file: .csv, .tum, .mcap or .ros2."
+
 
 def replay(
-    run: Annotated[Path, typer.Argument(metavar="RUN.h5", help="A recording.")],
+    data: Annotated[Path, typer.Argument(help="A recording or a table.")],
     model: Annotated[Path | None, typer.Option(help="Without a model, RSS is shown.")] = None,
     speed: Annotated[
         float, typer.Option(min=0, help="Times real time; 0 is as fast as it can go.")
@@ -23,35 +26,35 @@ def replay(
         bool, typer.Option("--stored-rss", help="Do not demodulate the waveforms again.")
     ] = False,
     ahead: Ahead = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Write the fixes to this CSV file.")
+    rig: Annotated[
+        str | None, typer.Option("--rig", metavar="RIG", help="The rig that a table came from.")
     ] = None,
+    columns: Columns = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help=_OUTPUT_HELP)] = None,
+    udp: Udp = None,
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Run a recording through the live chain."""
-    import numpy as np
-
+    """Run a recording or a table through the live chain."""
+    from lifilab.bench.locator import Locator
+    from lifilab.bench.positions import PositionLog, open_run
     from lifilab.bench.replay import replay as replayed
-    from lifilab.storage.recordings.recording import Recording
-    from lifilab.storage.tables.csv_tables import write_table
+    from lifilab.storage import load_model
 
-    if model is None and (output or ahead):
-        raise InputError("--output and --ahead need a --model")
-    check_outputs([output], [run, model], force)
-    parts, done = [], 0
-    with Recording(run) as recording, progress_bars() as bar:
-        if not len(recording):
-            raise InputError(f"{run} has no frames")
-        positions = PositionLog(recording.rig, model, ahead)
-        for readings in replayed(recording, speed, stored_rss):
-            columns = positions.add(readings)
+    if model is None and (output or ahead or udp):
+        raise InputError("--output, --udp and --ahead need a --model")
+    check_outputs([output], [data, model], force)
+    models = {MODEL: load_model(model, "estimator")} if model else {}
+    with (
+        open_run(data, models, rig, columns) as (run, bench),
+        PositionLog([output] if output else [], force, udp) as positions,
+        progress_bars() as bar,
+    ):
+        locator = Locator(models, bench, ahead_s=ahead)
+        for readings in replayed(run, speed, stored_rss):
+            table = positions.add(readings, locator.update_many(readings))
             if json or not output:
-                print_positions(columns, readings, json)
+                print_positions(table, readings, json)
             if output:
-                parts.append(columns)
-                bar(Step("Replaying", done := done + len(readings), len(recording)))
-    if output:
-        table = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        write_table(output, table, overwrite=force)
+                bar(Step("Replaying", positions.frames, len(run)))
     say(positions.summary())

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from lifilab.core.frame import Frame
 from lifilab.errors import InputError
 from lifilab.support.arrays import FloatArray, IntArray
 from lifilab.support.columns import DETECTOR_MARK, column_names
 
-FRAME_FIELDS = ("rss", "flags", "snr_db", "duty", "time_s", "truth_m", "normal")
+FRAME_FIELDS = ("rss", "flags", "snr_db", "duty", "time_s", "unix_time_s", "truth_m", "normal")
 _PER_COLUMN = ("rss", "flags", "snr_db")
-_COLUMNS = (*_PER_COLUMN, "positions_m", "time_s", "unix_time_s", "normals")
+_COLUMNS = (*_PER_COLUMN, "positions_m", "time_s", "unix_time_s", "normals", "imu")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,8 @@ class Readings:
     is one signal at one detector: in the simplest rig, one LED. RSS is an amplitude in any linear
     unit, and `snr_db` compares it with its own standard error. `positions_m` and `normals`, the
     receiver's true place and facing, are (rows, 3). `time_s` is on the run's own clock, and
-    `unix_time_s` on the wall clock.
+    `unix_time_s` on the wall clock. `imu` has, for each row of a live run or a replay, the
+    `ImuSamples` that arrived with it, or None.
 
     NaN marks a missing reading or an unknown coordinate. A column that the source lacks is None.
     """
@@ -38,6 +39,7 @@ class Readings:
     normals: FloatArray | None = None
     snr_db: FloatArray | None = None
     unix_time_s: FloatArray | None = None
+    imu: NDArray[np.object_] | None = None
 
     def __len__(self) -> int:
         return len(self.rss)
@@ -88,16 +90,18 @@ def frame_readings(
     truth, normals = (
         None if np.isnan(columns[name]).all() else columns[name] for name in ("truth_m", "normal")
     )
-    return Readings(
-        tuple(names), rss, columns["flags"], truth, columns["time_s"], normals, columns["snr_db"]
-    )
+    same = {name: columns[name] for name in ("flags", "snr_db", "time_s", "unix_time_s")}
+    if any(samples is not None for samples in columns.get("imu", ())):
+        same["imu"] = np.fromiter(columns["imu"], object)
+    return Readings(tuple(names), rss, positions_m=truth, normals=normals, **same)
 
 
 def readings_of(
-    frames: Sequence[Frame], names: Sequence[str], rig_duties: ArrayLike | None
+    frames: Sequence[Frame], names: Sequence[str], rig_duties: ArrayLike | None = None
 ) -> Readings:
+    """One row for each frame. `names` are the frames' columns, and `rig_duties` their duties."""
     columns = {name: np.array([getattr(frame, name) for frame in frames]) for name in FRAME_FIELDS}
-    return frame_readings(names, rig_duties, columns)
+    return frame_readings(names, rig_duties, columns | {"imu": [frame.imu for frame in frames]})
 
 
 def column_order(present: Sequence[str], wanted: Sequence[str]) -> list[int]:

@@ -74,10 +74,10 @@ def test_leds_go_safe_before_the_recording_closes(cell, tmp_path, monkeypatch):
 
 
 def test_a_lost_scope_gives_gaps_and_at_last_an_error(bench, monkeypatch):
-    def unplugged():
+    def unplugged(clock):
         raise InstrumentError("no scope")
 
-    monkeypatch.setattr(bench.scope, "acquire", unplugged)
+    monkeypatch.setattr(bench.source, "read", unplugged)
     frame = bench.capture()
     assert np.isnan(frame.rss).all()
     assert (frame.flags == Flag.GAP).all()

@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lifilab.bench.campaigns.run import Plan, Points, Sweep, check_campaign, load_plan, plan_points
+from lifilab.bench import Plan, Points, Sweep, check_campaign
+from lifilab.bench.campaigns.plan import load_plan
+from lifilab.bench.campaigns.points import plan_points
 from lifilab.errors import InputError
 from lifilab.rig.files import load_rig, save_rig
 

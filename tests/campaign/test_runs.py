@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from lifilab.bench.campaigns.run import Plan, Points, Sweep, check_campaign, run_campaign
+from lifilab.bench import Plan, Points, Sweep, check_campaign, run_campaign
 from lifilab.core.flags import Flag
 from lifilab.errors import Cancelled, InputError, InstrumentError, StorageError
 from lifilab.positioning.calibrated import Calibrated

@@ -37,7 +37,7 @@ def frame(number, samples=50, dtype="u1", point=-1):
         duty=np.full(4, 0.5),
         truth_m=random.random(3),
         point=point,
-        waveform=Waveform(codes, 1e6, 0.01, -0.2, clipped=number % 2 == 1) if samples else None,
+        waveforms=(Waveform(codes, 1e6, 0.01, -0.2, clipped=number % 2 == 1),) if samples else (),
     )
 
 
@@ -86,7 +86,7 @@ def test_a_finished_recording_is_one_file_that_explains_itself(path, cell):
         recorder.append(frame(0), frame(1))
     assert list(path.parent.iterdir()) == [path]
     with h5py.File(path) as file:
-        assert (file.attrs["format_version"], file.attrs["outcome"]) == (1, "completed")
+        assert (file.attrs["format_version"], file.attrs["outcome"]) == (2, "completed")
         assert file.attrs["journal_offset"] == path.stat().st_size
         assert json.loads(file["instruments"][()]) == {"scope": {"identity": "RIGOL"}}
         assert list(file["led_names"].asstr()) == ["L1", "L2", "L3", "L4"]

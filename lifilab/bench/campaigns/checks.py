@@ -14,7 +14,7 @@ from lifilab.hardware.stage import require_reachable
 from lifilab.rig.files import load_rig
 from lifilab.rig.instruments import SIMULATED
 from lifilab.rig.rig import Rig
-from lifilab.storage.recordings.frame_rows import row_type
+from lifilab.storage.recordings.columns import row_type, standard_columns
 from lifilab.support.arrays import FloatArray
 from lifilab.support.outputs import StrPath
 
@@ -67,7 +67,8 @@ class Campaign:
         if self.plan.waveforms == "decimated":
             waveform = decimate(waveform, self.rig.tones_hz)
         kept = 0 if self.plan.waveforms == "none" else waveform.samples.nbytes
-        return self.frames * (row_type(len(self.rig.leds)).itemsize + kept)
+        row_bytes = row_type(standard_columns(self.rig)).itemsize
+        return self.frames * (row_bytes + kept * len(self.rig.channels))
 
 
 def check_campaign(plan: StrPath | Plan, rig: StrPath | Rig | None = None) -> Campaign:

@@ -1,4 +1,4 @@
-"""Who takes the receiver from stop to stop: the simulator, a person or a stage."""
+"""A person who takes the receiver from stop to stop."""
 
 import sys
 import time
@@ -51,7 +51,9 @@ class StageMover(Mover):
         self._stage.verify()
 
 
-class Person(Mover):
+class Person:
+    """Is asked to bring the receiver to each stop, and told of any trouble with the last."""
+
     def __init__(self, ask: Ask, stops: int) -> None:
         self._ask = ask
         self._stops = stops
@@ -72,7 +74,7 @@ class Person(Mover):
             raise Cancelled("there is nobody at the terminal to move the receiver")
         return answer
 
-    def accept(self, problems: list[str]) -> None:
+    def tell(self, problems: list[str]) -> None:
         self._problems |= dict.fromkeys(problems)
 
     def finish(self) -> Answer:

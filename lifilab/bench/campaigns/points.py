@@ -50,12 +50,12 @@ def _places(plan: Plan, rig: Rig) -> FloatArray:
     if points.path and points.step_m:
         return _padded(_along(np.array(points.path), points.step_m))
     if points.file:
-        from lifilab.storage.tables.csv_tables import read_points
+        from lifilab.storage import read_points
 
         return read_points(points.file)
     if points.model and points.suggest:
         from lifilab.positioning.calibrated import Calibrated
-        from lifilab.storage.models import load_model
+        from lifilab.storage import load_model
 
         model = load_model(points.model)
         if not isinstance(model, Calibrated):

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,23 +10,20 @@ import numpy as np
 
 from lifilab.bench.bench import Bench
 from lifilab.bench.campaigns.checks import Campaign, check_campaign
-from lifilab.bench.campaigns.movers import Answer, Ask, Mover, Person, StageMover, ask_at_terminal
-from lifilab.bench.campaigns.plan import Plan, Points, Sweep, load_plan
+from lifilab.bench.campaigns.movers import Answer, Ask, Person, ask_at_terminal
+from lifilab.bench.campaigns.plan import Plan, Points
 from lifilab.bench.campaigns.points import plan_points
 from lifilab.bench.campaigns.resume import plan_text, recorded_points, require_unchanged
 from lifilab.bench.survey import take_point
 from lifilab.core.flags import flag_names
 from lifilab.core.frame import Frame
 from lifilab.errors import InstrumentError, StorageError
-from lifilab.hardware.stage import GrblStage
 from lifilab.rig.rig import Rig
 from lifilab.storage.recordings.recorder import Recorder, require_new_recording
 from lifilab.storage.recordings.recording import Recording
 from lifilab.support.arrays import FloatArray
 from lifilab.support.outputs import StrPath
 from lifilab.support.progress import Progress, Step, silent
-
-__all__ = ["Plan", "Points", "Sweep", "check_campaign", "load_plan", "plan_points", "run_campaign"]
 
 _CANDIDATES_A_SIDE = 20
 
@@ -53,12 +50,14 @@ def run_campaign(
     campaign = plan if isinstance(plan, Campaign) else check_campaign(plan, rig)
     path = Path(output)
     if check_output(campaign, path, resume):
-        with Bench(campaign.rig) as bench, ExitStack() as opened:
-            mover = _open_mover(campaign, bench, ask, opened)
+        with Bench(campaign.rig) as bench:
+            if campaign.mover == "stage":
+                bench.stage.verify()  # It is homed before there is a file to leave behind.
+            person = Person(ask, campaign.stops) if campaign.mover == "person" else None
             recorder = bench.record_to(
                 path, campaign.plan.waveforms, plan_text(campaign), resume and path.exists()
             )
-            _Run(campaign, bench, mover, recorder, on_frame, progress).visit_all()
+            _Run(campaign, bench, person, recorder, on_frame, progress).visit_all()
     with Recording(path) as recording:
         points = recorded_points(recording)
         flagged = [point for point, is_flagged in points.items() if is_flagged]
@@ -75,7 +74,9 @@ def check_output(campaign: Campaign, path: Path, resume: bool) -> bool:
                 return False
         needed -= path.stat().st_size
     elif path.is_file():
-        raise StorageError(f"{path} exists already; choose a new name, or carry on with --resume")
+        raise StorageError(
+            f"{path} exists already; choose a new name, or resume it", setting="resume"
+        )
     else:
         require_new_recording(path)
     if needed > (free := shutil.disk_usage(path.parent).free):
@@ -85,24 +86,18 @@ def check_output(campaign: Campaign, path: Path, resume: bool) -> bool:
     return True
 
 
-def _open_mover(campaign: Campaign, bench: Bench, ask: Ask, opened: ExitStack) -> Mover:
-    if campaign.mover == "stage" and (settings := bench.served_rig.stage):
-        return StageMover(opened.enter_context(closing(GrblStage(settings))))
-    return Person(ask, campaign.stops) if campaign.mover == "person" else Mover()
-
-
 class _Run:
     def __init__(
         self,
         campaign: Campaign,
         bench: Bench,
-        mover: Mover,
+        person: Person | None,
         recorder: Recorder,
         on_frame: Callable[[Frame], None] | None,
         progress: Progress,
     ) -> None:
-        self._campaign, self._bench, self._mover, self._recorder = campaign, bench, mover, recorder
-        self._on_frame, self._progress = on_frame, progress
+        self._campaign, self._bench, self._recorder = campaign, bench, recorder
+        self._person, self._on_frame, self._progress = person, on_frame, progress
         with Recording(recorder.path) as recording:
             self._finished = recording.skipped | recorded_points(recording).keys()
 
@@ -110,7 +105,10 @@ class _Run:
         self._report()
         stop = 0
         while stop <= self._campaign.stops:
-            answer = self._visit(stop) if stop < self._campaign.stops else self._mover.finish()
+            if stop < self._campaign.stops:
+                answer = self._visit(stop)
+            else:
+                answer = self._person.finish() if self._person else Answer.CONFIRM
             if answer != Answer.REDO:
                 stop += 1
             elif stop > 0:
@@ -122,7 +120,7 @@ class _Run:
         if not points:
             return Answer.CONFIRM
         position_m = self._position(stop)
-        answer = self._mover.bring(stop, position_m)
+        answer = self._person.bring(stop, position_m) if self._person else Answer.CONFIRM
         for point in points if answer != Answer.REDO else ():
             if answer == Answer.SKIP:
                 self._recorder.skip(point)
@@ -136,17 +134,24 @@ class _Run:
         plan, settings = self._campaign.plan, self._campaign.settings
         with suppress(InstrumentError):  # `take_point` waits for a board that is lost.
             self._bench.lights.apply(settings[point % len(settings)])
-        self._bench.wait(plan.settle_s)
-        move = self._campaign.mover != "stage"
-        frames = take_point(self._bench, position_m, point, plan.readings, plan.retakes, move=move)
-        self._mover.accept(self._problems(frames))
+        frames = take_point(
+            self._bench,
+            position_m,
+            point,
+            plan.readings,
+            plan.retakes,
+            by_stage=self._campaign.mover == "stage",
+            settle_s=plan.settle_s,
+        )
+        if self._person:
+            self._person.tell(self._problems(frames))
         for frame in self._recorder.append(*frames):
             if self._on_frame:
                 self._on_frame(frame)
 
     def _problems(self, frames: list[Frame]) -> list[str]:
         flags = np.bitwise_or.reduce([frame.flags * (frame.duty > 0) for frame in frames])
-        flagged = zip(self._campaign.rig.names, flags, strict=True)
+        flagged = zip(self._campaign.rig.columns, flags, strict=True)
         return [f"{name} {', '.join(flag_names(bits))}" for name, bits in flagged if bits]
 
     def _discard(self, stop: int) -> None:

@@ -9,7 +9,7 @@ from lifilab.core.frame import NO_POINT
 from lifilab.errors import InputError
 from lifilab.storage.recordings.file import write_copy
 from lifilab.storage.recordings.recording import Recording
-from lifilab.storage.tables.csv_tables import reading_columns, write_table
+from lifilab.storage.tables.writer import reading_columns, write_table
 from lifilab.support.outputs import StrPath, new_file, require_writable
 
 

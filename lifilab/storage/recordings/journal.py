@@ -15,6 +15,7 @@ from pathlib import Path
 from lifilab.errors import InputError
 
 SPARE_BYTES = 4096  # Kept after the last record, so that a full disk can still be noted.
+BYTES_AT_ONCE = 1 << 20  # Read or copied at a time, so that memory stays flat.
 
 _MARK = b"LIFJ"
 _HEAD = struct.Struct("<4sIQ")  # Mark, CRC-32 of the payload, and its length.

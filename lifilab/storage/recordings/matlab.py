@@ -17,10 +17,8 @@ MAT_VERSION = 1
 
 def write_mat(path: Path, readings: Readings, rig: Rig, extras: dict[str, Any]) -> None:
     """One row a frame in every matrix. What the readings lack is NaN."""
-    unknown = np.full((len(readings), 3), np.nan)
-    variables = {
-        name: unknown if column is None else column for name, column in vars(readings).items()
-    }
+    variables = dict.fromkeys(("positions_m", "normals"), np.full((len(readings), 3), np.nan))
+    variables |= {name: column for name, column in vars(readings).items() if column is not None}
     variables |= {
         "names": np.array([readings.names], object),
         "led_positions_m": rig.layout().positions_m,

@@ -1,8 +1,8 @@
 """Writing a recording frame by frame, so that no kill or full disk loses a stored frame."""
 
 import json
-import time
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -14,30 +14,42 @@ from filelock import FileLock, Timeout
 from numpy.typing import ArrayLike
 
 from lifilab.core.frame import Frame
-from lifilab.dsp.decimation import decimate
 from lifilab.errors import Cancelled, InputError, StorageError
 from lifilab.rig.rig import Rig
+from lifilab.storage.recordings.columns import (
+    IMU,
+    IMU_COLUMNS,
+    STANDARD_COLUMNS,
+    Columns,
+    packed,
+    packed_frame,
+    standard_columns,
+)
+from lifilab.storage.recordings.contents import EVENT, FRAMES, STREAM, Event
 from lifilab.storage.recordings.file import write_copy, write_empty
-from lifilab.storage.recordings.frame_rows import row_type, to_row
 from lifilab.storage.recordings.journal import SPARE_BYTES, JournalWriter
-from lifilab.storage.recordings.parts import EVENT, FRAMES, Event
 from lifilab.storage.recordings.recording import Recording
 from lifilab.support.outputs import StrPath, replacing, require_writable
 
 WAVEFORM_CHOICES = ("decimated", "raw", "none")
 _LONGEST_REASON = SPARE_BYTES // 8
+_LEAST_PAUSE_S = 1.0  # Between a resumed run's frames and the earlier ones, whatever clocks say.
+_OTHER_FORMATS = (".csv", ".tsv", ".txt", ".xlsx", ".mat", ".json", ".tum", ".mcap", ".wav")
 
 
 class Recorder:
-    """Use `create` or `resume`. Leaving a `with` block stores how the run ended."""
+    """Use `create` or `resume`. Leaving a `with` block stores how the run ended.
+
+    Waveforms are stored as they are given. `Bench.record_to` has a recorder that decimates them.
+    """
 
     def __init__(self, path: Path, held: ExitStack) -> None:
         with Recording(path) as stored:
             self.path, self.rig, self.waveforms = path, stored.rig, stored.waveforms
             self._count = len(stored)
+            self._columns, self._streams = stored.declared, stored.streams
             self._last = stored.columns(["time_s", "unix_time_s"], slice(-1, None))
             self._journal: JournalWriter | None = JournalWriter(path, stored.journal_offset)
-        self._dtype = row_type(len(self.rig.leds))
         self._shift_s: float | None = None if self._count else 0.0
         self._held = held.pop_all()
 
@@ -49,14 +61,20 @@ class Recorder:
         instruments: dict[str, Any] | None = None,
         waveforms: str = "decimated",
         plan: str = "",
+        extra_columns: Columns | None = None,
     ) -> Self:
+        """A new recording. Frames give the values of `extra_columns` in their `extras`."""
         if waveforms not in WAVEFORM_CHOICES:
             raise InputError(f"waveforms is {waveforms!r}, not {' or '.join(WAVEFORM_CHOICES)}")
-        target = require_new_recording(path)
+        extras = _checked(extra_columns or {})
+        if taken := extras.keys() & {*STANDARD_COLUMNS, "samples"}:
+            raise InputError(f"an extra column cannot be named {min(taken)!r}")
+        target, columns = require_new_recording(path), {**standard_columns(rig), **extras}
         with ExitStack() as held:
             held.enter_context(_sole_writer(target))
             with replacing(require_new_recording(target)) as scratch:
-                write_empty(scratch, rig, instruments or {}, waveforms, plan, _event("started", 0))
+                started = _event("started", 0)
+                write_empty(scratch, rig, instruments or {}, waveforms, plan, columns, started)
             return cls(target, held)
 
     @classmethod
@@ -65,7 +83,7 @@ class Recorder:
         target = Path(path).resolve()
         with ExitStack() as held:
             held.enter_context(_sole_writer(target))
-            _fold_journal(target)
+            _fold_journal(target)  # Which also brings it to today's version.
             recorder = cls(target, held)
         recorder._note("resumed")
         return recorder
@@ -85,14 +103,33 @@ class Recorder:
     def __len__(self) -> int:
         return self._count
 
-    def append(self, *frames: Frame) -> list[Frame]:
-        """Store all of these frames or none. Returns them as stored, once they are on the disk."""
-        now = time.time()
+    def declare_stream(self, name: str, columns: Columns) -> None:
+        """Add a side stream: a table with its own rows, usually with `time_s` on its own clock."""
+        _checked({name: None})
+        if name not in self._streams and columns:
+            self._note("declared", stream=name, columns=_checked(columns))
+            self._streams[name] = dict(columns)
+
+    def append(
+        self, *frames: Frame, streams: Mapping[str, Mapping[str, ArrayLike]] | None = None
+    ) -> list[Frame]:
+        """Store these frames and these rows of side streams, all of them or none.
+
+        `streams` gives each stream's columns, with one value for each new row. The frames are
+        returned as they were stored, once they are on the disk.
+        """
         if self._shift_s is None and frames:
-            pause_s = max(now - self._last["unix_time_s"][0], 1.0)
+            pause_s = np.fmax(frames[0].unix_time_s - self._last["unix_time_s"][0], _LEAST_PAUSE_S)
             self._shift_s = float(self._last["time_s"][0] + pause_s - frames[0].time_s)
         stored = [self._as_stored(*numbered) for numbered in enumerate(frames, self._count)]
-        self._write(b"".join([FRAMES, *(to_row(frame, self._dtype, now) for frame in stored)]))
+        parts = [self._stream_part(*rows) for rows in (streams or {}).items()]
+        for frame in stored:
+            if frame.imu is not None:
+                self.declare_stream(IMU, IMU_COLUMNS)
+                numbers = np.full(len(frame.imu), frame.index)
+                parts.append(self._stream_part(IMU, vars(frame.imu) | {"frame": numbers}))
+        rows = [packed_frame(self._columns, frame) for frame in stored]
+        self._write(b"".join([*parts, FRAMES, *rows]))
         self._count += len(stored)
         return stored
 
@@ -124,11 +161,22 @@ class Recorder:
                 raise StorageError(f"{error}. Its {len(self):,} frames are safe") from error
 
     def _as_stored(self, index: int, frame: Frame) -> Frame:
-        waveform = None if self.waveforms == "none" else frame.waveform
-        if waveform is not None and self.waveforms == "decimated":
-            waveform = decimate(waveform, frame.tone_hz)
-        time_s = frame.time_s + (self._shift_s or 0.0)
-        return replace(frame, index=index, time_s=time_s, waveform=waveform)
+        keeps = self.waveforms != "none" and "sample_count" in self._columns
+        shift_s = self._shift_s or 0.0
+        return replace(
+            frame,
+            index=index,
+            time_s=frame.time_s + shift_s,
+            waveforms=frame.waveforms if keeps else (),
+            imu=replace(frame.imu, time_s=frame.imu.time_s + shift_s) if frame.imu else None,
+        )
+
+    def _stream_part(self, name: str, values: Mapping[str, ArrayLike]) -> bytes:
+        if name not in self._streams:
+            raise InputError(f"declare the stream {name!r} before storing rows in it")
+        count = max((len(np.atleast_1d(column)) for column in values.values()), default=0)
+        head = json.dumps([name, count]).encode()
+        return b"".join([STREAM, head, b"\n", packed(self._streams[name], values, count)])
 
     def _note(self, name: str, **details: Any) -> None:
         event = _event(name, self._count, **details)
@@ -148,9 +196,21 @@ class Recorder:
 def require_new_recording(path: StrPath) -> Path:
     """Refuse a name that a new recording cannot take. Call it before lighting the bench."""
     target = Path(path)
+    if target.suffix.lower() in _OTHER_FORMATS:
+        raise StorageError(f"a recording is an HDF5 file: name it {target.with_suffix('.h5')}")
     if target.is_file():
         raise StorageError(f"{target} exists already, and is never overwritten; choose a new name")
     return require_writable(target)
+
+
+def _checked(columns: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Names become paths in the file, and variables in an export."""
+    for name in columns:
+        if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
+            raise InputError(
+                f"{name!r} cannot name a column or a stream: use letters, digits and _"
+            )
+    return columns
 
 
 def _event(name: str, frame: int, **details: Any) -> Event:
@@ -159,12 +219,9 @@ def _event(name: str, frame: int, **details: Any) -> Event:
 
 
 def _fold_journal(path: Path) -> None:
-    with Recording(path) as recording:
-        if path.stat().st_size <= recording.journal_offset:
-            return
-        with replacing(path) as scratch:
-            write_copy(scratch, recording)
-            recording.close()  # Windows cannot replace an open file.
+    with Recording(path) as recording, replacing(path) as scratch:
+        write_copy(scratch, recording)
+        recording.close()  # Windows cannot replace an open file.
 
 
 @contextmanager
