@@ -1,8 +1,9 @@
 """The interface that every positioning method shares."""
 
-from collections.abc import Iterator
+import copy
+import logging
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,19 +12,21 @@ from lifilab.core.fixes import Fixes
 from lifilab.core.model import Model
 from lifilab.core.readings import Readings
 from lifilab.errors import InputError
+from lifilab.positioning.check import expected_rss, fit_check, judged, unchecked
 from lifilab.positioning.inputs import as_readings, screen, training_rss
-from lifilab.positioning.trained_bench import layout_from_state, layout_state
+from lifilab.positioning.trained_bench import layout_from_state, layout_state, rss_correction
 from lifilab.rig.layout import Layout
 from lifilab.support.arrays import FloatArray
 from lifilab.support.progress import Progress, Step, silent
-from lifilab.support.registry import ESTIMATOR
+from lifilab.support.registry import ESTIMATOR, method_class
 from lifilab.support.state import State, with_dataclasses
 from lifilab.support.threads import in_threads
 
 if TYPE_CHECKING:
+    from lifilab.positioning.calibrated import Calibrated
     from lifilab.rig.rig import Rig
 
-_CELLS_AT_ONCE = 1 << 16
+_ROWS_AT_ONCE = 4096  # Bounds the memory that locating takes, and is enough to be worth a thread.
 _SKOPS = "<skops>"
 
 
@@ -31,23 +34,33 @@ class Estimator(Model):
     """RSS to position, with scikit-learn's conventions.
 
     A method fills in `_fit` and `_locate`. Its constructor only stores its arguments. What it
-    learns goes in attributes that end in an underscore, and those are what a model file keeps.
+    learns goes in attributes that end in an underscore, and by default a model file keeps those.
+
+    `layout` says what is known of the LEDs. `height_m` is the receiver's z where the data has
+    none. After fitting, `names_` are the columns of RSS, `height_m_` is the usual z, `extent_m_`
+    (2, 3) is the box around the training points, and `check_` is the `Calibrated` model that
+    judges each reading and gives each fix its error bar.
     """
 
     kind = ESTIMATOR
+    history: ClassVar[int] = 1
+    """How many consecutive frames one fix draws on."""
     needs_check: ClassVar[bool] = True
+    """False for a method that judges its own readings and knows its own error."""
+    fills_gaps: ClassVar[bool] = False
+    """Whether it wants an empty cell filled with the RSS that the check expects there."""
     weighs_snr: ClassVar[bool] = False
     """Whether it wants readings flagged as too short or unsteady, to weigh by their `snr_db`."""
     trusted_types: ClassVar[tuple[str, ...]] = ()
     """The full names of classes from outside scikit-learn that a saved regressor may hold."""
-    history: ClassVar[int] = 1
-    """How many consecutive frames one fix draws on."""
-
-    _SHARED: ClassVar[tuple[str, ...]] = ("names_", "height_m_", "coordinates_")
+    _SHARED: ClassVar[tuple[str, ...]] = ("names_", "height_m_", "extent_m_", "coordinates_")
 
     names_: tuple[str, ...]
     height_m_: float
+    extent_m_: FloatArray
     coordinates_: int
+    check_: "Calibrated | None" = None
+    rss_correction_: FloatArray | None = None
 
     def __init__(
         self, layout: Layout | None = None, height_m: float | None = None, seed: int = 0
@@ -73,7 +86,7 @@ class Estimator(Model):
         normals: ArrayLike | None = None,
         progress: Progress = silent,
     ) -> Self:
-        """X is RSS, (rows, LEDs), NaN where missing. y is metres, (rows, 2) or (rows, 3).
+        """X is RSS, (rows, columns), NaN where missing. y is metres, (rows, 2) or (rows, 3).
 
         A method that can work from a layout alone needs neither.
         """
@@ -82,8 +95,14 @@ class Estimator(Model):
         self.coordinates_ = 3 if y is None else np.shape(y)[1]
         return self
 
-    def fit_readings(self, readings: Readings, progress: Progress = silent) -> Self:
-        """Fit to a table or a recording. Flagged readings are left out."""
+    def fit_readings(
+        self, readings: Readings, progress: Progress = silent, *, check: "Calibrated | bool" = True
+    ) -> Self:
+        """Fit to a table or a recording. Flagged readings are left out.
+
+        `check` may be a `Calibrated` already fitted to these readings, which saves fitting one.
+        With False there is none, and every `r95` is as wide as the survey.
+        """
         self._forget()
         if self.layout:
             readings = readings.select(self.layout.columns)
@@ -93,30 +112,53 @@ class Estimator(Model):
         self.names_, self.coordinates_ = readings.names, 3
         try:
             self.height_m_ = self._usual_height(readings.positions_m)
-            self._fit(replace(survey, positions_m=self._whole_positions(readings)), progress)
+            survey = replace(survey, positions_m=self._whole_positions(readings))
+            self.extent_m_ = self._extent(survey.positions_m, self.height_m_)
+            if self.needs_check and check is True:
+                self.check_ = fit_check(self.layout, self.height_m, self.seed, survey, progress)
+            elif self.needs_check:
+                self.check_ = check or None
+            self._fit(survey, progress)
         except BaseException:
             self._forget()
             raise
+        if self.needs_check and check:
+            self.check_ = self.check_ or self._check_with_no_survey()
+        if self.needs_check and check and not self.check_:
+            logging.getLogger(__name__).warning(
+                "calibrated cannot be fitted to this data, so nothing checks the readings of %s, "
+                "and its r95 spans the whole area",
+                self.method,
+            )
         return self
 
     def locate(
         self, X: ArrayLike, *, time_s: ArrayLike | None = None, normals: ArrayLike | None = None
     ) -> Fixes:
-        """A position and a status for each row of RSS."""
+        """A position, an error bar and a status for each row of RSS, (rows, columns)."""
         self.require_fitted()
         return self.locate_readings(as_readings(X, self.names_, None, time_s, normals))
 
     def locate_readings(self, readings: Readings, progress: Progress = silent) -> Fixes:
-        """`locate` for a table or a recording, with LEDs matched by name."""
-        self.require_fitted()
-        parts = list(self._locate_in_parts(readings, progress))
-        return parts[0] if len(parts) == 1 else Fixes.joined(parts)
+        """`locate` for a table or a recording, with columns matched by name."""
+        readings, step = self.as_trained(readings), self._rows_at_once()
+
+        def part(start: int) -> Fixes:
+            lead = min(start, self.history - 1)
+            rows = readings.rows(slice(start - lead, start + step))
+            return screen(rows, self._locate_checked, self.weighs_snr).rows(slice(lead, None))
+
+        if len(readings) <= step:
+            return part(0)
+        parts: list[Fixes] = []
+        for fixes in in_threads(part, range(0, len(readings), step)):
+            parts.append(fixes)
+            progress(Step("Locating", min(len(parts) * step, len(readings)), len(readings)))
+        return Fixes.joined(parts)
 
     def predict(self, X: ArrayLike) -> FloatArray:
         """Positions in the shape of the y that was fitted; NaN where a row was not located."""
-        self.require_fitted()
-        parts = self._locate_in_parts(as_readings(X, self.names_), silent)
-        return np.concatenate([part.position_m[:, : self.coordinates_] for part in parts])
+        return self.locate(X).position_m[:, : self.coordinates_]
 
     def score(self, X: ArrayLike, y: ArrayLike) -> float:
         """R², pooled over coordinates. A row that is not located counts as the mean position."""
@@ -130,6 +172,34 @@ class Estimator(Model):
         """The rig that it was trained under; None if its layout came from none."""
         return self.layout.rig if self.layout else None
 
+    @property
+    def light_model(self) -> "Calibrated | None":
+        """The physical model of the light: this estimator if it is one, or else its check."""
+        return cast("Calibrated", self) if hasattr(self, "to_rig") else self.check_
+
+    def for_rig(self, rig: "Rig") -> Self:
+        """A copy for readings taken under `rig`, which need not be the rig that it trained under.
+
+        It corrects for a changed duty, power or receiver gain, and logs a warning that says so.
+        It raises `InputError` for what it cannot correct, such as a moved LED or another tone.
+        """
+        self.require_fitted()
+        model = copy.copy(self)
+        model.rss_correction_ = rss_correction(self, rig)
+        if self.check_:
+            model.check_ = copy.copy(self.check_)
+            model.check_.rss_correction_ = model.rss_correction_
+        return model
+
+    def as_trained(self, readings: Readings) -> Readings:
+        """Readings in the model's own columns, with any correction from `for_rig` applied."""
+        self.require_fitted()
+        if readings.names != self.names_:
+            readings = readings.select(self.names_)
+        if self.rss_correction_ is None:
+            return readings
+        return replace(readings, rss=readings.rss * self.rss_correction_)
+
     def summary(self) -> dict[str, Any]:
         """What training chose or found, for a person to read."""
         return {}
@@ -139,6 +209,7 @@ class Estimator(Model):
             raise InputError(f"this {self.method} estimator is not fitted yet; call fit first")
 
     def set_params(self, **params: Any) -> Self:
+        """Change some of the constructor's arguments."""
         if unknown := params.keys() - self.get_params().keys():
             raise InputError(f"method {self.method} has no setting {min(unknown)!r}")
         vars(self).update(params)
@@ -147,22 +218,31 @@ class Estimator(Model):
     def to_state(self) -> tuple[dict[str, Any], State]:
         settings, state = super().to_state()
         del settings["layout"]
-        shared = {name: getattr(self, name) for name in self._SHARED}
-        return settings, state | shared | layout_state(self.layout)
+        state |= {name: getattr(self, name) for name in self._SHARED} | layout_state(self.layout)
+        state["check_"] = self.check_ and self.check_.to_state()[1]
+        return settings, state
 
     @classmethod
     def from_state(cls, settings: dict[str, Any], state: State) -> Self:
-        model = cls(
-            layout=layout_from_state(state.pop("layout"), state.pop("rig", None)), **settings
-        )
-        vars(model).update({name: state.pop(name) for name in cls._SHARED})
+        layout = layout_from_state(state.pop("layout"), state.pop("rig", None))
+        model = cls(layout=layout, **settings)
+        if "check_" not in state:
+            state = model._from_version_1(state)
+        elif check := state.pop("check_"):
+            model.check_ = method_class(ESTIMATOR, "calibrated").from_state({}, check)
+        shared = {name: state.pop(name) for name in cls._SHARED}
+        vars(model).update(with_dataclasses(shared, cls))
         model._restore(state)
         return model
 
+    def _from_version_1(self, state: State) -> State:
+        """Add what a file of format version 1 lacks: the extent and, where it can be, a check."""
+        return state | {"extent_m_": self._extent(None, state["height_m_"])}
+
     def _get_state(self) -> State:
         """By default, the method's own attributes that end in an underscore."""
-        names = [name for name in vars(self) if name.endswith("_") and name not in self._SHARED]
-        state = {name: getattr(self, name) for name in names}
+        inherited = {*self._SHARED, "check_", "rss_correction_"}
+        state = {k: v for k, v in vars(self).items() if k.endswith("_") and k not in inherited}
         for name, value in state.items():
             if hasattr(value, "get_params"):
                 from lifilab.storage.regressors import pack
@@ -182,6 +262,10 @@ class Estimator(Model):
     def _trusted_types(self) -> tuple[str, ...]:
         return self.trusted_types
 
+    def __repr__(self) -> str:
+        fitted = f"{len(self.names_)} columns" if self.__sklearn_is_fitted__() else "not fitted"
+        return f"{type(self).__name__}({self.method!r}, {fitted})"
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "names_")
 
@@ -194,6 +278,25 @@ class Estimator(Model):
             regressor_tags=RegressorTags(),
             input_tags=InputTags(allow_nan=True),
         )
+
+    def _check_with_no_survey(self) -> "Calibrated | None":
+        """A check from what the fitted method knows of the LEDs, where the data gave none."""
+        return None
+
+    def _locate_checked(self, readings: Readings) -> Fixes:
+        if not self.needs_check:
+            return self._locate(readings)
+        if not self.check_:
+            return unchecked(self._locate(readings), self.extent_m_)
+        reference = self.check_._locate(readings)
+        rss = np.where(reference.located[:, None], readings.rss, np.nan)
+        if self.fills_gaps and (gaps := reference.located & np.isnan(rss).any(axis=1)).any():
+            expected = expected_rss(self.check_, readings, reference, gaps)
+            rss[gaps] = np.where(np.isnan(rss[gaps]), expected, rss[gaps])
+        return judged(self._locate(replace(readings, rss=rss)), self.check_, readings, reference)
+
+    def _rows_at_once(self) -> int:
+        return _ROWS_AT_ONCE
 
     def _forget(self) -> None:
         for name in [name for name in vars(self) if name.endswith("_")]:
@@ -216,27 +319,9 @@ class Estimator(Model):
         positions[~np.isfinite(positions).all(axis=1)] = np.nan
         return positions
 
-    def _rows_at_once(self) -> int:
-        """Few enough for the processor's cache, and enough to be worth a thread."""
-        return max(_CELLS_AT_ONCE // len(self.names_), 4096)
-
-    def _locate_in_parts(self, readings: Readings, progress: Progress) -> Iterator[Fixes]:
-        """Each part is located with the history that it needs."""
-        if readings.names != self.names_:
-            readings = readings.select(self.names_)
-        total, step = len(readings), self._rows_at_once()
-        if total <= step:
-            yield screen(readings, self._locate, self.weighs_snr)
-            return
-
-        def part(start: int) -> Fixes:
-            lead = min(start, self.history - 1)
-            fixes = screen(
-                readings.rows(slice(start - lead, start + step)), self._locate, self.weighs_snr
-            )
-            return fixes.rows(slice(lead, None))
-
-        starts = range(0, total, step)
-        for start, fixes in zip(starts, in_threads(part, starts), strict=True):
-            yield fixes
-            progress(Step("Locating", min(start + step, total), total))
+    def _extent(self, positions_m: FloatArray | None, height_m: float) -> FloatArray:
+        """With no points, the box under the LEDs; NaN if those are unknown too."""
+        if positions_m is None or np.isnan(positions_m).all():
+            positions_m = self.layout.positions_m.copy() if self.layout else np.full((1, 3), np.nan)
+            positions_m[:, 2] = height_m
+        return np.array([np.fmin.reduce(positions_m), np.fmax.reduce(positions_m)])

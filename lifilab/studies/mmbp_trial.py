@@ -1,6 +1,7 @@
 """One run of the MMBP paper's experiment on the simulated bench."""
 
 import time
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -47,20 +48,34 @@ def take_readings(rig: Rig, seed: int) -> tuple[Readings, Readings]:
 
 
 def run_trial(rig: Rig, seed: int) -> Trial:
+    """The methods run bare, as in the paper: no calibrated model checks their readings."""
     survey, test = take_readings(rig, seed)
     truth, layout = grid_points(rig, SIDE)[:, :2], rig.layout()
 
     def misses(model: Estimator) -> FloatArray:
         return model.locate_readings(test).position_m[:, :2] - truth
 
-    trial = Trial(truth, misses(Trilateration(layout).fit()), _sets(truth, seed), {}, {}, {}, {})
+    trial = Trial(
+        truth,
+        misses(Trilateration(layout).fit_readings(survey.rows(slice(0)), check=False)),
+        _sets(truth, seed),
+        {},
+        {},
+        {},
+        {},
+    )
     for name, points in trial.training.items():
         rows = _rows_of(survey, points)
-        sweep = [MMBP(seed=seed, preset=name, hidden=n).fit_readings(rows) for n in HIDDEN_SIZES]
+        sweep = [
+            MMBP(seed=seed, preset=name, hidden=n).fit_readings(rows, check=False)
+            for n in HIDDEN_SIZES
+        ]
         trial.swept[name] = np.stack([misses(model) for model in sweep])
-        trial.chosen[name] = misses(MMBP(seed=seed).fit_readings(rows))
-        trial.fitted_gains[name] = misses(Trilateration(layout).fit_readings(rows))
-        trial.loss_curves[name] = MMBP(seed=seed, preset=name).fit_readings(rows).loss_curve_
+        trial.chosen[name] = misses(MMBP(seed=seed).fit_readings(rows, check=False))
+        trial.fitted_gains[name] = misses(Trilateration(layout).fit_readings(rows, check=False))
+        trial.loss_curves[name] = (
+            MMBP(seed=seed, preset=name).fit_readings(rows, check=False).loss_curve_
+        )
     return trial
 
 
@@ -74,7 +89,10 @@ def time_methods(rig: Rig, seed: int) -> dict[tuple[str, str], float]:
     cases["trilateration"] = Trilateration(rig.layout()), survey.rows(slice(0))
     times: dict[tuple[str, str], float] = {}
     for name, (model, rows) in list(cases.items()) * 5:
-        stages = (("training", model.fit_readings, rows), ("locating", model.locate_readings, test))
+        stages = (
+            ("training", partial(model.fit_readings, check=False), rows),
+            ("locating", model.locate_readings, test),
+        )
         for stage, work, readings in stages:
             start = time.perf_counter()
             work(readings)

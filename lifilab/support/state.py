@@ -1,7 +1,10 @@
 """A model's state: what it has learned, as plain data that a file can hold."""
 
+import inspect
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
+from types import SimpleNamespace
 from typing import Any, TypeVar, get_args, get_type_hints
 
 import numpy as np
@@ -49,12 +52,23 @@ def rebuild(record: type[Record], state: State) -> Record:
 
 def with_dataclasses(state: State, owner: type) -> State:
     """`state`, with each dict that `owner` annotates as a dataclass made into one."""
-    annotations, built = get_type_hints(owner), dict(state)
+    built = dict(state)
     for name, value in state.items():
-        for option in (annotations.get(name), *get_args(annotations.get(name))):
-            if isinstance(value, dict) and isinstance(option, type) and is_dataclass(option):
-                built[name] = rebuild(option, value)
+        if isinstance(value, dict):
+            annotation = _annotation(owner, name)
+            for option in (annotation, *get_args(annotation)):
+                if isinstance(option, type) and is_dataclass(option):
+                    built[name] = rebuild(option, value)
     return built
+
+
+def _annotation(owner: type, name: str) -> Any:
+    """Only this one is resolved, since others may name what is imported for type checking alone."""
+    for base in owner.__mro__:
+        if name in (declared := inspect.get_annotations(base)):
+            holder = SimpleNamespace(__annotations__={name: declared[name]})
+            return get_type_hints(holder, vars(sys.modules[base.__module__]))[name]
+    return None
 
 
 def _plain_array(value: Any, name: str) -> NDArray[Any]:

@@ -150,14 +150,25 @@ def test_mmbp_beats_the_paper_on_the_other_eighty(mmbp, twenty_points):
     assert mean_error(mmbp, *twenty_points[1]) < 0.0188
 
 
-def test_lstm_beats_mmbp_on_a_noisy_walk(cell, lstm, mmbp):
+def test_lstm_beats_mmbp_on_a_noisy_walk(cell, twenty_points):
+    """The survey is as noisy as the walk, five frames a point, or the check would refuse it."""
+    rss, places = (np.repeat(part, 5, axis=0) for part in twenty_points[0])
+    lstm, mmbp = (
+        make_estimator(method, cell.layout(), **settings).fit(noisy(rss, 0.05, seed=1), places)
+        for method, settings in (("lstm", {"epochs": 3}), ("mmbp", {}))
+    )
     scene, truth = Scene(cell), []
     scene.walk()
     for _ in range(400):
         scene.advance(0.02)
         truth.append(scene.pose()[0])
     rss, truth = noisy(scene.mean_rss(truth), 0.05), np.array(truth)
-    assert mean_error(lstm, rss, truth) < 0.7 * mean_error(mmbp, rss, truth)
+    ours, theirs = (
+        error_statistics(np.linalg.norm(model.predict(rss) - truth, axis=1))
+        for model in (lstm, mmbp)
+    )
+    assert ours.mean_m < 0.7 * theirs.mean_m
+    assert ours.not_located < 0.02
 
 
 def test_lstm_does_not_blend_unrelated_rows(lstm, twenty_points):

@@ -11,6 +11,7 @@ from lifilab.positioning.learned import Learned
 from lifilab.rig.layout import Layout
 from lifilab.support.arrays import FloatArray
 from lifilab.support.progress import Progress, Step
+from lifilab.support.state import State
 
 _POINTS_FOR_KERNEL = 300
 _MOST_CENTRES = 800
@@ -32,6 +33,12 @@ class KNN(Learned):
         self.neighbours = neighbours
         self._regressor: Any = None
 
+    def _get_state(self) -> State:
+        return {"features_": self.features_, "targets_": self.targets_}
+
+    def _set_state(self, state: State) -> None:
+        self.features_, self.targets_ = state["features_"], state["targets_"]
+
     def _learn(self, features: FloatArray, targets: FloatArray, progress: Progress) -> None:
         if not 1 <= self.neighbours <= len(targets):
             raise InputError(f"neighbours must be from 1 to the {len(targets)} training points")
@@ -42,8 +49,8 @@ class KNN(Learned):
             from sklearn.neighbors import KNeighborsRegressor
 
             regressor = KNeighborsRegressor(self.neighbours, weights="distance")
-            self._regressor = regressor.fit(self.features_.astype(float), self.targets_)
-        return self._regressor.predict(features.astype(float))
+            self._regressor = regressor.fit(self.features_, self.targets_)
+        return self._regressor.predict(features)
 
 
 class GP(Learned):
@@ -60,9 +67,15 @@ class GP(Learned):
     def summary(self) -> dict[str, Any]:
         return {"length_scale": self.process_.length, "centres": len(self.process_.centres)}
 
+    def _get_state(self) -> State:
+        return {"process_": self.process_}
+
+    def _set_state(self, state: State) -> None:
+        self.process_ = KernelRidge(**state["process_"])
+
     def _learn(self, features: FloatArray, targets: FloatArray, progress: Progress) -> None:
         order = np.random.default_rng(self.seed).permutation(len(targets))
-        features, targets = features[order].astype(float), targets[order]
+        features, targets = features[order], targets[order]
         progress(Step("Training gp", 0, 2))
         length, noise = _fit_kernel(features[:_POINTS_FOR_KERNEL], targets[:_POINTS_FOR_KERNEL])
         progress(Step("Training gp", 1, 2))

@@ -9,6 +9,7 @@ from lifilab.positioning.learned import Learned
 from lifilab.rig.layout import Layout
 from lifilab.support.arrays import FloatArray
 from lifilab.support.progress import Progress, Step
+from lifilab.support.state import State
 
 if TYPE_CHECKING:
     from lifilab.positioning.methods.mmbp_descent import Descent
@@ -66,6 +67,14 @@ class MMBP(Learned):
     def summary(self) -> dict[str, Any]:
         return {"hidden": len(self.hidden_layer_), "iterations": len(self.loss_curve_)}
 
+    def _get_state(self) -> State:
+        layers = {"hidden_layer_": self.hidden_layer_, "output_layer_": self.output_layer_}
+        return layers | {"loss_curve_": self.loss_curve_}
+
+    def _set_state(self, state: State) -> None:
+        self.hidden_layer_, self.output_layer_ = state["hidden_layer_"], state["output_layer_"]
+        self.loss_curve_ = state["loss_curve_"]
+
     def _power(self, rss: FloatArray, positions_m: FloatArray) -> float:
         """Squared distances, where position is much nearer linear in them than in log RSS."""
 
@@ -84,7 +93,7 @@ class MMBP(Learned):
         if len(sizes) * len(checkpoints) > 1:
             hidden, iterations = self._choose(features, targets, sizes, checkpoints, progress)
         descent, curve = self._start(features, targets, hidden), []
-        to_m2 = 2 * self.scale_m_**2 / len(targets)
+        to_m2 = 2 * self.scaling_.scale_m**2 / len(targets)
         for done in range(0, iterations, _REPORT_EVERY):
             curve.append(descent.run(steps := min(_REPORT_EVERY, iterations - done)) * to_m2)
             progress(Step("Training mmbp", done + steps, iterations, float(curve[-1][-1])))
@@ -147,7 +156,5 @@ def _outputs(
     features: FloatArray, hidden_layer: FloatArray, output_layer: FloatArray
 ) -> FloatArray:
     """Eqs. 9 and 10."""
-    hidden = hidden_layer[:, :-1] @ features.T
-    hidden -= hidden_layer[:, -1:]
-    hidden /= np.sqrt(1 + hidden * hidden)
-    return (output_layer[:, :-1] @ hidden - output_layer[:, -1:]).T
+    sums = features @ hidden_layer[:, :-1].T - hidden_layer[:, -1]
+    return sums / np.sqrt(1 + sums**2) @ output_layer[:, :-1].T - output_layer[:, -1]

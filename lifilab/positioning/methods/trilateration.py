@@ -1,26 +1,35 @@
 """Trilateration: eqs. 1 to 8 of the MMBP paper."""
 
 import logging
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lifilab.core.fixes import Fixes, Status
 from lifilab.core.readings import Readings
 from lifilab.errors import InputError
+from lifilab.optics.lambertian import UP, link_geometry
+from lifilab.positioning.check import fit_check
 from lifilab.positioning.estimator import Estimator
-from lifilab.positioning.inputs import MIN_LEDS, all_ok, make_fixes
+from lifilab.positioning.inputs import MIN_LEDS, all_ok, as_readings, make_fixes
 from lifilab.positioning.points import reading_floor
 from lifilab.rig.layout import Layout
 from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 from lifilab.support.progress import Progress
+from lifilab.support.state import State
+
+if TYPE_CHECKING:
+    from lifilab.positioning.calibrated import Calibrated
 
 STRONGEST = 4
+_DOWN = (0.0, 0.0, -1.0)
 _ORDERS_TRIED = np.geomspace(0.25, 32, 57)
 _ROWS_FOR_FIT = 2000
 _IN_LINE = 1e-3
 _DEAD_SHARE = 0.05
 _MISFIT_LIMITS = (0.5, 1.5)
+_STATE_KEYS = ("leds_m_", "gains_", "orders_", "live_", "floor_", "bounds_m_", "misfit_limit_")
 
 
 class Trilateration(Estimator):
@@ -44,6 +53,24 @@ class Trilateration(Estimator):
 
     def summary(self) -> dict[str, Any]:
         return {"gains": self.gains_.tolist(), "orders": self.orders_.tolist()}
+
+    def _get_state(self) -> State:
+        return {key: getattr(self, key) for key in _STATE_KEYS}
+
+    def _set_state(self, state: State) -> None:
+        vars(self).update({key: state[key] for key in _STATE_KEYS})
+
+    def _from_version_1(self, state: State) -> State:
+        self._set_state(state)
+        self.height_m_ = state["height_m_"]
+        self.check_ = self._check_with_no_survey()
+        return super()._from_version_1(state)
+
+    def _check_with_no_survey(self) -> "Calibrated | None":
+        """One that takes this method's gains and orders as measured."""
+        assert self.layout is not None
+        stated = replace(self.layout, gains=self.gains_, orders=self.orders_, calibrated=True)
+        return fit_check(stated, self.height_m_, self.seed, as_readings(None, stated.columns))
 
     def _fit(self, survey: Readings, progress: Progress) -> None:
         layout = self._usable_layout()
@@ -77,6 +104,8 @@ class Trilateration(Estimator):
         layout = self.layout
         if layout is None:
             raise InputError("trilateration needs the LEDs' positions: give a rig or an LED table")
+        if len(layout.columns) != len(layout) or layout.shares_tones:
+            raise InputError("trilateration needs one detector, and a tone for each LED")
         if (unplaced := np.isnan(layout.positions_m).any(axis=1)).any():
             name = layout.names[unplaced.argmax()]
             raise InputError(f"trilateration needs the LEDs' positions, and {name} lacks x, y or z")
@@ -96,15 +125,15 @@ class Trilateration(Estimator):
 
     def _fit_gains(self, rss: FloatArray, positions_m: FloatArray, layout: Layout) -> None:
         """Median gains. Where the layout has no orders, the shared one that fits best."""
-        offsets = self.leds_m_ - positions_m[:, None]
-        used = (rss > self.floor_) & (offsets[..., 2] > 0)
+        used = (rss > self.floor_) & (self.leds_m_[:, 2] > positions_m[:, 2:])
         strong = used & ((-np.nan_to_num(rss)).argsort(axis=1).argsort(axis=1) < STRONGEST)
         rows, leds = np.nonzero(strong)
         if not len(rows):
             return
-        log_distance = np.log(np.linalg.norm(offsets[rows, leds], axis=1))
-        log_cosine = np.log(offsets[rows, leds, 2]) - log_distance
-        intensity = np.log(rss[rows, leds]) + 2 * log_distance - log_cosine
+        emission, incidence, distance2 = link_geometry(
+            self.leds_m_[leds], _DOWN, positions_m[rows], UP
+        )
+        intensity, log_cosine = np.log(rss[rows, leds] * distance2 / incidence), np.log(emission)
         tried = _ORDERS_TRIED if np.isnan(layout.orders).any() else np.ones(1)
         orders = np.where(np.isnan(layout.orders), tried[:, None], layout.orders)
         samples = intensity - orders[:, leds] * log_cosine
@@ -123,7 +152,7 @@ class Trilateration(Estimator):
             logging.getLogger(__name__).warning("LED %s gives almost no light: left out", dead)
 
     def _of_live(self, rss: FloatArray) -> FloatArray:
-        return rss if self.live_.all() else np.where(self.live_, rss, np.nan)
+        return np.where(self.live_, rss, np.nan)
 
     def _locate(self, readings: Readings) -> Fixes:
         rss = self._of_live(readings.rss)

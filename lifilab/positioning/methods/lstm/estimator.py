@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from lifilab.core.fixes import Fixes, Status
+from lifilab.core.fixes import Fixes
 from lifilab.core.readings import Readings
 from lifilab.errors import InputError
 from lifilab.nn import require_torch
 from lifilab.nn.recurrent import run_lstm
 from lifilab.positioning.calibrated import Calibrated
-from lifilab.positioning.inputs import make_fixes
 from lifilab.positioning.kernel_ridge import KernelRidge
 from lifilab.positioning.learned import Learned
 from lifilab.positioning.methods.lstm import walks as lstm_walks
@@ -27,6 +26,7 @@ from lifilab.positioning.methods.lstm.windows import (
 from lifilab.rig.layout import Layout
 from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 from lifilab.support.progress import Progress, Step
+from lifilab.support.state import State
 
 _WALKS, _WALKS_AT_ONCE = 30_000, 1500
 _FRAMES_FOR_MAPS = 6000
@@ -65,14 +65,32 @@ class LSTM(Learned):
     def summary(self) -> dict[str, Any]:
         return {"simulated_walks": _WALKS, "recorded_windows": self.recorded_windows_}
 
+    def _get_state(self) -> State:
+        return {
+            "inverse_": self.inverse_,
+            "forward_": self.forward_,
+            "weights_": self.weights_,
+            "loss_curve_": self.loss_curve_,
+            "recorded_windows_": self.recorded_windows_,
+        }
+
+    def _set_state(self, state: State) -> None:
+        self.inverse_ = KernelRidge(**state["inverse_"])
+        self.forward_ = KernelRidge(**state["forward_"])
+        self.weights_, self.loss_curve_ = state["weights_"], state["loss_curve_"]
+        self.recorded_windows_ = state["recorded_windows_"]
+
     def _fit(self, survey: Readings, progress: Progress) -> None:
         if self.epochs < 1:
             raise InputError(f"epochs must be at least 1, not {self.epochs}")
         require_torch("training lstm")
         random = np.random.default_rng(self.seed)
         features, targets = self._prepare(survey)
-        room = Calibrated(self.layout, self.height_m_, self.seed).fit_readings(survey, progress)
-        box_m = _box_around(self._positions(targets))
+        # With no check, fitting one here gives the reason.
+        room = self.check_ or Calibrated(self.layout, self.height_m_, self.seed).fit_readings(
+            survey
+        )
+        box_m = _box_around(self.scaling_.positions(targets))
         self._fit_maps(room, box_m, features, targets, random)
         sets = self._recorded(survey, random)
         for done in range(_WALKS_AT_ONCE, _WALKS + 1, _WALKS_AT_ONCE):
@@ -90,19 +108,17 @@ class LSTM(Learned):
     def _walked(self, room: Calibrated, box_m: FloatArray, random: Generator) -> Examples:
         positions = lstm_walks.walks(random, box_m, _WALKS_AT_ONCE, FRAMES)
         rss = lstm_walks.noisy(random, self._simulated_rss(room, positions))
-        features = self._features(rss.reshape(-1, rss.shape[2]))
+        features = self.scaling_.features(rss.reshape(-1, rss.shape[2]))
         rows = np.arange(len(features)).reshape(-1, FRAMES)
         # About one walk in six has only just begun.
         valid = np.arange(FRAMES) >= random.integers(-4 * FRAMES, FRAMES - 1, (len(rows), 1))
         windows = self._windows(features, self._regress(features), rows, valid)
-        return examples(windows, self._targets(positions))
+        return examples(windows, self.scaling_.targets(positions))
 
     def _simulated_rss(self, room: Calibrated, positions_m: FloatArray) -> FloatArray:
-        places = positions_m.reshape(-1, 3)
-        rss = room.expected_rss(places)[:, self.used_]
-        if (dead := np.isnan(rss[0])).any():
-            rss[:, dead] = self.light_map_.expected_rss(places)[:, dead]
-        return rss.reshape(*positions_m.shape[:2], -1)
+        rss = room.expected_rss(positions_m.reshape(-1, 3))[:, self.scaling_.used]
+        dead_rss = self.scaling_.unit_rss * np.exp(self.scaling_.feature_mean)
+        return np.where(np.isnan(rss), dead_rss, rss).reshape(*positions_m.shape[:2], -1)
 
     def _fit_maps(
         self,
@@ -117,8 +133,8 @@ class LSTM(Learned):
         positions = lstm_walks.scattered(random, box_m, count, 1)
         rss = lstm_walks.noisy(random, self._simulated_rss(room, positions), loudest=0.5)
         order = random.permutation(count + len(targets))[: 2 * _FRAMES_FOR_MAPS]
-        features = np.vstack([features, self._features(rss[:, 0])])[order]
-        targets = np.vstack([targets, self._targets(positions[:, 0])])[order]
+        features = np.vstack([features, self.scaling_.features(rss[:, 0])])[order]
+        targets = np.vstack([targets, self.scaling_.targets(positions[:, 0])])[order]
         centres = int(np.clip(25 * features.shape[1], 120, 600))
         self.inverse_ = _best_ridge(features, targets, centres)
         self.forward_ = _best_ridge(targets, features, centres)
@@ -127,9 +143,9 @@ class LSTM(Learned):
         """Examples from the survey's own rows, if they follow one another through the room."""
         survey = survey.rows(slice(_MOST_RECORDED))
         assert survey.positions_m is not None
-        features, targets, status = self._each_frame(survey.rss)
-        truths = self._targets(survey.positions_m)
-        good = (status == Status.OK.value) & ~np.isnan(truths[:, 0])
+        features, targets, whole = self._each_frame(survey.rss)
+        truths = self.scaling_.targets(survey.positions_m)
+        good = whole & ~np.isnan(truths[:, 0])
         rows, valid = histories(good, survey.time_s)
         steps = np.linalg.norm(np.diff(truths, axis=0), axis=1)[valid[1:, -2]]
         if np.count_nonzero(steps) < _TRACK_FRAMES or np.median(steps) > _TRACK_STEP:
@@ -151,15 +167,15 @@ class LSTM(Learned):
         return Windows(targets[rows].astype(np.float32), residuals[rows], valid)
 
     def _locate(self, readings: Readings) -> Fixes:
-        features, targets, status = self._each_frame(readings.rss)
-        rows, valid = histories(status == Status.OK.value, readings.time_s)
+        features, targets, whole = self._each_frame(readings.rss)
+        rows, valid = histories(whole, readings.time_s)
         windows = self._windows(features, targets, rows, valid)
         for start in range(0, len(targets), _WINDOWS_AT_ONCE):
             part = slice(start, start + _WINDOWS_AT_ONCE)
             cues, corrections = read(Windows._make(array[part] for array in windows))
             output = run_lstm(self.weights_, cues)
             targets[part] += np.einsum("nf,nfa->na", shares(output), corrections)
-        return make_fixes(self._positions(targets), status)
+        return self._fixes(targets, whole)
 
 
 def _box_around(positions_m: FloatArray) -> FloatArray:
