@@ -1,4 +1,5 @@
 from .calibrated import Calibrated as Calibrated
+from .contract import check_estimator as check_estimator
 from .coverage import accuracy_bound_m as accuracy_bound_m
 from .coverage import predict_coverage as predict_coverage
 from .estimator import Estimator as Estimator
@@ -7,6 +8,9 @@ from .evaluation import error_statistics as error_statistics
 from .evaluation import held_out_errors as held_out_errors
 from .evaluation import point_groups as point_groups
 from .learned import Learned as Learned
+from .methods.adapters import SklearnMethod as SklearnMethod
+from .methods.adapters import TorchMethod as TorchMethod
 from .methods.registry import make_estimator as make_estimator
+from .methods.registry import method_names as method_names
 from .tracking.tracker import Tracker as Tracker
 from .tracking.tracker import smooth as smooth
