@@ -1,4 +1,3 @@
-from .apparatus import Apparatus as Apparatus
 from .bench import Bench as Bench
 from .campaigns.checks import check_campaign as check_campaign
 from .campaigns.plan import Plan as Plan
@@ -12,4 +11,5 @@ from .locator import Locator as Locator
 from .positions import PositionLog as PositionLog
 from .positions import export_positions as export_positions
 from .proactive_scene import open_scene as open_scene
+from .surroundings import Surroundings as Surroundings
 from .survey import take_point as take_point

@@ -11,17 +11,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.bench.apparatus import Apparatus, open_apparatus
 from lifilab.bench.measurement import measure
 from lifilab.bench.recorder import BenchRecorder
+from lifilab.bench.surroundings import Surroundings, open_surroundings
 from lifilab.core.frame import NO_POINT, Frame, unknown_vector
 from lifilab.errors import InputError, InstrumentError
+from lifilab.hardware.imu import SerialImu
 from lifilab.hardware.lights import Lights
-from lifilab.hardware.source import Capture
+from lifilab.hardware.source import Capture, Source, open_source
 from lifilab.hardware.stage import GrblStage
 from lifilab.hardware.traffic import TrafficLog
 from lifilab.optics.lambertian import UP
 from lifilab.rig.files import DEFAULT_RIG, load_rig
+from lifilab.rig.instruments import SIMULATED
 from lifilab.rig.rig import Rig
 from lifilab.sim.faults import Faults
 from lifilab.storage.recordings.columns import Columns
@@ -36,10 +38,10 @@ _LONGEST_PAUSE_S = 1.0
 class Bench:
     """Opens a rig's instruments and lights its LEDs. Closing makes them safe before all else.
 
-    `apparatus` gives a source, a clock and a truth of your own in place of the rig's, and stays
-    yours to close. `faults` and `seed` act on simulated instruments. `scene` is the simulated
-    room, or None. `fault` says why the last frame was a gap, and `due` is the `time.monotonic()`
-    at which a paced run takes its next.
+    By default the rig decides where samples, time and truth come from, and `faults` and `seed` act
+    on what it simulates. A `source` or `surroundings` of your own replaces the rig's, and stays
+    yours to close. `scene` is the simulated room, or None. `fault` says why the last frame was a
+    gap, and `due` is the `time.monotonic()` at which a paced run takes its next.
     """
 
     def __init__(
@@ -48,19 +50,24 @@ class Bench:
         traffic: TrafficLog | None = None,
         faults: Faults | None = None,
         seed: int | None = None,
-        apparatus: Apparatus | None = None,
+        *,
+        source: Source | None = None,
+        surroundings: Surroundings | None = None,
     ) -> None:
         self.rig = load_rig(rig)
+        _require_runnable(self.rig)
         with ExitStack() as opened:
             self._recorders = opened.enter_context(ExitStack())
-            apparatus = apparatus or opened.enter_context(
-                open_apparatus(self.rig, traffic, faults, seed)
-            )
-            self.lights = opened.enter_context(Lights(apparatus.rig, traffic))
+            around = surroundings or opened.enter_context(open_surroundings(self.rig, faults, seed))
+            self.served_rig, self.clock, self.truth = around.rig, around.clock, around.truth
+            self.scene, self.twins = around.scene, around.twins
+            self.source = source or opened.enter_context(closing(open_source(around.rig, traffic)))
+            self.imu: SerialImu | None = None
+            if around.rig.imu:
+                self.imu = opened.enter_context(closing(SerialImu(around.rig.imu, self.clock)))
+            self.lights = opened.enter_context(Lights(around.rig, traffic))
             self.lights.switch_all(True)
             self._opened = opened.pop_all()
-        self.source, self.clock, self.truth = apparatus.source, apparatus.clock, apparatus.truth
-        self.served_rig, self.scene, self.twins = apparatus.rig, apparatus.scene, apparatus.twins
         self.scope: Any = getattr(self.source, "scope", self.source)
         self.fault: str | None = None
         self.due = self._failing_since = time.monotonic()
@@ -135,6 +142,7 @@ class Bench:
             normal=unknown_vector() if mounted == UP else np.array(mounted),
             point=point,
             waveforms=capture.waveforms,
+            imu=self.imu.read() if self.imu else None,
         )
 
     def frames(
@@ -175,3 +183,15 @@ class Bench:
         if failing_s > GIVE_UP_S:
             raise InstrumentError(f"no frame for {GIVE_UP_S:g} s: {error}") from error
         time.sleep(min(failing_s, _LONGEST_PAUSE_S))
+
+
+def _require_runnable(rig: Rig) -> None:
+    if rig.vcsel:
+        raise InputError(f"{rig.name} has lasers, not LEDs: it serves studies only")
+    ports = {f"modulator {board.name}": board.port for board in rig.modulators}
+    ports |= {
+        name: part.port for name, part in (("the stage", rig.stage), ("the IMU", rig.imu)) if part
+    }
+    for device, port in ports.items():
+        if port == SIMULATED and not rig.simulated:
+            raise InputError(f'{rig.name}: the scope is real, so {device} needs a port, not "sim"')

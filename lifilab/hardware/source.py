@@ -24,8 +24,8 @@ class Clock(Protocol):
     def wait(self, seconds: float) -> None:
         """Let this much time pass."""
 
-    def count(self, seconds: float) -> None:
-        """A capture has taken this long. Only a simulated clock needs to be told."""
+    def reach(self, time_s: float) -> None:
+        """A capture lasted until this time. Only a simulated clock needs to be told."""
 
 
 class RealClock:
@@ -39,7 +39,7 @@ class RealClock:
     def wait(self, seconds: float) -> None:
         time.sleep(seconds)
 
-    def count(self, seconds: float) -> None:
+    def reach(self, time_s: float) -> None:
         pass
 
 
@@ -92,7 +92,7 @@ class ScopeSource:
             try:
                 records = acquire_channels(self.scope, self._rig)
             finally:
-                clock.count(self.period_s * self._rig.scope.frames_per_record)
+                clock.reach(time_s + self.period_s * self._rig.scope.frames_per_record)
             cut = (cut_record(record, self._rig.scope) for record in records)
             for pieces in zip(*cut, strict=True):
                 into_s = pieces[0].start_s - records[0].start_s

@@ -1,4 +1,4 @@
-"""What a bench is handed: a source of samples, a clock, and what is known of the receiver.
+"""What a bench is handed: its instruments' addresses, a clock, and the receiver's true place.
 
 This is the one place where the chain chooses between real instruments and simulated ones.
 """
@@ -11,12 +11,11 @@ from typing import Protocol
 from numpy.typing import ArrayLike
 
 from lifilab.core.frame import unknown_vector
-from lifilab.errors import InputError
-from lifilab.hardware.source import Clock, RealClock, Source, open_source
-from lifilab.hardware.traffic import TrafficLog
+from lifilab.hardware.source import Clock, RealClock
 from lifilab.rig.instruments import SIMULATED
 from lifilab.rig.rig import Rig
 from lifilab.sim.faults import Faults
+from lifilab.sim.imu import SimulatedImu
 from lifilab.sim.instruments import SimulatedInstruments
 from lifilab.sim.scene import Scene
 from lifilab.support.arrays import FloatArray
@@ -51,8 +50,8 @@ class NoTruth:
 class SimulatedRoom:
     """A scene as a `Clock` and a `Truth`. Waiting takes no real time."""
 
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
+    def __init__(self, scene: Scene, imu: SimulatedImu | None = None) -> None:
+        self._scene, self._imu = scene, imu
 
     @property
     def time_s(self) -> float:
@@ -60,9 +59,11 @@ class SimulatedRoom:
 
     def wait(self, seconds: float) -> None:
         self._scene.advance(seconds)
+        if self._imu:
+            self._imu.catch_up(await_client=True)
 
-    def count(self, seconds: float) -> None:
-        self.wait(seconds)
+    def reach(self, time_s: float) -> None:
+        self.wait(max(time_s - self.time_s, 0.0))
 
     def position_m(self, time_s: float) -> FloatArray:
         return self._scene.motion(time_s).position_m[0]
@@ -76,14 +77,14 @@ class SimulatedRoom:
 
 
 @dataclass(frozen=True)
-class Apparatus:
-    """`rig` has the addresses at which the instruments answer.
+class Surroundings:
+    """What lies beyond the wires, real or simulated.
 
-    `scene` and `twins` are the simulated room and instruments, for scripts and tests to act on.
+    `rig` has the addresses at which the instruments answer. `scene` and `twins` are the simulated
+    room and instruments, for scripts and tests to act on.
     """
 
     rig: Rig
-    source: Source
     clock: Clock = field(default_factory=RealClock)
     truth: Truth = field(default_factory=NoTruth)
     scene: Scene | None = None
@@ -91,32 +92,19 @@ class Apparatus:
 
 
 @contextmanager
-def open_apparatus(
-    rig: Rig,
-    traffic: TrafficLog | None = None,
-    faults: Faults | None = None,
-    seed: int | None = None,
-) -> Iterator[Apparatus]:
-    """Connect to a rig's source, after serving a twin of each instrument that is simulated."""
-    _require_runnable(rig)
+def open_surroundings(
+    rig: Rig, faults: Faults | None = None, seed: int | None = None
+) -> Iterator[Surroundings]:
+    """The real room or, for a simulated rig, a scene with a twin of each instrument at "sim"."""
+    if not rig.simulated:
+        yield Surroundings(rig)
+        return
+    scene, imu = Scene(rig, seed), None
     with ExitStack() as opened:
-        if not rig.simulated:
-            yield Apparatus(rig, opened.enter_context(closing(open_source(rig, traffic))))
-            return
-        scene = Scene(rig, seed)
         twins = opened.enter_context(SimulatedInstruments(rig, scene, faults=faults))
-        source = opened.enter_context(closing(open_source(twins.rig, traffic)))
-        room = SimulatedRoom(scene)
-        yield Apparatus(twins.rig, source, room, room, scene, twins)
-
-
-def _require_runnable(rig: Rig) -> None:
-    if rig.vcsel:
-        raise InputError(f"{rig.name} has lasers, not LEDs: it serves studies only")
-    ports = {f"modulator {board.name}": board.port for board in rig.modulators}
-    ports |= {
-        name: part.port for name, part in (("the stage", rig.stage), ("the IMU", rig.imu)) if part
-    }
-    for device, port in ports.items():
-        if port == SIMULATED and not rig.simulated:
-            raise InputError(f'{rig.name}: the scope is real, so {device} needs a port, not "sim"')
+        served = twins.rig
+        if rig.imu and rig.imu.port == SIMULATED:
+            imu = opened.enter_context(closing(SimulatedImu(scene, rig.imu, seed)))
+            served = served.model_copy(update={"imu": imu.settings})
+        room = SimulatedRoom(scene, imu)
+        yield Surroundings(served, room, room, scene, twins)
