@@ -7,6 +7,7 @@ import typer
 
 from lifilab.cli.console import print_json
 from lifilab.cli.options import Json
+from lifilab.cli.table_options import Columns
 from lifilab.cli.waveform_options import Channel, Rate
 
 
@@ -14,12 +15,13 @@ def info(
     file: Annotated[Path, typer.Argument(help="A recording, a model, a waveform or a table.")],
     rate: Rate = None,
     channel: Channel = None,
+    columns: Columns = None,
     json: Json = False,
 ) -> None:
     """Say what a file holds."""
     from lifilab.storage.summary import describe
 
-    summary = describe(file, channel, rate)
+    summary = describe(file, channel, rate, columns)
     if json:
         print_json(summary)
         return

@@ -5,10 +5,10 @@ from .models import save_model as save_model
 from .recordings.export import export_recording as export_recording
 from .recordings.recording import Recording as Recording
 from .sequence_file import read_sequences as read_sequences
-from .tables.csv_tables import read_imu as read_imu
-from .tables.csv_tables import read_leds as read_leds
-from .tables.csv_tables import read_points as read_points
-from .tables.csv_tables import read_table as read_table
+from .tables.readers import read_imu as read_imu
+from .tables.readers import read_leds as read_leds
+from .tables.readers import read_points as read_points
+from .tables.readings import read_table as read_table
 from .tables.writer import reading_columns as reading_columns
 from .tables.writer import table_writer as table_writer
 from .tables.writer import write_table as write_table

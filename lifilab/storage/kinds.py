@@ -1,4 +1,4 @@
-"""Telling files apart by their first bytes."""
+"""Telling files apart by their first bytes and their names."""
 
 from pathlib import Path
 
@@ -12,8 +12,41 @@ _SIGNATURES = {
     b"RIFX": "wav",
     b"RF64": "wav",
     b"\x93NUM": "npy",
+    b"TDSm": "tdms",
 }
-_SUFFIXES = {".h5": "hdf5", ".hdf5": "hdf5", ".mat": "mat", ".wav": "wav", ".npy": "npy"}
+_SUFFIXES = {
+    ".h5": "hdf5",
+    ".hdf5": "hdf5",
+    ".mat": "mat",
+    ".wav": "wav",
+    ".npy": "npy",
+    ".npz": "npy",
+    ".tdms": "tdms",
+    **dict.fromkeys((".bin", ".wfm", ".trc", ".isf", ".hdr"), "scope"),
+}
+# Many loggers give the name .xls to plain text, so a workbook needs its first bytes too.
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_UNREAD = {
+    ".psdata": "a PicoScope data file; save it from PicoScope as CSV or MATLAB",
+    ".sal .logicdata": "a Saleae capture; export its analog channels as CSV",
+    ".sr": "a sigrok session; export it as CSV or WAV",
+    ".dwf3work .dwf3scope": "a WaveForms workspace; export the acquisition as CSV",
+    ".lsf": "a GW Instek binary file; save the waveform as CSV",
+    ".wdf": "a Yokogawa WDF file; save the waveform as CSV",
+    ".wvf": "the samples of a Yokogawa pair; give the .hdr file beside it",
+    ".tdms_index": "the index of a TDMS file; give the .tdms file beside it",
+    ".mp3 .m4a .aac .ogg .opus .flac .aif .aiff": "audio in another format than WAV; save as WAV",
+    ".png .jpg .jpeg .bmp .gif .tif .tiff": "a picture; save the numbers as CSV",
+    ".pdf .doc .docx .fig": "a document; save the numbers as CSV",
+    ".zip .gz .bz2 .xz .7z .rar .tar": "an archive; unpack it first",
+    ".pkl .pickle .pt .joblib": "a pickle, which is never opened; save it as CSV or .npy",
+    ".parquet .feather": "an Arrow table; save it as CSV",
+    ".json .jsonl .xml": "structured text, not a table; save it as CSV",
+    ".numbers": "an Apple Numbers document; export it as CSV or .xlsx",
+    ".bag .db3 .mcap": "a ROS bag; export its poses as a TUM file, or its readings as CSV",
+    ".c3d .tak .qtm": "a motion-capture recording; export it as CSV or TSV",
+}
+ARRAY_CONTAINERS = ("hdf5", "mat", "npy", "tdms")
 
 
 def existing_file(path: StrPath) -> Path:
@@ -26,7 +59,17 @@ def existing_file(path: StrPath) -> Path:
 
 
 def container_of(path: StrPath) -> str:
-    """One of "hdf5", "mat", "wav", "npy" and "text". A damaged file is taken at its suffix."""
+    """One of `ARRAY_CONTAINERS`, "wav", "scope" (a maker's binary), "workbook" and "text".
+
+    A damaged file is taken at its suffix. A format that is not read is refused by name.
+    """
     found = existing_file(path)
     with found.open("rb") as file:
-        return _SIGNATURES.get(file.read(4)) or _SUFFIXES.get(found.suffix.lower(), "text")
+        signature = file.read(4)
+    suffix = found.suffix.lower()
+    if container := _SIGNATURES.get(signature) or _SUFFIXES.get(suffix):
+        return container
+    for suffixes, advice in _UNREAD.items():
+        if suffix in suffixes.split():
+            raise InputError(f"{found} is not read: it is {advice}")
+    return "workbook" if signature in _WORKBOOK_SIGNATURES else "text"

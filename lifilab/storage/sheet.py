@@ -1,205 +1,226 @@
-"""Delimited text of any size, as spreadsheets and instruments save it."""
+"""Cells in rows: delimited text of any size, or a workbook's first sheet."""
 
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, NoReturn, Self, TextIO
 
+import chardet
 import numpy as np
 
 from lifilab.errors import InputError
-from lifilab.storage.cells import MISSING, could_be_thousands, is_number, to_number
-from lifilab.storage.kinds import existing_file
+from lifilab.storage.cells import (
+    MISSING,
+    Row,
+    cell_at,
+    could_be_thousands,
+    is_comment,
+    is_number,
+    to_number,
+)
+from lifilab.storage.kinds import container_of, existing_file
 from lifilab.support.arrays import FloatArray
+from lifilab.support.limits import MAX_RECORD_SAMPLES, require_within
 from lifilab.support.outputs import StrPath
 
-_HEAD_BYTES = 1 << 18
-_HEAD_LINES = 160
-_BLOCK_BYTES = 1 << 22
-_SEPARATORS = (",", ";", "\t", "|", " ")
+if TYPE_CHECKING:
+    import pandas as pd
 
-Row = list[str]
-_Bytes = bytes | bytearray
+# What Excel and instruments save. Among more, a lone "µ" would be taken for another alphabet.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
+_HEAD_BYTES = 1 << 20  # The layout, and the encoding, are found from the start of the file.
+_HEAD_LINES = 256
+_CHUNK_CELLS = 1 << 19  # How many are parsed at a time.
+_SEPARATORS = (",", ";", "\t", "|", " ")
+_SPACES_WEIGHT = 0.6  # Spaces must win clearly: splitting on them hides empty cells.
+_MOST_COLUMNS = 16_384  # As in Excel.
 
 
 class Sheet:
-    """`rows` are the first rows that hold anything, as text. `blocks` reads them all as numbers."""
+    """`rows` are the first rows that hold anything, as text. `numbers` reads whole columns.
 
-    def __init__(self, path: StrPath) -> None:
+    `text`, if given, stands for the contents of the file.
+    """
+
+    def __init__(self, path: StrPath, text: str | None = None) -> None:
         self.path = existing_file(path)
-        with self.path.open("rb") as file:
+        self._contents = None if text is None else text.encode("utf-8-sig")
+        with self._open_bytes() as file:
             head = file.read(_HEAD_BYTES)
-        if b"\0" in head:
-            raise InputError(f"{self.path} is not plain text; save it as CSV, in UTF-8")
-        self._lines = head.splitlines(keepends=True)[:_HEAD_LINES]
-        if len(head) == _HEAD_BYTES:
-            self._lines.pop()
-            if not self._lines:
-                raise InputError(f"{self.path} starts with a row of over {_HEAD_BYTES:,} bytes")
-        text = _decode(b"".join(self._lines))
-        self.separator = _separator([line.strip() for line in text.splitlines() if line.strip()])
-        found = list(self._split(text))
+        found = chardet.detect(head, max_bytes=len(head), include_encodings=_ENCODINGS)["encoding"]
         if not found:
+            raise InputError(f"{self.path} is not plain text, nor a known format; save it as CSV")
+        self._encoding = found.replace("ascii", "utf-8")  # A sign such as ∞ may come later.
+        with self.open() as file:
+            lines = list(islice(io.StringIO(file.read(_HEAD_BYTES), newline=""), _HEAD_LINES))
+        if len(head) == _HEAD_BYTES and len(lines) < _HEAD_LINES and not lines[:-1]:
+            raise InputError(f"{self.path} starts with a row of over {_HEAD_BYTES:,} bytes")
+        self.separator = _separator([line.strip()[:2000] for line in lines if line.strip()])
+        records = list(self._split(lines))
+        self._widest = max((len(row) for _, row in records), default=0)
+        require_within(self._widest, _MOST_COLUMNS, f"columns in {self.path}")
+        self._lines = [line for line, row in records if any(row)]
+        self.rows = [row for _, row in records if any(row)]
+        if not self.rows:
             raise InputError(f"{self.path} has no rows")
-        self._starts = [line for line, _ in found]
-        self.rows = [row for _, row in found]
         self.decimal = _decimal_mark(self.rows[-16:], self.separator)
 
+    @classmethod
+    def of_rows(cls, path: StrPath, rows: Iterable[Iterable[Any]]) -> Self:
+        """A sheet of cells that came from `path` by other means."""
+        text = io.StringIO()
+        csv.writer(text, delimiter="\t").writerows(rows)
+        return cls(path, text.getvalue())
+
+    def open(self) -> TextIO:
+        return io.TextIOWrapper(self._open_bytes(), self._encoding, "replace", newline="")
+
     def text_rows(self, first: int) -> Iterator[tuple[int, Row]]:
-        """Line numbers and cells of a small file, from `rows[first]` on."""
-        found = self._split(_decode(self.path.read_bytes()))
-        return ((line + 1, row) for line, row in list(found)[first:])
+        """Line numbers and cells from `rows[first]` on, without empty rows and comments."""
+        with self.open() as file:
+            rows = ((line, row) for line, row in self._split(file) if any(row))
+            yield from (pair for pair in islice(rows, first, None) if not is_comment(pair[1][0]))
 
     def number(self, line: int, row: Row, column: int) -> float:
         try:
-            return to_number(row[column], self.decimal) if column < len(row) else np.nan
+            return to_number(cell_at(row, column), self.decimal)
         except ValueError as error:
             raise InputError(f"{self.path}, line {line}, column {column + 1}: {error}") from None
 
-    def blocks(self, first: int, columns: Sequence[int], width: int) -> Iterator[FloatArray]:
-        """(rows, columns) a few megabytes at a time, from `rows[first]` on.
+    def numbers(self, first: int, columns: Sequence[int], width: int | None) -> list[FloatArray]:
+        """These columns from `rows[first]` on, each (rows,).
 
-        Empty rows are left out, and empty cells are NaN. No row may have over `width` values.
+        Empty rows and comments are left out, and empty cells are NaN. Any other cell that is not a
+        number is refused, as is a row with more than `width` cells.
         """
+        parts = {column: bytearray() for column in columns}  # These grow without a second copy.
+        count = 0
+        try:
+            for chunk in self._chunks(first, max(width or 0, self._widest, max(columns) + 1)):
+                if width and chunk.iloc[:, width:].notna().to_numpy().any():
+                    raise ValueError("a row has too many cells")
+                count += len(chunk)
+                require_within(count, MAX_RECORD_SAMPLES, "rows")
+                for column, part in parts.items():
+                    part += np.ascontiguousarray(self._to_numbers(chunk[column])).data
+        except InputError:
+            raise
+        except ValueError as error:
+            self._refuse(first, columns, width, error)
+        if 0 < self.unended_cells() <= max(columns):
+            raise InputError(f"{self.path} is truncated: its last row is cut short")
+        return [np.frombuffer(parts[column]) for column in columns]
+
+    def unended_cells(self) -> int:
+        """How many cells follow the last line end. A file that was cut off has some."""
+        with self._open_bytes() as file:
+            file.seek(max(0, file.seek(0, io.SEEK_END) - _HEAD_BYTES // 16))
+            tail = file.read().replace(b"\0", b"").splitlines(keepends=True)[-1:]
+        line = b"".join(tail).decode("latin-1")
+        if line.endswith(("\r", "\n")) or not line.strip() or is_comment(line):
+            return 0
+        return len(line.split(self.separator.strip(" ") or None))
+
+    def _open_bytes(self) -> BinaryIO:
+        return self.path.open("rb") if self._contents is None else io.BytesIO(self._contents)
+
+    def _chunks(self, first: int, count: int) -> Iterator["pd.DataFrame"]:
+        import pandas as pd
+
         if first >= len(self.rows):
             return
-        offset = sum(map(len, self._lines[: self._starts[first]]))
-        for block in self._raw_blocks(offset):
-            values = self._tidy_numbers(block, columns, width)
-            if values is None:
-                values = self._untidy_numbers(block, columns, width, offset)
-            offset += len(block)
-            yield values
+        with self.open() as file:
+            for _ in range(self._lines[first] - 1):
+                file.readline()
+            for chunk in pd.read_csv(
+                file,
+                sep=r"\s+" if self.separator == " " else self.separator,
+                decimal=self.decimal,
+                names=range(count),
+                index_col=False,
+                skipinitialspace=True,
+                # "nan" in the first column stays text, which tells its row from an empty one.
+                na_values={0: [""]} | dict.fromkeys(range(1, count), MISSING),
+                keep_default_na=False,
+                chunksize=_CHUNK_CELLS // count,
+                low_memory=False,
+            ):
+                if chunk[0].dtype.kind not in "iuf":
+                    chunk = chunk[~chunk[0].map(lambda cell: is_comment(str(cell))).astype(bool)]
+                yield chunk.dropna(how="all") if chunk[0].hasnans else chunk
 
-    def numbers(self, first: int, columns: Sequence[int], width: int) -> FloatArray:
-        """All the `blocks` as one array, with each column in one piece of memory."""
-        values, count = np.empty((len(columns), 0)), 0
-        for block in self.blocks(first, columns, width):
-            if count + len(block) > values.shape[1]:
-                # Room for the whole file, if it goes on like this. Unused pages cost nothing.
-                expected = len(block) * (1 + 2 * self.path.stat().st_size // _BLOCK_BYTES)
-                values, earlier = np.empty((len(columns), 2 * count + expected)), values
-                values[:, :count] = earlier[:, :count]
-            values[:, count : count + len(block)] = block.T
-            count += len(block)
-        return values[:, :count].T
+    def _to_numbers(self, cells: "pd.Series") -> FloatArray:
+        """pandas leaves a column as text if any cell is unusual, such as "∞"."""
+        if cells.dtype.kind in "iuf":
+            return cells.to_numpy(float)
+        codes, texts = cells.factorize()
+        values = [to_number(str(text).strip(), self.decimal) for text in texts.tolist()]
+        return np.array([*values, np.nan])[codes]
 
-    def _raw_blocks(self, offset: int) -> Iterator[bytearray]:
-        with self.path.open("rb") as file:
-            size = file.seek(0, io.SEEK_END)
-            while (left := size - file.seek(offset)) > 0:
-                block = bytearray(min(left, _BLOCK_BYTES))
-                file.readinto(block)
-                if left > _BLOCK_BYTES:
-                    del block[_last_row_end(block) :]
-                if not block:
-                    raise InputError(f"{self.path} has a row of over {_BLOCK_BYTES:,} bytes")
-                offset += len(block)
-                yield block
+    def _refuse(
+        self, first: int, columns: Sequence[int], width: int | None, error: ValueError
+    ) -> NoReturn:
+        """Go through the rows again, to name the one at fault."""
+        for line, row in self.text_rows(first):
+            for column in columns:
+                self.number(line, row, column)
+            if width and any(row[width:]):
+                raise InputError(
+                    f"{self.path}, line {line}: it has {len(row)} cells, not {width}. Every column "
+                    "needs a heading, and decimal commas need semicolons between the cells"
+                )
+        raise InputError(f"{self.path} is not a table: {str(error).strip()}")
 
-    def _tidy_numbers(self, block: _Bytes, columns: Sequence[int], width: int) -> FloatArray | None:
-        """Arrow's reading of a block, or None if it is not a plain grid of numbers."""
-        import pyarrow as pa
-        from pyarrow import csv as arrow
-
-        _, top = next(self._split(_decode(block[: _last_row_end(block[:4096]) or None])), (0, []))
-        if any(top[width:]) or len(top) <= max(columns):
-            return None
-        wanted = [str(column) for column in columns]
-        # Arrow's threads abort the process if they let go of Python's memory as it exits.
-        copy = pa.allocate_buffer(len(block))
-        memoryview(copy).cast("B")[:] = block
+    def _split(self, lines: Iterable[str]) -> Iterator[tuple[int, Row]]:
         try:
-            table = arrow.read_csv(
-                pa.BufferReader(copy),
-                arrow.ReadOptions(column_names=[str(column) for column in range(len(top))]),
-                arrow.ParseOptions(delimiter=self.separator, newlines_in_values=b'"' in block),
-                arrow.ConvertOptions(
-                    column_types=dict.fromkeys(wanted, pa.float64()),
-                    include_columns=wanted,
-                    null_values=MISSING,
-                    decimal_point=self.decimal,
-                ),
-            )
-        except pa.ArrowInvalid:
-            return None
-        parts = [part.to_tensor(null_to_nan=True, row_major=False) for part in table.to_batches()]
-        if all(column.null_count for column in table.columns):
-            empty_row = rb'(?:\A|[\r\n])[ \t"]*[,;|\t][ \t",;|]*(?=[\r\n]|\Z)'
-            filled, removed = re.subn(empty_row, b"", block)
-            if removed:
-                return self._tidy_numbers(filled, columns, width)
-        return np.concatenate([part.to_numpy().T for part in parts], axis=1).T
-
-    def _untidy_numbers(
-        self, block: _Bytes, columns: Sequence[int], width: int, offset: int
-    ) -> FloatArray:
-        """Cell by cell: for ragged rows, comments and the like, and to name what is wrong."""
-        rows = [(line, row) for line, row in self._split(_decode(block)) if not _is_comment(row)]
-        if rows and not block.endswith((b"\n", b"\r")) and len(rows[-1][1]) <= max(columns):
-            raise InputError(f"{self.path} is truncated: its last row is cut short")
-        values = []
-        for line, row in rows:
-            try:
-                if any(row[width:]):
-                    raise ValueError
-                row += [""] * (width - len(row))
-                values.append([to_number(row[column], self.decimal) for column in columns])
-            except ValueError:
-                self._refuse(self._lines_before(offset) + line + 1, row, columns, width)
-        return np.array(values, float).reshape(-1, len(columns))
-
-    def _refuse(self, line: int, row: Row, columns: Sequence[int], width: int) -> None:
-        for column in columns:
-            self.number(line, row, column)
-        raise InputError(
-            f"{self.path}, line {line}: it has {len(row)} cells, not {width}; "
-            "a decimal comma needs semicolons between the cells"
-        )
-
-    def _lines_before(self, offset: int) -> int:
-        with self.path.open(encoding="latin-1", newline="") as file:
-            for count, line in enumerate(file):
-                if offset <= 0:
-                    return count
-                offset -= len(line)
-        return 0
-
-    def _split(self, text: str) -> Iterator[tuple[int, Row]]:
-        """Each row that holds anything, with the lines above it."""
-        try:
-            yield from _split(text, self.separator)
+            yield from _split(lines, self.separator)
         except csv.Error as error:
             raise InputError(f"{self.path} is not a table: {error}") from None
 
 
-def _decode(data: _Bytes) -> str:
-    return data.decode("utf-8-sig", "replace")
+def open_sheet(path: StrPath) -> Sheet:
+    """A text file, or the first sheet of a workbook that holds anything."""
+    return _read_workbook(Path(path)) if container_of(path) == "workbook" else Sheet(path)
 
 
-def _split(text: str, separator: str) -> Iterator[tuple[int, Row]]:
-    lines: Iterator[str] = io.StringIO(text, newline="")
+def _read_workbook(path: Path) -> Sheet:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            sheets = (
+                book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+            )
+            sheet = next((sheet for sheet in sheets if sheet.height), None)
+            rows = sheet.to_python(skip_empty_area=False) if sheet else []
+    except CalamineError as error:
+        raise InputError(f"{path} is damaged, or is not a workbook: {error}") from error
+    # A workbook stores every number as a float, even in a heading or a name.
+    whole = ([int(c) if isinstance(c, float) and c.is_integer() else c for c in r] for r in rows)
+    return Sheet.of_rows(path, whole)
+
+
+def _split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, Row]]:
+    """Each row, with the number of the line that it starts on."""
     if separator == " ":
-        lines = (line.replace("\t", " ").lstrip("#").strip() for line in lines)
+        lines = (re.sub(r"^#\s+", "#", line.replace("\t", " ").strip()) for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    start = 0
+    start = 1
     for row in reader:
-        if any(cells := [cell.strip() for cell in row]):
-            yield start, cells
-        start = reader.line_num
-
-
-def _is_comment(row: Row) -> bool:
-    return row[0].startswith("#") and not re.fullmatch(r"#[A-Z/0]+[!?]?", row[0])
+        yield start, [cell.strip() for cell in row]
+        start = reader.line_num + 1
 
 
 def _separator(lines: list[str]) -> str:
     """The one that leaves the most of the last lines in numbers."""
-    tail = "\n".join(line[:2000] for line in lines[-12:])
 
-    def score(separator: str) -> int:
-        rows = [row for _, row in _split(tail, separator) if len(row) > 1]
-        return sum(len(cell) for row in rows for cell in row if is_number(cell))
+    def score(separator: str) -> float:
+        rows = [row for _, row in _split(lines[-12:], separator) if len(row) > 1]
+        digits = sum(len(cell) for row in rows for cell in row if is_number(cell))
+        return digits * (_SPACES_WEIGHT if separator == " " else 1)
 
     best = max(_SEPARATORS, key=score)
     numbers = [line for line in lines if is_number(line)]
@@ -214,16 +235,3 @@ def _decimal_mark(rows: list[Row], separator: str) -> str:
     numbers = [cell for row in rows for cell in row[:64] if is_number(cell)]
     commas = sum("," in n and (separator == ";" or not could_be_thousands(n)) for n in numbers)
     return "," if commas > sum("." in number for number in numbers) else "."
-
-
-def _last_row_end(block: _Bytes) -> int:
-    """Just past the last line end that is not inside a quoted cell, or zero."""
-    mark = b"\n" if b"\n" in block else b"\r"
-    last = end = block.rfind(mark)
-    if b'"' in block:
-        quotes = block.count(b'"', 0, end)
-        while quotes % 2 and end > max(0, last - 65536):
-            end, later = block.rfind(mark, 0, end), end
-            quotes -= block.count(b'"', end + 1, later)
-        end = last if quotes % 2 else end
-    return end + 1

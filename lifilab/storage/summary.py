@@ -1,47 +1,62 @@
 """What any file that lifilab reads holds."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from lifilab.core.readings import Readings
-from lifilab.storage.data import load_data
-from lifilab.storage.kinds import container_of
-from lifilab.storage.sheet import Sheet
-from lifilab.storage.tables.csv_tables import read_leds, read_points, read_table
-from lifilab.storage.tables.headings import column_keys
+from lifilab.storage.cells import key_of
+from lifilab.storage.data import is_own_file, load_data
+from lifilab.storage.kinds import ARRAY_CONTAINERS, container_of
+from lifilab.storage.tables.column_map import ColumnMap
+from lifilab.storage.tables.readers import IMU_FIELDS, read_imu, read_leds, read_points
+from lifilab.storage.tables.table import Table
+from lifilab.storage.units import parse_label
+from lifilab.storage.variables import read_variables
 from lifilab.storage.waveforms.reader import waveform_summary
 from lifilab.support.outputs import StrPath
 
-_LED_KEYS = {"name", "x", "y", "z", "nx", "ny", "nz", "tone", "frequency", "gain", "order"}
-_LED_KEYS |= {"signal"}
+_READING_KEYS = re.compile(r"(l|led|rss|rssi|t)1|rss|.*flags|positions?")
 
 
 def describe(
-    path: StrPath, channel: str | None = None, rate_hz: float | None = None
+    path: StrPath,
+    channel: str | None = None,
+    rate_hz: float | None = None,
+    columns: ColumnMap | None = None,
 ) -> dict[str, Any]:
     """A summary whose "kind" is recording, model, waveform, table, leds, points or the like."""
-    container = container_of(path)
-    if container == "hdf5":
-        return _describe_hdf5(Path(path))
-    if container == "mat":
+    if is_own_file(path):
+        if container_of(path) == "hdf5":
+            return _describe_hdf5(Path(path))
         return _describe_readings(load_data(path).readings)
-    keys = column_keys(Sheet(path)) if container == "text" else set()
-    if {"name", "x", "y", "z"} <= keys and len(keys - _LED_KEYS) < 3:
-        layout = read_leds(path)
+    keys = _column_keys(Path(path))
+    if {"name", "x", "y", "z"} <= keys and not any(map(_READING_KEYS.fullmatch, keys)):
+        layout = read_leds(path, columns)
         known = {key: getattr(layout, key) for key in ("positions_m", "tones_hz", "calibrated")}
         return {"kind": "leds", "leds": list(layout.names)} | known
-    if {"x", "y"} <= keys and len(keys) > 2 and keys <= {"x", "y", "z", "time", "r95", "status"}:
+    if IMU_FIELDS.keys() - {"time_s"} <= keys:
+        time_s = read_imu(path, columns).time_s
+        return {"kind": "imu", "rows": len(time_s), "duration_s": time_s[-1] - time_s[0]}
+    placed = {"x", "y"} <= keys and len(keys) > 2
+    if placed and ("r95" in keys or keys <= {"x", "y", "z", "time", "status"}):
         points = read_points(path, complete=False)
         return {"kind": "points", "rows": len(points)} | _extent(points)
-    if ({"x", "y"} <= keys and len(keys) > 2) or _has_rss(keys):
-        return _describe_readings(read_table(path))
+    if columns or placed or any(map(_READING_KEYS.fullmatch, keys)):
+        return _describe_readings(load_data(path, columns=columns).readings)
     return waveform_summary(path, channel, rate_hz)
 
 
-def _has_rss(keys: set[str]) -> bool:
-    return bool(keys & {"l1", "led1", "rss1"}) or any(key.endswith("flags") for key in keys)
+def _column_keys(path: Path) -> set[str]:
+    """The keys of the names of a file's columns or arrays, without their units."""
+    container = container_of(path)
+    if container in ARRAY_CONTAINERS:
+        return {key_of(parse_label(variable.name).name) for variable in read_variables(path)}
+    if container in ("wav", "scope"):
+        return set()
+    return {key_of(label.name) for label in Table(path, {}).labels if label.name}
 
 
 def _describe_hdf5(path: Path) -> dict[str, Any]:

@@ -8,9 +8,15 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from lifilab.errors import InputError, StorageError
-from lifilab.storage import sheet
-from lifilab.storage.data import load_data
-from lifilab.storage.tables.csv_tables import read_leds, read_points, read_table, write_table
+from lifilab.storage import (
+    load_data,
+    read_leds,
+    read_points,
+    read_table,
+    sheet,
+    table_writer,
+    write_table,
+)
 
 CLEAN = "x,y,L1,L2,L3\n0.5,1.25,10.5,20,30\n1.5,0.25,11.5,,31\n"
 RSS = [[10.5, 20, 30], [11.5, np.nan, 31]]
@@ -39,6 +45,8 @@ SPELLINGS = {
     "old line ends": CLEAN.replace("\n", "\r"),
     "title": "Survey of room 2, by hand\nHeight,0.5\n\n" + CLEAN,
     "title in another encoding": "Küche\n".encode("cp1252") + CLEAN.encode(),
+    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "Windows-1252": CLEAN.replace("L2", "L2 (µV)").replace(",20", ",2e7").encode("cp1252"),
     "empty rows": CLEAN.replace("30\n", "30\n,,,,\n\n   \n") + ",,,,\n",
     "comment": CLEAN.replace("30\n", "30\n# moved the chair\n"),
     "case and order": "l3, Y ,l1,L2,X\n30,1.25,10.5,20,0.5\n31,0.25,11.5,n/a,1.5",
@@ -86,7 +94,7 @@ def test_a_fault_is_named(saved, text, cause):
 
 
 def test_blocks_join_up_and_keep_their_line_numbers(saved, monkeypatch):
-    monkeypatch.setattr(sheet, "_BLOCK_BYTES", 100)
+    monkeypatch.setattr(sheet, "_CHUNK_CELLS", 100)
     text = "L1,note\r\n" + "".join(f'{row},"two\nlines"\r\n' for row in range(300))
     assert read_table(saved(text), ["L1"]).rss[:, 0].tolist() == list(range(300))
     with pytest.raises(InputError, match="line 500, column 1"):
@@ -113,6 +121,21 @@ def test_any_text_reads_or_is_refused(saved, text):
             assert "table.csv" in str(error)
 
 
+def test_a_row_of_missing_values_is_still_a_row(saved):
+    assert len(read_table(saved("L1,L2\n1,2\nnan,nan\n,\n3,4\n"))) == 3
+
+
+def test_a_table_is_written_in_parts_or_not_at_all(tmp_path):
+    with table_writer(tmp_path / "whole.csv") as write:
+        write({"n": [1], "note": ["a"]})
+        write({"n": [2], "note": ["b,c"]})
+    assert (tmp_path / "whole.csv").read_text() == 'n,note\n1,a\n2,"b,c"\n'
+    with pytest.raises(ZeroDivisionError), table_writer(tmp_path / "part.csv") as write:
+        write({"n": [1]})
+        write({"n": [1 / 0]})
+    assert [path.name for path in tmp_path.iterdir()] == ["whole.csv"]
+
+
 def test_written_text_stays_text(tmp_path):
     path = tmp_path / "out.csv"
     write_table(path, {"=a": ["=1+1", 'b,"c"', "-2"], "n": [1.5, np.nan, 3]})
@@ -137,7 +160,7 @@ def test_leds(saved):
     [
         ("name,x,y\nA,0,0\n", "no column z"),
         ("name,x,y,z\nA,0,0,2\na,1,1,2\n", "line 3: a second LED"),
-        ("name,x,y,z\nA,0,0,210\n", "not in metres"),
+        ("name,x,y,z\nA,0,0,210\nB,90,0,210\n", "not in metres"),
         ("name,x,y,z,gain\nA,0,0,2,-1\n", "gain of LED A"),
     ],
 )

@@ -49,6 +49,35 @@ LAYOUTS = {
     ),
     "units in a row": ("Time\tChannel 1\tChannel 2\n(ms)\t(V)\t(mV)\n\n", "{ms:.3f}\t5\t{mv}"),
     "index and time": ("nr  time  ch1  ch2\n", "{i}  {t:e}   5  {v}"),
+    "gw instek, two channels": (
+        "Source,CH1,Source,CH2,\nSampling Period,1e-5,Sampling Period,1e-5,\n"
+        "Waveform Data,,Waveform Data,,\n",
+        "{t:.2e},5,{t:.2e},{v},",
+    ),
+    "lecroy": (
+        "LECROYHDO9404,30152,Waveform\nSegments,1,SegmentSize,200\n"
+        "Segment,TrigTime,TimeSinceSegment1\n#1,28-Dec-2020 13:34:10,0\nTime,Ampl1,Ampl2\n",
+        "{t:e},5,{v}",
+    ),
+    "digilent": (
+        "#Digilent WaveForms Oscilloscope Acquisition\n#Sample rate: 1e+05Hz\n#Samples: 200\n"
+        "#Channel 1: Range: 500 mV/div Offset: 0 V\n\nTime (s),Channel 1 (V),Channel 2 (V)\n",
+        "{t},5,{v}",
+    ),
+    "owon": (
+        "Channel  :,CH1,CH2\nVoltage per ADC value:,20.00mV,20.00mV\nStart  :,-1ms,-1ms\n"
+        "Time interval  :,10.00uS,10.00uS\n\nindex,CH1_Voltage(mV),CH2_Voltage(mV)\n",
+        "{i},5,{mv}",
+    ),
+    "yokogawa": (
+        '"Model","DLM2000"\n"TraceName","CH1","CH2"\n"VUnit","V","mV"\n"HResolution",1e-5,1e-5\n'
+        '"HOffset",-1e-3,-1e-3\n"HUnit","s","s"\n"Time","10:30:00","10:30:00"\n',
+        ",5,{mv}",
+    ),
+    "rohde & schwarz": ("in s,C1 in V,C2 in mV\n", "{t:E},5,{mv}"),
+    "time last": ("a,b,Zeit (ms)\n", "5,{v},{ms:.2f}"),
+    "pandas": (",t,a,b,note\n", "{i},{t},5,{v},fine"),
+    "a time of day too": ("Date,seconds,a,b\n", "2026-03-02 10:00:00,{t},5,{v}"),
     "bare": ("", "{t:.18e} 5 {v:.18e}"),
 }
 
@@ -111,7 +140,7 @@ def test_choosing_a_channel(saved):
     "text", ["0.05\n-1.5\n2.25\n", "adc\n0,05\n-1,5\n2,25\n", "0,05\n-1,5\n2,25"]
 )
 def test_a_bare_column_needs_a_rate(saved, text):
-    with pytest.raises(InputError, match="--rate"):
+    with pytest.raises(InputError, match="sample rate"):
         read_waveform(saved(text))
     assert read_waveform(saved(text), rate_hz=2000).samples.tolist() == [0.05, -1.5, 2.25]
 
@@ -119,6 +148,11 @@ def test_a_bare_column_needs_a_rate(saved, text):
 def test_times_written_too_coarsely_still_give_the_rate(saved):
     text = "Time(s),CH1V\n" + "".join(f"{1e-7 * i:.6f},1\n" for i in range(10_001))
     assert read_waveform(saved(text)).sample_rate_hz == pytest.approx(1e7)
+
+
+def test_an_over_range_sign_far_into_a_file_is_read(saved):
+    waveform = read_waveform(saved("A\n" + "0.123456789012345\n" * 70_000 + "∞\n"), rate_hz=1)
+    assert waveform.clipped
 
 
 def test_over_range_marks_mean_clipped(saved):
@@ -133,6 +167,17 @@ def test_over_range_marks_mean_clipped(saved):
         (export("siglent, with settings")[:-500], "truncated"),
         (export("siglent").replace("-0.00050000000,", "# "), "not evenly spaced"),
         (export("siglent") + export("siglent"), "line 203"),
+        (export("lecroy").replace("-1.000000e-03,", "oops,"), "line 6, column 1: 'oops'"),
+        (export("digilent").replace("1 (V)", "1 (psi)"), "unit of column 'Channel 1 .psi.'"),
+        (export("digilent").replace("(s)", "(ticks)"), "unit of column 'Time .ticks.'"),
+        (export("owon").replace("uS", "jiffies"), "unit of its timeinterval"),
+        (export("siglent").replace("Volt", "Pascal"), "unit of column 'CH2'"),
+        (export("lecroy").replace(",Ampl2", ""), "line 6: it has 3 cells, not 2"),
+        (export("lecroy").replace(",5,", ",,"), "channel Ampl1 has no samples"),
+        ("Frequency (Hz),CH1\n1,2\n2,3\n", "unit of column 'Frequency"),
+        ("t,v\n" + "".join(f"{i + i**2 / 400:.3f}e-3,1\n" for i in range(99)), "not evenly"),
+        ("t,v\n" + "".join(f"{1 + i * 1e-4:.2f},1\n" for i in range(300)), "too coarsely"),
+        ("tick,v\n" + "".join(f"{i * 20},1\n" for i in range(99)), "does not say its sample rate"),
         ("1.5," * 200, "one sample in each row"),
         ("x,y,L1\n1,2,3\n", "table with coordinates"),
         ("Dear colleague,\nhere are the samples.\n", "no columns of samples"),
