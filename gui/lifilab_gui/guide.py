@@ -24,7 +24,7 @@ _DOING = {
     Task.FIND: "Looking for instruments",
     Task.CONNECT: "Connecting",
     Task.EXAMINE: "The doctor is at work",
-    Task.HOME: "Homing the stage",
+    Task.MOVE: "Moving the stage and measuring",
     Task.MEASURE: "Measuring",
     Task.READ: "Reading {}",
     Task.CLOSE: "Closing {}",

@@ -155,13 +155,16 @@ def test_replay_gives_the_live_fixes_and_jobs_fail_or_cancel_cleanly(driven, mod
     assert [card.label for card in driven[ModelsState].cards] == ["model.h5"]
 
 
-def test_every_trained_model_outlasts_the_session(driven, cell, survey, tmp_path):
-    columns = dict(
-        zip(
-            ("x", "y", "z", *cell.names), np.hstack([survey.positions_m, survey.rss]).T, strict=True
-        )
+@pytest.fixture
+def table(cell, survey, tmp_path):
+    values = np.hstack([survey.positions_m, survey.rss]).T
+    write_table(
+        path := tmp_path / "survey.csv", dict(zip((*"xyz", *cell.names), values, strict=True))
     )
-    write_table(table := tmp_path / "survey.csv", columns)
+    return path
+
+
+def test_every_trained_model_outlasts_the_session(driven, table, tmp_path):
     with driven.session as session:
         for _ in range(2):  # The second replaces the first on the list.
             session.train(["knn"], table)
@@ -184,6 +187,35 @@ def test_capture_goes_on_while_a_model_loads(driven, model, tmp_path, monkeypatc
     assert ModelsState not in driven.states
     may_end.set()
     driven.until(lambda: driven[LiveState].picture.tracks)
+
+
+PLUG_IN = """
+import numpy as np
+from lifilab.positioning.learned import Learned
+
+class Linear(Learned):
+    method = "acme"
+
+    def _learn(self, features, targets, progress):
+        self.weights_ = np.linalg.lstsq(features, targets)[0]
+
+    def _regress(self, features):
+        return features @ self.weights_
+"""
+
+
+def test_a_plug_in_method_is_trained_judged_and_followed(driven, table, tmp_path, monkeypatch):
+    (tmp_path / "acme_gui_method.py").write_text(PLUG_IN)
+    (info := tmp_path / "acme-1.0.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: acme\nVersion: 1.0\n")
+    (info / "entry_points.txt").write_text("[lifilab.estimators]\nacme = acme_gui_method:Linear\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    driven.session.train(["acme"], table)
+    driven.until(lambda: ModelsState in driven.states and driven[ModelsState].cards[0].held_out)
+    driven.until(lambda: driven[LiveState].picture.tracks)
+    (track,) = driven[LiveState].picture.tracks
+    assert (track.label, track.refusal) == ("acme", "")
+    assert track.error_m < 0.3
 
 
 def test_files_of_the_wrong_kind_are_named(driven, model, cell, tmp_path):

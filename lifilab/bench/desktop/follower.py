@@ -26,14 +26,14 @@ class Follower:
 
     def __init__(self, rig: Rig, models: Mapping[str, Estimator], tracking: Tracking) -> None:
         self._signals = tuple(rig.signals)
-        present = {name.casefold() for name in rig.names}
+        present = {name.casefold() for name in rig.columns}
         self.models = {
             label: model
             for label, model in models.items()
             if present.issuperset(name.casefold() for name in model.names_)
         }
         self._refusals = {label: "other LEDs" for label in models if label not in self.models}
-        self._locator = Locator(self.models, rig.names, tracking.smooth, tracking.ahead_s)
+        self._locator = Locator(self.models, rig, tracking.smooth, tracking.ahead_s)
         self.reset()
 
     def reset(self) -> None:

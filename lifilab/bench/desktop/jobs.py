@@ -15,7 +15,7 @@ import numpy as np
 
 from lifilab.bench.desktop.connection import Child, Hangup, Pipe, on_end_signals
 from lifilab.bench.desktop.state import JobState, Problem, Publish, Work, explain
-from lifilab.support.progress import Progress, Step
+from lifilab.support.progress import Step
 
 Result = TypeVar("Result")
 _REPORT_S = 0.05
@@ -24,13 +24,13 @@ LOSSES_KEPT = 1000
 
 @dataclass(frozen=True)
 class Job:
-    """`run(progress)` runs in the other process, and `finish(result)` in this one.
+    """`run(progress=...)` runs in the other process, and `finish(result)` in this one.
 
     A job that is not `urgent` gives way to any that is, and starts again afterwards.
     """
 
     work: Work
-    run: Callable[[Progress], Any]
+    run: Callable[..., Any]
     finish: Callable[[Any], object]
     urgent: bool = True
 
@@ -172,7 +172,7 @@ def _serve(connection: Connection) -> None:
             work.work()
             continue
         try:
-            outcome: object = _Done(work(reporter))
+            outcome: object = _Done(work(progress=reporter))
         except Exception as error:
             outcome = Problem(explain(error))
         reporter.flush()

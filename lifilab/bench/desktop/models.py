@@ -23,7 +23,6 @@ from lifilab.core.readings import Readings
 from lifilab.errors import InputError
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.estimator import Estimator
-from lifilab.positioning.evaluation import point_groups, point_splits
 from lifilab.rig.files import save_rig
 from lifilab.storage.models import save_model
 from lifilab.storage.tables.csv_tables import write_table
@@ -126,9 +125,7 @@ class Shelf:
 
     def _add(self, card: ModelCard, trained: _Trained | None, model: Estimator) -> None:
         self._models[card.label] = model
-        if trained and (refusal := _cannot_judge(trained[1])):
-            card = replace(card, unjudged=refusal)
-        elif trained:
+        if trained:
             work = partial(training.judge, *trained)
             finish = partial(self._judged, card)
             self._jobs.submit(Job(Work(Task.JUDGE, card.label), work, finish, urgent=False))
@@ -139,19 +136,15 @@ class Shelf:
         self._cards[card.label] = replace(card, method=model.method, losses=losses)
         self._changed()
 
-    def _judged(self, card: ModelCard, held_out: HeldOut) -> None:
+    def _judged(self, card: ModelCard, held_out: HeldOut | str) -> None:
         if (current := self._cards.get(card.label)) and current.path == card.path:
-            self._cards[card.label] = replace(current, held_out=held_out)
+            self._cards[card.label] = (
+                replace(current, unjudged=held_out)
+                if isinstance(held_out, str)
+                else replace(current, held_out=held_out)
+            )
             self._desk.publish(ModelsState(tuple(self._cards.values())))
 
     def _changed(self) -> None:
         self._desk.publish(ModelsState(tuple(self._cards.values())))
         self._on_change()
-
-
-def _cannot_judge(readings: Readings) -> str:
-    try:
-        point_splits(point_groups(readings))
-    except InputError as error:
-        return str(error)
-    return ""

@@ -1,25 +1,19 @@
 """Playing a recording, with only the frames in hand in memory."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from lifilab.bench.desktop.desk import Desk
 from lifilab.bench.desktop.follower import Follower
-from lifilab.bench.desktop.state import ReplayState, Task, Tracking
-from lifilab.bench.locator import Locator
-from lifilab.bench.replay import replay
-from lifilab.core.readings import FRAME_FIELDS, frame_readings
+from lifilab.bench.desktop.state import ReplayState, Task
 from lifilab.errors import InputError
 from lifilab.positioning.estimator import Estimator
 from lifilab.rig.rig import Rig
-from lifilab.storage.recordings.export import export_recording
 from lifilab.storage.recordings.recording import Recording
-from lifilab.storage.tables.csv_tables import write_table
 from lifilab.support.arrays import FloatArray
-from lifilab.support.progress import Progress, Step
 
 LEAD_IN_FRAMES = 150
 _MOST_AT_ONCE = 256
@@ -133,8 +127,7 @@ class _Reel:
         rows = slice(self.row + 1, min(self.row + 1 + frames, len(recording)))
         if rows.stop > rows.start:
             self.row = rows.stop - 1
-            columns = recording.columns(FRAME_FIELDS, rows)
-            self.follower.update(frame_readings(recording.names, recording.rig.duties, columns))
+            self.follower.update(recording.readings(rows))
 
     def advance_by(self, seconds: float) -> float:
         """Go on by the frames that fit in `seconds`, and return how much of them was used."""
@@ -162,29 +155,3 @@ class _Reel:
 
     def _times(self, row: int, count: int) -> FloatArray:
         return self.recording.column("time_s", slice(row, row + count))
-
-
-def export_readings(source: Path, target: Path, progress: Progress) -> None:
-    export_recording(source, target, overwrite=True)
-
-
-def export_positions(
-    source: Path,
-    target: Path,
-    models: Mapping[str, Estimator],
-    tracking: Tracking,
-    progress: Progress,
-) -> None:
-    """One row a frame. With several models, each one's columns begin with its label."""
-    parts, done = [], 0
-    with Recording(source) as recording:
-        locator = Locator(models, recording.names, tracking.smooth, tracking.ahead_s)
-        for readings in replay(recording, stored_rss=True):
-            part = {"frame": done + np.arange(len(readings)), "time_s": readings.time_s}
-            for label, located in locator.update_many(readings).items():
-                prefix = f"{label}_" if len(models) > 1 else ""
-                part |= {prefix + name: values for name, values in located.columns().items()}
-            parts.append(part)
-            progress(Step("Locating", done := done + len(readings), len(recording)))
-    table = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    write_table(target, table, overwrite=True)

@@ -13,20 +13,23 @@ from lifilab.bench.desktop.follower import Follower
 from lifilab.bench.desktop.jobs import Job, Jobs
 from lifilab.bench.desktop.lifi import LifiShow
 from lifilab.bench.desktop.models import Shelf
-from lifilab.bench.desktop.replay import Player, export_positions, export_readings
+from lifilab.bench.desktop.replay import Player
 from lifilab.bench.desktop.state import Problem, Publish, Task, Tracking, Work, explain
 from lifilab.bench.desktop.station import Station
 from lifilab.bench.desktop.survey import USUAL_GRID, Surveyor, require_resumable
 from lifilab.bench.desktop.training import warm_up
+from lifilab.bench.positions import export_positions
 from lifilab.errors import InputError, LifilabError, StorageError
 from lifilab.positioning.methods.registry import make_estimator
 from lifilab.rig.files import DEFAULT_RIG, dump_rig, parse_rig, rig_text, save_rig
 from lifilab.rig.instruments import SIMULATED
 from lifilab.rig.rig import Rig
 from lifilab.storage.data import load_data
+from lifilab.storage.recordings.export import export_recording
 from lifilab.storage.recordings.recording import Recording
 from lifilab.support.hdf5 import RECORDING, file_kind
 from lifilab.support.outputs import new_file, require_writable
+from lifilab.support.progress import Progress
 
 _POLL_S = 0.02
 
@@ -164,13 +167,17 @@ class Session:
         self.station.follower.reset()
 
     def export_readings(self, path: Path) -> None:
-        self._export(path, partial(export_readings, self.player.path, path))
+        self._export(path, partial(_export_readings, self.player.path, path))
 
     def export_positions(self, path: Path) -> None:
         if not (models := self.player.models):
             raise InputError("tick or load a model for this recording's LEDs, to export positions")
+        track, ahead_s = self._tracking.smooth, self._tracking.ahead_s
         self._export(
-            path, partial(export_positions, self.player.path, path, models, self._tracking)
+            path,
+            partial(
+                export_positions, self.player.path, path, models, track, ahead_s, overwrite=True
+            ),
         )
 
     def save_picture(self, path: Path, png: bytes) -> None:
@@ -178,7 +185,7 @@ class Session:
             scratch.write_bytes(png)
         self._desk.note_saved(path)
 
-    def _export(self, path: Path, work: Callable[..., None]) -> None:
+    def _export(self, path: Path, work: Callable[..., object]) -> None:
         require_writable(path, overwrite=True)
         self.jobs.submit(
             Job(Work(Task.EXPORT, path.name), work, lambda _: self._desk.note_saved(path))
@@ -199,6 +206,10 @@ class Session:
             self._desk.publish(Problem(explain(error)))
             return False
         return True
+
+
+def _export_readings(source: Path, target: Path, progress: Progress) -> None:
+    export_recording(source, target, overwrite=True)
 
 
 def _light(rig: Rig) -> object:

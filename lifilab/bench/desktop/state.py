@@ -46,7 +46,7 @@ class Task(Enum):
     FIND = auto()
     CONNECT = auto()
     EXAMINE = auto()
-    HOME = auto()
+    MOVE = auto()
     MEASURE = auto()
     READ = auto()
     CLOSE = auto()

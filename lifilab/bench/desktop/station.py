@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,21 +11,18 @@ from typing import Any
 import numpy as np
 
 from lifilab.bench.bench import Bench
-from lifilab.bench.campaigns.movers import Mover, StageMover
 from lifilab.bench.desktop.desk import Desk
 from lifilab.bench.desktop.follower import Follower
 from lifilab.bench.desktop.simulated_receiver import SimulatedReceiver
 from lifilab.bench.desktop.state import SCOPE, STAGE, Addresses, BenchState, LiveState, Task
 from lifilab.bench.doctor.examination import examine
-from lifilab.core.frame import Frame
-from lifilab.core.readings import readings_of
+from lifilab.bench.live import LiveLoop
+from lifilab.bench.recorder import BenchRecorder
 from lifilab.errors import InputError, StorageError
 from lifilab.hardware.lights import list_ports
 from lifilab.hardware.scope import list_addresses
-from lifilab.hardware.stage import GrblStage
 from lifilab.rig.files import DEFAULT_RIG, dump_rig, load_rig, rig_text
 from lifilab.rig.rig import Rig
-from lifilab.storage.recordings.recorder import Recorder
 from lifilab.support.outputs import new_file
 
 _DRAW_S = 1 / 70
@@ -39,11 +36,7 @@ class Station:
         self.state = BenchState(load_rig(DEFAULT_RIG), DEFAULT_RIG, rig_text(DEFAULT_RIG))
         self.receiver = SimulatedReceiver(desk.publish)
         self.follower = follow(self.rig)
-        self.due = np.inf
-        self._opened = ExitStack()
-        self._bench: Bench | None = None
-        self._mover: Mover | None = None
-        self._recorder: Recorder | None = None
+        self._loop: LiveLoop | None = None
         self._asked_at: deque[float] = deque(maxlen=_RATE_FRAMES)
         self._drawn_at = 0.0
 
@@ -52,10 +45,18 @@ class Station:
         return self.state.rig
 
     @property
-    def bench(self) -> Bench:
-        if self._bench is None:
+    def loop(self) -> LiveLoop:
+        if self._loop is None:
             raise InputError("the bench is not connected; connect it on the Connect page")
-        return self._bench
+        return self._loop
+
+    @property
+    def bench(self) -> Bench:
+        return self.loop.bench
+
+    @property
+    def due(self) -> float:
+        return self._loop.due if self._loop else np.inf
 
     def use(self, rig: Rig, source: str, text: str, edited: bool) -> None:
         self.disconnect()
@@ -73,21 +74,21 @@ class Station:
         self.disconnect()
         self._readdress(addresses)
         with self._desk.busy(Task.CONNECT):
-            self._bench = self._opened.enter_context(Bench(self.rig))
-        self.receiver.attach(self._bench.scene)
+            self._loop = LiveLoop(Bench(self.rig))
+        self.receiver.attach(self.bench.scene)
         self.follower.reset()
         self._asked_at.clear()
-        self.due = time.monotonic()
         self._change(connected=True, off=frozenset())
 
     def disconnect(self, outcome: str = "stopped", reason: str = "") -> None:
         """The LEDs are made safe first, and the recording is closed even if that fails."""
+        loop, self._loop = self._loop, None
+        self.receiver.attach(None)
         with ExitStack() as afterwards:
-            afterwards.callback(self.stop_recording, outcome, reason)
             afterwards.callback(self._change, connected=False, off=frozenset())
-            self._bench, self._mover, self.due = None, None, np.inf
-            self.receiver.attach(None)
-            self._opened.close()
+            if loop:
+                afterwards.callback(self._end_recording, loop, outcome, reason)
+                loop.bench.close()
 
     def examine(self, addresses: Mapping[str, str] | None = None) -> None:
         """The doctor needs the instruments to itself, and hands them back."""
@@ -106,7 +107,7 @@ class Station:
             for name in self.rig.wiring() if names is None else names:
                 self.bench.lights.set(name, on=on)
         finally:
-            outputs = self._bench.lights.outputs if self._bench else {}
+            outputs = self.bench.lights.outputs if self._loop else {}
             self._change(off=frozenset(name for name, output in outputs.items() if not output.on))
 
     def tune(self, name: str, tone_hz: float) -> None:
@@ -114,8 +115,8 @@ class Station:
         leds = [led.model_dump() for led in self.rig.leds]
         leds[self.rig.names.index(name)]["tone_hz"] = tone_hz
         rig, relisten = self.rig.with_changes(leds=leds), False
-        if self._bench and name in rig.wiring():
-            self._bench.lights.set(name, tone_hz=tone_hz)
+        if self._loop and name in rig.wiring():
+            self.bench.lights.set(name, tone_hz=tone_hz)
         elif relisten := self.state.connected:
             self.require_not_recording()
         self._change(rig=rig, text=dump_rig(rig), edited=True)
@@ -128,65 +129,49 @@ class Station:
         self._change(source=str(path.resolve()), edited=False)
         self._desk.note_saved(path, "rig")
 
-    def mover(self) -> Mover:
-        """The rig's stage, homed when it is first needed. Without one, there is nothing to move."""
-        if self._mover is None:
-            if settings := self.bench.served_rig.stage:
-                with self._desk.busy(Task.HOME), ExitStack() as homing:
-                    self._mover = StageMover(homing.enter_context(closing(GrblStage(settings))))
-                    self._opened.push(homing.pop_all())
-            else:
-                self._mover = Mover()
-        return self._mover
-
     def start_recording(self, waveforms: str = "decimated") -> None:
         self.require_not_recording()
         instruments, path = self.bench.instruments(), self._desk.new_path("run")
-        self._recorder = Recorder.create(path, self.rig, instruments, waveforms)
+        self.loop.recorder = BenchRecorder.create(path, self.rig, instruments, waveforms)
         self._desk.note_use("recording", path)
         self._change(recording=path)
 
-    def stop_recording(self, outcome: str = "completed", reason: str = "") -> None:
-        recorder, self._recorder = self._recorder, None
+    def stop_recording(self) -> None:
+        if self._loop:
+            self._end_recording(self._loop, "completed")
+
+    def require_not_recording(self) -> None:
+        if self.state.recording:
+            raise InputError("stop the recording first, on the Live page")
+
+    def tick(self) -> None:
+        """One step of the live loop. The follower locates, so a model's fault ends no recording."""
+        loop, now = self.loop, time.monotonic()
+        self._asked_at.append(now)
+        try:
+            step = loop.step()
+        except StorageError as error:
+            self._end_recording(loop, "failed", str(error))
+            raise
+        except Exception as error:
+            self.disconnect("failed", str(error))
+            raise
+        self.follower.update(step.readings)
+        if now - self._drawn_at > _DRAW_S:
+            self._drawn_at, span_s = now, now - self._asked_at[0]
+            rate_hz = (
+                (len(self._asked_at) - 1) / span_s if span_s else 1 / loop.bench.source.period_s
+            )
+            recorded = len(loop.recorder or ())
+            self._desk.publish(LiveState(self.follower.picture(step.frame), rate_hz, now, recorded))
+
+    def _end_recording(self, loop: LiveLoop, outcome: str, reason: str = "") -> None:
+        recorder, loop.recorder = loop.recorder, None
         if recorder is not None:
             self._change(recording=None, last_recording=recorder.path)
             with self._desk.busy(Task.CLOSE, recorder.path.name):
                 recorder.close(outcome, reason)
             self._desk.note_saved(recorder.path, "recording")
-
-    def require_not_recording(self) -> None:
-        if self._recorder is not None:
-            raise InputError("stop the recording first, on the Live page")
-
-    def tick(self) -> None:
-        """Capture, store and locate one frame."""
-        now, scope = time.monotonic(), self.rig.scope
-        period_s = max(1 / scope.frame_rate_hz, scope.record_s)
-        self.due = max(self.due, now - period_s) + period_s
-        self._asked_at.append(now)
-        frame = self._capture()
-        self._store(frame)
-        self.follower.update(readings_of([frame], self.rig.names, self.rig.duties))
-        if now - self._drawn_at > _DRAW_S:
-            self._drawn_at, span_s = now, now - self._asked_at[0]
-            rate_hz = (len(self._asked_at) - 1) / span_s if span_s else 1 / period_s
-            recorded = 0 if self._recorder is None else len(self._recorder)
-            self._desk.publish(LiveState(self.follower.picture(frame), rate_hz, now, recorded))
-
-    def _capture(self) -> Frame:
-        try:
-            return self.bench.capture()
-        except Exception as error:
-            self.disconnect("failed", str(error))
-            raise
-
-    def _store(self, frame: Frame) -> None:
-        if self._recorder is not None:
-            try:
-                self._recorder.append(frame)
-            except StorageError as error:
-                self.stop_recording("failed", str(error))
-                raise
 
     def _readdress(self, typed: Mapping[str, str] | None) -> None:
         addresses = {instrument: text.strip() for instrument, text in (typed or {}).items()}

@@ -14,6 +14,7 @@ from lifilab.bench.desktop.desk import Desk
 from lifilab.bench.desktop.points import PointBook
 from lifilab.bench.desktop.state import SurveyPoint, SurveyState, Task, nowhere
 from lifilab.bench.desktop.station import Station
+from lifilab.bench.recorder import BenchRecorder
 from lifilab.bench.survey import take_point
 from lifilab.core.frame import NO_POINT
 from lifilab.errors import InputError
@@ -75,7 +76,7 @@ class Surveyor:
         station = self._station
         plan = tomli_w.dumps({"title": self._title, "at": self._plan_m.tolist()})
         return self._adopt(
-            Recorder.create(path, station.rig, station.bench.instruments(), plan=plan)
+            BenchRecorder.create(path, station.rig, station.bench.instruments(), plan=plan)
         )
 
     def resume(self, recording: Recording) -> None:
@@ -83,7 +84,7 @@ class Surveyor:
         plan = _stored_plan(recording)
         recording.close()
         if self.path != recording.path.resolve():
-            self._adopt(Recorder.resume(recording.path))
+            self._adopt(BenchRecorder.resume(recording.path))
         self.follow(plan.get("title", ""), np.reshape(plan.get("at", []), (-1, 3)))
 
     def record(self, position_m: Vector, instead_of: SurveyPoint | None = None) -> None:
@@ -94,13 +95,12 @@ class Surveyor:
         book = self._book or self.start(self._desk.new_path("survey"))
         station.receiver.walk(0)
         station.receiver.tilt(0)
-        mover = station.mover()
-        with self._desk.busy(Task.MEASURE):
-            mover.bring(0, np.array(position_m))
-            if station.rig.stage:
-                bench.wait(Plan.model_fields["settle_s"].default)
-            frames = take_point(bench, position_m, book.take_number(), move=not station.rig.stage)
-            mover.accept([])
+        by_stage = station.rig.stage is not None
+        settle_s = Plan.model_fields["settle_s"].default if by_stage else 0
+        with self._desk.busy(Task.MOVE if by_stage else Task.MEASURE):
+            frames = take_point(
+                bench, position_m, book.take_number(), by_stage=by_stage, settle_s=settle_s
+            )
         self._desk.publish(book.add(frames, instead_of))
         self._publish()
 

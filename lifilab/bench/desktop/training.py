@@ -8,6 +8,7 @@ import numpy as np
 from lifilab.bench.desktop.state import CalibrationCard, HeldOut
 from lifilab.bench.locator import Locator
 from lifilab.core.readings import Readings
+from lifilab.errors import InputError
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.evaluation import error_statistics, held_out_errors
@@ -57,8 +58,12 @@ def inspect(path: Path, progress: Progress) -> CalibrationCard | None:
     )
 
 
-def judge(model: Estimator, readings: Readings, progress: Progress) -> HeldOut:
-    errors_m = held_out_errors(model, readings, progress=progress)
+def judge(model: Estimator, readings: Readings, progress: Progress) -> HeldOut | str:
+    """The errors at points that a fit did not see, or why there can be none."""
+    try:
+        errors_m = held_out_errors(model, readings, progress=progress)
+    except InputError as error:
+        return str(error)
     assert readings.positions_m is not None
     errors_m = errors_m[np.isfinite(readings.positions_m[:, :2]).all(axis=1)]
     found = error_statistics(errors_m)
