@@ -1,6 +1,8 @@
 """What the window says: how the bench is, what is being done, and what to do next."""
 
 import time
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from lifilab.bench.desktop.state import (
     Problem,
     SurveyState,
     Task,
+    Track,
     Work,
 )
 from lifilab.core.flags import Flag
@@ -54,6 +57,17 @@ def doing(work: Work) -> str:
 
 def complaint(problem: Problem) -> str:
     return f"{doing(problem.work)} failed: {problem.text}" if problem.work else problem.text
+
+
+def troubles(tracks: Sequence[Track]) -> str:
+    """A line for each refusal or lasting misfit, with the models that it concerns."""
+    labels: dict[str, list[str]] = defaultdict(list)
+    for track in tracks:
+        if track.refusal:
+            labels[f"cannot be used here: {track.refusal}"].append(track.label)
+        elif track.misfit:
+            labels[f"r95 is widened, as the light does not fit: {track.misfit}"].append(track.label)
+    return "\n".join(f"{', '.join(names)} – {trouble}" for trouble, names in labels.items())
 
 
 def health(bench: BenchState | None, live: LiveState | None) -> tuple[Verdict, Verdict, Verdict]:

@@ -1,3 +1,4 @@
+import copy
 import errno
 import threading
 import time
@@ -30,7 +31,7 @@ from lifilab.sim.scene import Scene
 from lifilab.storage.models import load_model, save_model
 from lifilab.storage.recordings.recording import Recording
 from lifilab.storage.tables.csv_tables import write_table
-from lifilab_gui.guide import complaint, health
+from lifilab_gui.guide import complaint, health, troubles
 
 
 def verdicts(driven):
@@ -248,4 +249,22 @@ def test_a_model_of_other_leds_says_so(driven, cell, model, survey):
     leds = [led.model_dump() | {"name": f"A{led.name}"} for led in cell.leds]
     follower = Follower(cell.with_changes(leds=leds), {"model": model}, Tracking())
     (track,) = follower.picture(driven.session.station.bench.capture()).tracks
-    assert track.refusal == "other LEDs"
+    assert track.fix is None
+    assert troubles([track]).startswith("model – cannot be used here: ")
+    assert "L1" in track.refusal
+
+
+def test_a_model_that_fails_is_set_aside_and_the_others_go_on(driven, cell, model, survey):
+    class Fragile(type(model)):
+        method = "fragile"
+
+        def locate_readings(self, readings):
+            return 1 / 0 if len(readings) > 1 else super().locate_readings(readings)
+
+    fragile = copy.copy(model)
+    fragile.__class__ = Fragile
+    follower = Follower(cell, {"bad": fragile, "good": model}, Tracking())
+    follower.update(survey)
+    good, bad = follower.picture(driven.session.station.bench.capture()).tracks
+    assert (len(good.path_m), good.refusal) == (len(survey), "")
+    assert "ZeroDivisionError" in bad.refusal

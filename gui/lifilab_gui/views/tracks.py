@@ -12,6 +12,7 @@ from lifilab.bench.desktop.state import ModelCard, ModelsState, Picture, Track, 
 from lifilab.support.arrays import FloatArray
 from lifilab_gui import files, theme
 from lifilab_gui.chart import Chart, Shape, ellipse_95
+from lifilab_gui.guide import troubles
 from lifilab_gui.hub import Hub
 from lifilab_gui.table import Table
 from lifilab_gui.views.room_map import RoomMap
@@ -38,6 +39,8 @@ class Tracks(QObject):
         self._truth = self.close_up.add_markers("+", 20, "w", theme.INK)
         self._reach_cm = 0.0
         self._centre_label = Label("Close-up, in cm", "muted")
+        self.notes = Label(tone="warning", wrap=True)
+        self.notes.hide()
         self.table = Table("Model", "Error", "Mean", "r95", "x, y (m)")
         self.table.setToolTip("Error now, its mean since the last reset, and the 95% radius, in cm")
         self.table.ticked.connect(
@@ -63,7 +66,7 @@ class Tracks(QObject):
         )
 
     def view(self) -> QWidget:
-        return panel(self._room, Label(_KEY, "muted", wrap=True))
+        return panel(self._room, self.notes, Label(_KEY, "muted", wrap=True))
 
     def load_model(self) -> None:
         if path := self._files.to_open("Load a model", files.MODELS):
@@ -97,6 +100,8 @@ class Tracks(QObject):
         found = {track.label: _cells(track) for track in tracks}
         rows = [[card.label, *found.get(card.label, [""] * 4)] for card in self._cards]
         self.table.fill(rows, [card.shown for card in self._cards])
+        self.notes.setText(notes := troubles(tracks))
+        self.notes.setVisible(bool(notes))
         spread_cm = _spread_cm(tracks) or self._reach_cm or _FIRST_REACH_CM
         if not self._reach_cm / 2 < spread_cm <= self._reach_cm:
             self._reach_cm = reach_cm = 1.25 * spread_cm
@@ -176,7 +181,7 @@ def _spread_cm(tracks: Sequence[Track]) -> float:
 
 def _cells(track: Track) -> list[str]:
     if (fix := track.fix) is None:
-        return ["–", "–", "–", track.refusal]
+        return ["–", "–", "–", "refused" if track.refusal else ""]
     errors = map(centimetres, (track.error_m, track.mean_error_m, fix.r95_m))
     x, y, _ = fix.position_m
     return [*errors, f"{x:.3f}, {y:.3f}" if fix.status == "ok" else fix.status.value]

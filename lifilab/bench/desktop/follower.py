@@ -1,11 +1,12 @@
 """Frames in, pictures out: each model's fixes and running error, and curves to draw."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 
-from lifilab.bench.desktop.state import Curve, Picture, Track, Tracking, nowhere
+from lifilab.bench.desktop.state import Curve, Picture, Track, Tracking, explain, nowhere
 from lifilab.bench.locator import LocatedRows, Locator
 from lifilab.core.frame import Frame
 from lifilab.core.readings import Readings
@@ -22,22 +23,27 @@ _NO_CURVE = (np.empty(0), np.empty(0))
 
 
 class Follower:
-    """Follows one stream of frames. A model that needs LEDs which the rig lacks is left out."""
+    """Follows one stream of frames with each model that can. The others say why they cannot."""
 
     def __init__(self, rig: Rig, models: Mapping[str, Estimator], tracking: Tracking) -> None:
         self._signals = tuple(rig.signals)
-        present = {name.casefold() for name in rig.columns}
-        self.models = {
-            label: model
-            for label, model in models.items()
-            if present.issuperset(name.casefold() for name in model.names_)
-        }
-        self._refusals = {label: "other LEDs" for label in models if label not in self.models}
-        self._locator = Locator(self.models, rig, tracking.smooth, tracking.ahead_s)
+        self._locators: dict[str, Locator] = {}
+        self._refusals: dict[str, str] = {}
+        for label, model in models.items():
+            with self._noting_refusal(label):
+                self._locators[label] = Locator(
+                    {label: model}, rig, tracking.smooth, tracking.ahead_s
+                )
         self.reset()
 
+    @property
+    def models(self) -> dict[str, Estimator]:
+        """Those that follow."""
+        return {label: locator.models[label] for label, locator in self._locators.items()}
+
     def reset(self) -> None:
-        self._locator.reset()
+        for locator in self._locators.values():
+            locator.reset()
         self._true_path_m = nowhere()
         self._restarted = True
         self._scores = {label: _Score(label) for label in self.models}
@@ -46,12 +52,13 @@ class Follower:
         truth_m = readings.positions_m
         truth_m = np.full((len(readings), 3), np.nan) if truth_m is None else truth_m
         self._true_path_m = np.concatenate([self._true_path_m, truth_m])
-        for label, located in self._locator.update_many(readings).items():
-            self._scores[label].add(located, truth_m)
+        for label, locator in list(self._locators.items()):
+            with self._noting_refusal(label):
+                self._scores[label].add(locator.update_many(readings)[label], truth_m)
 
     def picture(self, frame: Frame) -> Picture:
         """All that has happened since the last call. `frame` is the last of those followed."""
-        tracks = [score.take_track() for score in self._scores.values()]
+        tracks = [self._scores[label].take_track() for label in self._locators]
         tracks += [Track(label, refusal=reason) for label, reason in self._refusals.items()]
         bare = frame.without_waveforms()
         picture = Picture(
@@ -59,6 +66,14 @@ class Follower:
         )
         self._true_path_m, self._restarted = nowhere(), False
         return picture
+
+    @contextmanager
+    def _noting_refusal(self, label: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Another package's method can raise anything.
+            self._locators.pop(label, None)
+            self._refusals[label] = explain(error)
 
 
 class _Score:
@@ -79,6 +94,7 @@ class _Score:
             ahead_m=located[-1].ahead_m,
             error_m=float(errors_m[-1]),
             mean_error_m=self._total_error_m / self._judged if self._judged else np.nan,
+            misfit=located.misfit or "",
         )
 
     def take_track(self) -> Track:

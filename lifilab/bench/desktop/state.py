@@ -143,7 +143,8 @@ class Tracking:
 class Track:
     """One model's answers since the last picture: `path_m` (frames, 3), which ends at `fix`.
 
-    The errors are horizontal. A model that cannot work on this rig has only its `refusal`.
+    The errors are horizontal. `misfit` is the likely cause if the light has long disagreed with
+    the model. A model that cannot work on this rig has only its `refusal`.
     """
 
     label: str
@@ -152,6 +153,7 @@ class Track:
     ahead_m: FloatArray | None = None
     error_m: float = np.nan
     mean_error_m: float = np.nan
+    misfit: str = ""
     refusal: str = ""
 
 

@@ -120,6 +120,7 @@ class Station:
         elif relisten := self.state.connected:
             self.require_not_recording()
         self._change(rig=rig, text=dump_rig(rig), edited=True)
+        self.refollow()
         if relisten:
             self.connect()
 
