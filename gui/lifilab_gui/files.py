@@ -8,9 +8,11 @@ from PyQt5.QtWidgets import QFileDialog, QWidget
 RIGS = "Rig files (*.toml)"
 RECORDINGS = "Recordings (*.h5)"
 MODELS = "Models (*.h5)"
-DATA = "Recordings and tables (*.h5 *.csv *.tsv *.txt)"
-TABLES = "Tables (*.csv *.tsv *.txt)"
-PLANS = "Plans and tables of points (*.toml *.csv *.tsv *.txt)"
+_TABLES = "*.csv *.tsv *.txt *.xlsx *.xls *.ods"
+DATA = f"Recordings and tables (*.h5 {_TABLES} *.mat *.npy)"
+TABLES = f"Tables ({_TABLES})"
+PLANS = f"Plans and tables of points (*.toml {_TABLES})"
+CSV = "Tables (*.csv)"
 IMAGES = "Images (*.png)"
 _RECENT_KEPT = 10
 
@@ -43,6 +45,7 @@ class Files:
         dialog = QFileDialog(self._parent, title, str(self._last_folder()), kinds)
         dialog.setAcceptMode(QFileDialog.AcceptSave)
         dialog.setDefaultSuffix(Path(suggestion).suffix)
+        dialog.filterSelected.connect(lambda kind: dialog.setDefaultSuffix(Path(kind[:-1]).suffix))
         dialog.selectFile(suggestion)
         chosen = Path(dialog.selectedFiles()[0]) if dialog.exec() else None
         dialog.deleteLater()

@@ -19,6 +19,7 @@ from PyQt5.QtWidgets import (
     QHBoxLayout,
     QLabel,
     QLayout,
+    QLineEdit,
     QPushButton,
     QSizePolicy,
     QSplitter,
@@ -99,6 +100,18 @@ def choice(items: Iterable[tuple[str, object]], act: Callable[[], Any] | None = 
     if act:
         widget.activated.connect(lambda _: act())
     return widget
+
+
+class ColumnsField(QLineEdit):
+    """Which of a table's columns are which, where its headings do not say."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setPlaceholderText("a table's columns, if unclear")
+        self.setToolTip("For example: x,y,z,L1,L2,L3  or  x (cm)=East,y (cm)=North,rss=4-7")
+
+    def value(self) -> str | None:
+        return self.text().strip() or None
 
 
 class Number(QDoubleSpinBox):

@@ -129,7 +129,7 @@ class MainWindow(QMainWindow):
             ("Survey", "&New survey…", self.survey_page.new_survey, "Ctrl+N"),
             ("Survey", "Open &survey…", self.survey_page.open_survey, "Ctrl+Shift+O"),
             ("Train", "Load &model…", self.train_page.load_model, "Ctrl+L"),
-            ("Replay", "&Open recording…", self.replay_page.open_recording, "Ctrl+O"),
+            ("Replay", "&Open recording or table…", self.replay_page.open_recording, "Ctrl+O"),
         ):
             file.addAction(text, partial(self._do_on, title, act), key)
         file.addMenu(self.recent)
@@ -176,11 +176,11 @@ class MainWindow(QMainWindow):
             return
         bench, live = self.hub.latest(BenchState), self.hub.latest(LiveState)
         if replayed and (replay := self.hub.latest(ReplayState)):
-            self.signals.draw(replay.picture, "From the recording")
+            self.signals.draw(replay.picture, "From the file")
         elif not replayed and live and bench and bench.connected:
             self.signals.draw(live.picture, "From the bench")
         else:
-            self.signals.clear("No recording is open" if replayed else "Not connected")
+            self.signals.clear("Nothing is open" if replayed else "Not connected")
 
     def _show_bench(self, bench: BenchState) -> None:
         self.setWindowTitle(f"{bench.rig.name} – lifilab")

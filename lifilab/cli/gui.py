@@ -8,7 +8,7 @@ import typer
 
 def gui(
     recording: Annotated[
-        Path | None, typer.Argument(metavar="[RECORDING]", help="A recording to replay.")
+        Path | None, typer.Argument(metavar="[DATA]", help="A recording or a table to replay.")
     ] = None,
     rig: Annotated[
         str | None,
@@ -27,8 +27,8 @@ def gui(
 
         load_rig(rig)
     if recording is not None:
-        from lifilab.storage.recordings.recording import Recording
+        from lifilab.bench.positions import open_run
 
-        with Recording(recording):
+        with open_run(recording, {}):
             pass
     run(rig, recording)

@@ -1,11 +1,17 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from matplotlib.path import Path
 
-from lifilab.bench.desktop.state import Track
+from lifilab.bench.desktop.state import Picture, Track, nowhere
+from lifilab.core.fixes import Fix, Status
+from lifilab.core.frame import Frame
 from lifilab_gui import theme
-from lifilab_gui.chart import ellipse_95
-from lifilab_gui.views.tracks import _spread_cm
+from lifilab_gui.chart import Chart, ellipse_95
+from lifilab_gui.views.room_map import RoomMap
+from lifilab_gui.views.signals import Signals
+from lifilab_gui.views.tracks import _Drawing, _spread_cm
 from lifilab_gui.widgets import short_names
 
 
@@ -19,6 +25,29 @@ def test_the_ellipse_holds_95_percent():
 def test_poor_methods_do_not_set_the_close_ups_scale():
     tracks = [Track("", mean_error_m=error_m) for error_m in (0.01, 0.015, 0.3, 0.4, 0.5, np.nan)]
     assert 1.5 <= _spread_cm(tracks) < 5
+
+
+def test_the_facing_is_drawn_where_a_fix_has_one(qtbot):
+    room, close_up = RoomMap(), Chart()
+    drawing = _Drawing(room, close_up, 0)
+    fix = Fix(np.array([1.0, 2, 0]), np.eye(3), 0.1, Status.OK)
+    facing = replace(fix, heading_rad=np.pi / 2, normal=np.array([-0.6, 0, 0.8]))
+    drawing.draw(Track("", fix=facing), fix.position_m, np.ones(2))
+    assert np.sign(np.diff(drawing.heading.points, axis=0).round(6)).tolist() == [[0, 1]]
+    assert np.sign(np.diff(drawing.tilt.points, axis=0)).tolist() == [[-1, 0]]
+    drawing.draw(Track("", fix=fix), fix.position_m, np.ones(2))
+    assert len(drawing.heading.points) == len(drawing.tilt.points) == 0
+
+
+def test_each_detector_has_a_bar_beside_its_signals_name(qtbot):
+    rss, zeros = np.arange(1.0, 7), np.zeros(6)
+    frame = Frame(0, 0.0, rss, zeros, zeros, zeros.astype(int), np.tile([2e3, 3e3], 3), zeros)
+    no_curve = (np.empty(0), np.empty(0))
+    qtbot.addWidget(signals := Signals())
+    signals.draw(Picture(("A", "B"), frame, no_curve, no_curve, [], nowhere(), False), "")
+    assert len(signals.tones) == 2
+    assert signals.bars.opts["y"].round().tolist() == [0, 1] * 3
+    assert len(set(signals.bars.opts["y"])) == 6
 
 
 def test_long_names_keep_what_tells_them_apart():

@@ -16,6 +16,7 @@ from lifilab.bench.desktop.state import (
     LiveState,
     ModelsState,
     Problem,
+    ReplayFile,
     ReplayState,
     Tracking,
     Used,
@@ -217,6 +218,39 @@ def test_a_plug_in_method_is_trained_judged_and_followed(driven, table, tmp_path
     (track,) = driven[LiveState].picture.tracks
     assert (track.label, track.refusal) == ("acme", "")
     assert track.error_m < 0.3
+
+
+def test_a_table_is_replayed_and_its_positions_exported(driven, model, survey, table, tmp_path):
+    session = driven.session
+    session.station.disconnect()
+    session.player.open(table)
+    assert (driven[ReplayFile].frames, driven[ReplayFile].rig) == (30, None)
+    save_model(model, tmp_path / "model.h5")
+    session.models.load(tmp_path / "model.h5")
+    driven.until(lambda: len(driven[ReplayFile].leds_m) == 4)
+    session.player.set_speed(100)
+    session.player.play(True)
+    driven.until(
+        lambda: not driven[ReplayState].playing and driven[ReplayState].picture.frame.index
+    )
+    expected_m = model.predict(survey.rss)
+    (track,) = driven[ReplayState].picture.tracks
+    np.testing.assert_allclose(track.fix.position_m, expected_m[-1], atol=1e-4)
+    session.export_positions(fixes := tmp_path / "fixes.csv")
+    driven.until(fixes.exists)
+    written = np.genfromtxt(fixes, delimiter=",", names=True)
+    np.testing.assert_allclose(written["x"], expected_m[:, 0], atol=1e-4)
+
+
+def test_leds_that_share_a_signal_are_tuned_together(driven, cell):
+    leds = [led.model_dump() for led in cell.leds]
+    leds[3] |= {"signal": "L1", "tone_hz": leds[0]["tone_hz"]}
+    driven.session.use_rig("shared", dump_rig(cell.with_changes(leds=leds)))
+    driven.session.station.tune("L4", 3600.0)
+    assert verdicts(driven)[:2] == ["● Simulated bench", "No clipping"]
+    picture = driven[LiveState].picture
+    assert picture.signals == ("L1", "L2", "L3")
+    assert picture.frame.tone_hz.tolist() == [3600, 3000, 5000]
 
 
 def test_files_of_the_wrong_kind_are_named(driven, model, cell, tmp_path):

@@ -91,5 +91,5 @@ class CalibrationView(QGroupBox):
             self._send(Shelf.export_rig, self._label, path)
 
     def _export_report(self) -> None:
-        if path := self._files.to_save("Export the fitted LEDs", files.TABLES, "leds.csv"):
+        if path := self._files.to_save("Export the fitted LEDs", files.CSV, "leds.csv"):
             self._send(Shelf.export_report, self._label, path)

@@ -7,15 +7,16 @@ from PyQt5.QtWidgets import QSizePolicy, QSlider, QStyle, QWidget
 
 from lifilab.bench.desktop.replay import Player
 from lifilab.bench.desktop.session import Session
-from lifilab.bench.desktop.state import ReplayState
+from lifilab.bench.desktop.state import ReplayFile, ReplayState
 from lifilab_gui import files, theme
 from lifilab_gui.hub import Hub
 from lifilab_gui.views.page import Page
 from lifilab_gui.views.room_map import RoomMap
 from lifilab_gui.views.tracks import Tracks
-from lifilab_gui.widgets import Label, button, choice, group, panel, row
+from lifilab_gui.widgets import ColumnsField, Label, button, choice, group, panel, row
 
 _SPEEDS = (0.1, 0.25, 0.5, 1, 2, 4, 10)
+_POSITIONS = "Tables (*.csv);;TUM trajectories (*.tum);;ROS 2 bags (*.mcap)"
 _EXPORTS = "Tables (*.csv);;MATLAB files (*.mat)"
 
 
@@ -28,7 +29,7 @@ class _Timeline(QSlider):
 
 class ReplayPage(Page):
     title = "Replay"
-    hint = "Open a recording, tick the models to run on it, and press Play or drag the timeline."
+    hint = "Open a recording or a table, tick the models to run on it, and press Play."
 
     def __init__(self, hub: Hub, dialogs: files.Files) -> None:
         super().__init__(hub, dialogs)
@@ -36,22 +37,24 @@ class ReplayPage(Page):
         self.map = RoomMap()
         self.receiver = self.map.add_markers("+", 20, "w", theme.INK)
         self.tracks = Tracks(hub, dialogs, self.map)
-        self.summary = Label("No recording is open.", "muted", wrap=True)
+        self.summary = Label("Nothing is open.", "muted", wrap=True)
         opener = button("Open…", self.open_recording)
         opener.setSizePolicy(QSizePolicy.Fixed, QSizePolicy.Fixed)
         self.transport, self.exports = self._transport(), self._export_group()
         self.transport.setEnabled(False)
         self.exports.setEnabled(False)
-        recording = group("Recording", row(self.summary, opener))
+        self.columns = ColumnsField()
+        recording = group("Recording or table", self.summary, row(self.columns, opener))
         controls = panel(recording, self.tracks.controls(), self.exports)
         self.lay_out(controls, panel(self.tracks.view(), self.transport))
         hub.listen(ReplayState, lambda replay: self.tracks.extend(replay.picture))
+        hub.listen(ReplayFile, self._show_file)
         hub.watch(ReplayState, self._draw, self)
         hub.watch(ReplayState, self._describe, self, slowly=True)
 
     def open_recording(self) -> None:
-        if path := self.files.to_open("Open a recording", files.RECORDINGS):
-            self.send(Player.open, path)
+        if path := self.files.to_open("Open a recording or a table", files.DATA):
+            self.send(Player.open, path, self.columns.value())
 
     def _transport(self) -> QWidget:
         self.timeline = _Timeline(Qt.Orientation.Horizontal)
@@ -81,8 +84,20 @@ class ReplayPage(Page):
         self.image = button("Picture…", lambda: self.save_image(self), "This page, as a PNG")
         return group("Export", row(self.readings, self.positions, self.image))
 
+    def _show_file(self, file: ReplayFile) -> None:
+        about = "a table"
+        if rig := file.rig:
+            self.map.show_room(rig.room, rig.leds)
+            ending = f"{file.outcome}: {file.reason}".removesuffix(": ")
+            about = f"{rig.name}, {'simulated' if rig.simulated else 'measured'}; {ending}"
+        else:
+            self.map.show_leds(file.leds_m, file.span_m)
+        self.summary.setText(f"{file.path.name}: {about}")
+        self.readings.setEnabled(rig is not None)
+        with QSignalBlocker(self.timeline):
+            self.timeline.setRange(0, file.frames - 1)
+
     def _draw(self, replay: ReplayState) -> None:
-        self.map.show_room(replay.rig.room, replay.rig.leds)
         self.tracks.draw(replay.picture)
         self.receiver.place(replay.picture.frame.truth_m)
         self._playing = replay.playing
@@ -90,26 +105,22 @@ class ReplayPage(Page):
         self.transport.setEnabled(True)
         self.exports.setEnabled(True)
         with QSignalBlocker(self.timeline):
-            self.timeline.setRange(0, replay.frames - 1)
             if not self.timeline.isSliderDown():
                 self.timeline.setValue(replay.picture.frame.index)
 
     def _describe(self, replay: ReplayState) -> None:
-        kind = "simulated" if replay.rig.simulated else "measured"
-        ending = f"{replay.outcome}: {replay.reason}".removesuffix(": ")
-        self.summary.setText(f"{replay.path.name}\n{replay.rig.name}, {kind}; {ending}")
         self.tracks.tabulate(replay.picture.tracks)
-        self.clock.setText(
-            f"Frame {replay.picture.frame.index + 1:,} of {replay.frames:,}, "
-            f"{replay.elapsed_s:,.2f} of {replay.duration_s:,.2f} s"
-        )
+        if file := self.hub.latest(ReplayFile):
+            place = f"Frame {replay.picture.frame.index + 1:,} of {file.frames:,}"
+            times = f", {replay.elapsed_s:,.2f} of {file.duration_s:,.2f} s"
+            self.clock.setText(place + (times if file.duration_s >= 0 else ""))
 
     def _export_readings(self) -> None:
         if path := self.files.to_save("Export the readings", _EXPORTS, "readings.csv"):
             self.send(Session.export_readings, path)
 
     def _export_positions(self) -> None:
-        if path := self.files.to_save("Export the positions", files.TABLES, "positions.csv"):
+        if path := self.files.to_save("Export the positions", _POSITIONS, "positions.csv"):
             self.send(Session.export_positions, path)
 
     def hideEvent(self, event: object) -> None:

@@ -39,6 +39,7 @@ class RoomMap(Chart):
         self._walls = self.add_line(theme.MUTED, 3)
         self._area = self.add_line(theme.FAINT, 1)
         self._leds = self.add_markers("star", 24, theme.MUTED, theme.LAMP)
+        self._crowded_leds = self.add_markers("star", 11, theme.MUTED, theme.LAMP)
         view = self.getViewBox()
         self._pan, view.mouseDragEvent = view.mouseDragEvent, self._drag
         view.mouseClickEvent = self._click
@@ -58,19 +59,30 @@ class RoomMap(Chart):
         whole |= bool(np.all(room.size_m[:2] <= _ROOM_TO_AREA * np.ptp(room.area_m, axis=0)))
         self._walls.place(_outline(*walls_m))
         self._area.place(_outline(*room.area_m))
-        self.show_leds(
-            np.array([led.position_m for led in leds]), walls_m if whole else room.area_m
-        )
-        for name in self._names:
-            self.removeItem(name)
-        named = leds if self._named and len(leds) <= _MOST_NAMED_LEDS else ()
-        self._names = list(map(self._add_name, named, short_names([led.name for led in named])))
+        self._frame(np.array([led.position_m for led in leds]), walls_m if whole else room.area_m)
+        self._name(leds if self._named and len(leds) <= _MOST_NAMED_LEDS else ())
 
     def show_leds(self, leds_m: FloatArray, also_in_view_m: Iterable[Sequence[float]]) -> None:
-        self._leds.place(leds_m)
-        corners = np.array([point[:2] for point in (*leds_m, *also_in_view_m)])
-        self._home = np.nanmin(corners, axis=0), np.nanmax(corners, axis=0)
+        """For data that comes with no room."""
+        self._room = self._scenery = None
+        self._walls.place(None)
+        self._area.place(None)
+        self._name([])
+        self._frame(leds_m, also_in_view_m)
+
+    def _frame(self, leds_m: FloatArray, also_in_view_m: Iterable[Sequence[float]]) -> None:
+        crowded = len(leds_m) > _MOST_NAMED_LEDS
+        self._leds.place(None if crowded else leds_m)
+        self._crowded_leds.place(leds_m if crowded else None)
+        corners = np.reshape([point[:2] for point in (*leds_m, *also_in_view_m)], (-1, 2))
+        if len(corners := corners[np.isfinite(corners).all(axis=1)]):
+            self._home = corners.min(axis=0), corners.max(axis=0)
         self._show_all()
+
+    def _name(self, leds: Sequence[Led]) -> None:
+        for name in self._names:
+            self.removeItem(name)
+        self._names = list(map(self._add_name, leds, short_names([led.name for led in leds])))
 
     def _add_name(self, led: Led, text: str) -> pg.TextItem:
         """A long name leans towards the middle, so that no edge cuts it off."""

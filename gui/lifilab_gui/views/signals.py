@@ -39,10 +39,13 @@ class Signals(QWidget):
         self._draw_curves(picture)
         signals, frame = picture.signals, picture.frame
         legend = (signals, np.nan_to_num(frame.tone_hz[: len(signals)] / 1e3).tolist())
+        in_volts = bool(np.isfinite(frame.tone_hz).any())  # A table's unit is not known.
         if legend != self._legend:
             self._legend = legend
+            self.rss.getAxis("bottom").setLabel("RSS (mV)" if in_volts else "RSS")
             self._label(short_names(signals), legend[1])
-        self._draw_bars(len(signals), 1e3 * np.nan_to_num(frame.rss), (frame.flags != 0).tolist())
+        rss = np.nan_to_num(frame.rss) * (1e3 if in_volts else 1)
+        self._draw_bars(len(signals), rss, (frame.flags != 0).tolist())
 
     def clear(self, reason: str) -> None:
         self.source.setText(reason)
@@ -60,7 +63,7 @@ class Signals(QWidget):
             top = levels.max() + 12
             self.spectrum.follow((0, hz[-1] / 1e3), top - _SPECTRUM_DEPTH_DB, top)
 
-    def _draw_bars(self, signals: int, millivolts: np.ndarray, flagged: list[bool]) -> None:
+    def _draw_bars(self, signals: int, rss: np.ndarray, flagged: list[bool]) -> None:
         """Bars lie on their side, so that names have room. Each detector has its own colour."""
         if (signals, flagged) != self._flagged:
             self._flagged = signals, flagged
@@ -69,12 +72,12 @@ class Signals(QWidget):
             self.bars.setOpts(
                 y=signal + thickness * (detector - detector.mean()),
                 height=thickness,
-                width=millivolts,
+                width=rss,
                 brushes=np.where(flagged, theme.FAINT, [*map(theme.colour, detector)]).tolist(),
             )
             self.rss.setYRange(-0.6, signals - 0.4, padding=0)
-        self.bars.setOpts(width=millivolts)
-        longest, room = millivolts.max(), self.rss.viewRange()[0][1]
+        self.bars.setOpts(width=rss)
+        longest, room = rss.max(), self.rss.viewRange()[0][1]
         if longest > 0 and not 0.4 * room < longest <= room:
             self.rss.setXRange(0, 1.15 * longest, padding=0)
 

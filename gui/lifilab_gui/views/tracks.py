@@ -9,6 +9,7 @@ from PyQt5.QtWidgets import QWidget
 from lifilab.bench.desktop.models import Shelf
 from lifilab.bench.desktop.session import Session
 from lifilab.bench.desktop.state import ModelCard, ModelsState, Picture, Track, Tracking, nowhere
+from lifilab.core.fixes import Fix
 from lifilab.support.arrays import FloatArray
 from lifilab_gui import files, theme
 from lifilab_gui.chart import Chart, Shape, ellipse_95
@@ -22,7 +23,9 @@ TRAIL_FRAMES = 150
 _NEARLY_AS_GOOD = 2.0  # Times the best model's error.
 _FIRST_REACH_CM = 10.0
 _LOOK_AHEAD_MS = (100, 200, 300, 400, 500)
-_KEY = "Cross: the truth.  Outline: the 95% ellipse.  Hollow marker: the look-ahead."
+_KEY = "Cross: truth.  Outline: 95% ellipse.  Hollow: look-ahead.  Stroke: heading.  Dashes: tilt."
+_HEADING_M = 0.3
+_AXIS_M = 1.0  # Of the receiver's up axis, seen from above: 17 cm at a tilt of 10°.
 
 
 class Tracks(QObject):
@@ -46,7 +49,7 @@ class Tracks(QObject):
         self.table.ticked.connect(
             lambda place, shown: hub.send(Shelf.show, self._cards[place].label, shown)
         )
-        self.smooth = check_box("Kalman tracker", lambda _: self._set(), "Smooths, and coasts")
+        self.smooth = check_box("Tracker", lambda _: self._set(), "Smooths, and coasts")
         ahead = [(f"{ms} ms ahead", ms / 1e3) for ms in _LOOK_AHEAD_MS]
         self.ahead = choice([("No look-ahead", None), *ahead], self._set)
         self.load = button("Load model…", self.load_model)
@@ -140,6 +143,8 @@ class _Drawing:
         colour, symbol = theme.colour(style), theme.symbol(style)
         self.trail = room.add_line(colour, 1.5)
         self.ellipse = room.add_line(colour, 2)
+        self.heading = room.add_line(colour, 3)
+        self.tilt = room.add_line(colour, 2, dashed=True)
         self.ahead = room.add_markers(symbol, 13, colour, None)
         self.marker = room.add_markers(symbol, 12, "w", colour)
         self.near_ellipse = close_up.add_line(colour, 2)
@@ -157,12 +162,22 @@ class _Drawing:
             ellipse_m = position_m + ellipse_95(fix.covariance_m2[:2, :2])
         self.ellipse.place(ellipse_m)
         self.ahead.place(track.ahead_m)
-        self.marker.place(position_m)
+        self.marker.place([position_m, *(other_m[:2] for other_m in track.others_m)])
+        self._draw_facing(track.fix)
         self.near_ellipse.place(100 * (ellipse_m - centre_m[:2]))
         offset_cm = 100 * (position_m - centre_m[:2])
         beyond = np.max(np.abs(offset_cm) / edges_cm)
         self.near_marker.place(None if beyond > 1 else offset_cm)
         self.beyond.place(offset_cm / beyond if beyond > 1 else None)
+
+    def _draw_facing(self, fix: Fix | None) -> None:
+        self.heading.place(None)
+        self.tilt.place(None)
+        if fix and fix.heading_rad is not None:
+            forward = np.array([np.cos(fix.heading_rad), np.sin(fix.heading_rad), 0])
+            self.heading.place([fix.position_m, fix.position_m + _HEADING_M * forward])
+        if fix and fix.normal is not None:
+            self.tilt.place([fix.position_m, fix.position_m + _AXIS_M * fix.normal])
 
 
 def _lengthen(trail: Shape, path_m: FloatArray, restart: bool) -> None:

@@ -14,6 +14,7 @@ from lifilab_gui.table import Table
 from lifilab_gui.views.calibration import CalibrationView
 from lifilab_gui.views.page import Page
 from lifilab_gui.widgets import (
+    ColumnsField,
     Label,
     Number,
     Plot,
@@ -68,6 +69,7 @@ class TrainPage(Page):
 
     def _training_group(self) -> QWidget:
         self.data = choice([("This survey", None)])
+        self.columns = ColumnsField()
         self.leds = choice([("From the rig", None)])
         self.receiver_height = Number(_NO_HEIGHT_M, 100, _NO_HEIGHT_M, " m", decimals=3)
         self.receiver_height.setSpecialValueText("from the data")
@@ -90,6 +92,7 @@ class TrainPage(Page):
             "Training",
             form(
                 ("Data", row(self.data, data)),
+                ("Columns", row(self.columns)),
                 ("LEDs", row(self.leds, leds)),
                 ("Height", row(self.receiver_height, self.solve_height)),
                 ("Method", row(self.method)),
@@ -117,7 +120,15 @@ class TrainPage(Page):
         data, leds = self.data.currentData(), self.leds.currentData()
         height_m = self.receiver_height.value()
         given_m = None if height_m == _NO_HEIGHT_M else height_m
-        self.send(Session.train, methods, data, leds, given_m, self.solve_height.isChecked())
+        self.send(
+            Session.train,
+            methods,
+            data,
+            leds,
+            given_m,
+            self.solve_height.isChecked(),
+            self.columns.value(),
+        )
 
     def _show_survey(self, survey: SurveyState) -> None:
         self.data.setItemText(0, f"This survey (points: {len(survey.points)})")

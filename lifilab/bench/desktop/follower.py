@@ -1,6 +1,6 @@
 """Frames in, pictures out: each model's fixes and running error, and curves to draw."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -17,6 +17,9 @@ from lifilab.positioning.evaluation import horizontal_errors
 from lifilab.rig.rig import Rig
 from lifilab.support.arrays import FloatArray
 
+Source = Rig | Sequence[str]
+"""A rig, or else just the names of a table's columns."""
+
 _CURVE_POINTS = 600
 _CYCLES_SHOWN = 6
 _NO_CURVE = (np.empty(0), np.empty(0))
@@ -25,8 +28,8 @@ _NO_CURVE = (np.empty(0), np.empty(0))
 class Follower:
     """Follows one stream of frames with each model that can. The others say why they cannot."""
 
-    def __init__(self, rig: Rig, models: Mapping[str, Estimator], tracking: Tracking) -> None:
-        self._signals = tuple(rig.signals)
+    def __init__(self, rig: Source, models: Mapping[str, Estimator], tracking: Tracking) -> None:
+        self._signals = tuple(rig.signals if isinstance(rig, Rig) else rig)
         self._locators: dict[str, Locator] = {}
         self._refusals: dict[str, str] = {}
         for label, model in models.items():
@@ -54,7 +57,7 @@ class Follower:
         self._true_path_m = np.concatenate([self._true_path_m, truth_m])
         for label, locator in list(self._locators.items()):
             with self._noting_refusal(label):
-                self._scores[label].add(locator.update_many(readings)[label], truth_m)
+                self._scores[label].add(truth_m, *locator.update_many(readings).values())
 
     def picture(self, frame: Frame) -> Picture:
         """All that has happened since the last call. `frame` is the last of those followed."""
@@ -82,7 +85,7 @@ class _Score:
         self._total_error_m = 0.0
         self._judged = 0
 
-    def add(self, located: LocatedRows, truth_m: FloatArray) -> None:
+    def add(self, truth_m: FloatArray, located: LocatedRows, *others: LocatedRows) -> None:
         fixes = located.tracked or located.fixes
         errors_m = horizontal_errors(fixes, truth_m)
         self._total_error_m += float(np.nansum(errors_m))
@@ -94,6 +97,7 @@ class _Score:
             ahead_m=located[-1].ahead_m,
             error_m=float(errors_m[-1]),
             mean_error_m=self._total_error_m / self._judged if self._judged else np.nan,
+            others_m=np.array([(rows.tracked or rows.fixes).position_m[-1] for rows in others]),
             misfit=located.misfit or "",
         )
 

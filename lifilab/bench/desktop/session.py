@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from lifilab.bench.desktop.desk import Desk
-from lifilab.bench.desktop.follower import Follower
+from lifilab.bench.desktop.follower import Follower, Source
 from lifilab.bench.desktop.jobs import Job, Jobs
 from lifilab.bench.desktop.lifi import LifiShow
 from lifilab.bench.desktop.models import Shelf
@@ -144,13 +144,14 @@ class Session:
         leds: Path | None = None,
         height_m: float | None = None,
         solve_height: bool = False,
+        columns: str | None = None,
     ) -> None:
         """From the survey, or the file `data`. A table with no `leds` is taken to be this rig's."""
         if (path := data or (self.survey.path if self.survey.points else None)) is None:
             raise InputError("there is nothing to train on: record a survey, or choose a file")
         rig = None if leds or file_kind(path) == RECORDING else self.station.rig
         with self._desk.busy(Task.READ, path.name):
-            loaded = load_data(path, rig, leds)
+            loaded = load_data(path, rig, leds, columns=columns if data else None)
         models = [make_estimator(method, loaded.layout, height_m=height_m) for method in methods]
         for model in models:
             if "solve_height" in model.get_params():
@@ -167,16 +168,24 @@ class Session:
         self.station.follower.reset()
 
     def export_readings(self, path: Path) -> None:
-        self._export(path, partial(_export_readings, self.player.path, path))
+        self._export(path, partial(_export_readings, self.player.reel.path, path))
 
     def export_positions(self, path: Path) -> None:
-        if not (models := self.player.models):
-            raise InputError("tick or load a model for this recording's LEDs, to export positions")
+        reel = self.player.reel
+        if not (models := reel.follower.models):
+            raise InputError("tick or load a model for this file's LEDs, to export positions")
         track, ahead_s = self._tracking.smooth, self._tracking.ahead_s
         self._export(
             path,
             partial(
-                export_positions, self.player.path, path, models, track, ahead_s, overwrite=True
+                export_positions,
+                reel.path,
+                path,
+                models,
+                track,
+                ahead_s,
+                overwrite=True,
+                columns=reel.columns,
             ),
         )
 
@@ -191,7 +200,7 @@ class Session:
             Job(Work(Task.EXPORT, path.name), work, lambda _: self._desk.note_saved(path))
         )
 
-    def _follow(self, rig: Rig) -> Follower:
+    def _follow(self, rig: Source) -> Follower:
         return Follower(rig, self.models.shown, self._tracking)
 
     def _refollow(self) -> None:
@@ -215,4 +224,4 @@ def _export_readings(source: Path, target: Path, progress: Progress) -> None:
 def _light(rig: Rig) -> object:
     """What a survey's readings depend on. Tones and addresses may change under it."""
     leds = [led.model_dump(exclude={"tone_hz", "modulator", "channel"}) for led in rig.leds]
-    return rig.room, leds, rig.receiver, rig.simulated and rig.simulation
+    return rig.room, leds, rig.receiver, rig.detectors, rig.simulated and rig.simulation

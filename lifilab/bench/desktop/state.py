@@ -144,7 +144,8 @@ class Track:
     """One model's answers since the last picture: `path_m` (frames, 3), which ends at `fix`.
 
     The errors are horizontal. `misfit` is the likely cause if the light has long disagreed with
-    the model. A model that cannot work on this rig has only its `refusal`.
+    the model. A model that cannot work on this rig has only its `refusal`. `others_m` is
+    where the rig's further receivers are.
     """
 
     label: str
@@ -155,6 +156,7 @@ class Track:
     mean_error_m: float = np.nan
     misfit: str = ""
     refusal: str = ""
+    others_m: FloatArray = field(default_factory=nowhere)
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,15 +192,27 @@ class LiveState:
 
 
 @dataclass(frozen=True, eq=False)
-class ReplayState:
-    """The file in the player. `outcome` and `reason` say how its recording ended."""
+class ReplayFile:
+    """The file in the player. `outcome` and `reason` say how a recording ended.
+
+    A table has no `rig`: only `leds_m`, as far as a model knows them, and `span_m`, the lowest and
+    highest of its known positions. `duration_s` is NaN if it has no times.
+    """
 
     path: Path
-    outcome: str
-    reason: str
-    rig: Rig
     frames: int
     duration_s: float
+    rig: Rig | None = None
+    outcome: str = ""
+    reason: str = ""
+    leds_m: FloatArray = field(default_factory=nowhere)
+    span_m: FloatArray = field(default_factory=nowhere)
+
+
+@dataclass(frozen=True, eq=False)
+class ReplayState:
+    """Where the player is in its file."""
+
     elapsed_s: float
     playing: bool
     picture: Picture

@@ -13,6 +13,7 @@ import numpy as np
 from lifilab.bench.bench import Bench
 from lifilab.bench.desktop.desk import Desk
 from lifilab.bench.desktop.follower import Follower
+from lifilab.bench.desktop.rig_draft import RigDraft
 from lifilab.bench.desktop.simulated_receiver import SimulatedReceiver
 from lifilab.bench.desktop.state import SCOPE, STAGE, Addresses, BenchState, LiveState, Task
 from lifilab.bench.doctor.examination import examine
@@ -111,14 +112,21 @@ class Station:
             self._change(off=frozenset(name for name, output in outputs.items() if not output.on))
 
     def tune(self, name: str, tone_hz: float) -> None:
-        """For a lamp that runs by itself, this is the tone to listen for."""
-        leds = [led.model_dump() for led in self.rig.leds]
-        leds[self.rig.names.index(name)]["tone_hz"] = tone_hz
-        rig, relisten = self.rig.with_changes(leds=leds), False
-        if self._loop and name in rig.wiring():
-            self.bench.lights.set(name, tone_hz=tone_hz)
-        elif relisten := self.state.connected:
+        """With any LEDs that share its signal. For a lamp that runs by itself, listen for this."""
+        draft = RigDraft(self.rig)
+        draft.set_tone(self.rig.names.index(name), tone_hz)
+        rig = draft.rig()
+        tuned = {
+            new.name
+            for new, old in zip(rig.leds, self.rig.leds, strict=True)
+            if new.tone_hz != old.tone_hz
+        }
+        wired = tuned & rig.wiring().keys()
+        if relisten := self.state.connected and wired != tuned:
             self.require_not_recording()
+        elif self.state.connected:
+            for led in wired:
+                self.bench.lights.set(led, tone_hz=tone_hz)
         self._change(rig=rig, text=dump_rig(rig), edited=True)
         self.refollow()
         if relisten:
