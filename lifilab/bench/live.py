@@ -1,6 +1,7 @@
 """The live loop: capture a frame, store it, and locate it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,10 @@ from lifilab.bench.bench import Bench
 from lifilab.bench.locator import LocatedRows, Locator
 from lifilab.core.frame import Frame
 from lifilab.core.readings import Readings, readings_of
+from lifilab.errors import InputError
+from lifilab.positioning.estimator import Estimator
+from lifilab.rig.files import load_rig
+from lifilab.rig.rig import Rig
 from lifilab.storage.recordings.recorder import Recorder
 
 
@@ -57,3 +62,17 @@ class LiveLoop:
         readings = readings_of([frame], self._names, self._duties)
         located = self.locator.update_many(readings) if self.locator else {}
         return LiveStep(frame, readings, located)
+
+
+def own_rig(model: Estimator) -> Rig:
+    """The rig to run a model on where none is given: the one that it was trained under.
+
+    A model that names none gets the default rig, but only if it has that rig's LEDs.
+    """
+    if model.rig:
+        return model.rig
+    if model.layout:
+        with suppress(InputError):
+            model.for_rig(rig := load_rig())
+            return rig
+    raise InputError("this model does not know its rig, so name one", setting="rig")

@@ -1,9 +1,9 @@
 """The chain from RSS to positions, the same live and in replay."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from lifilab.support.arrays import FloatArray
 from lifilab.support.columns import DETECTOR_MARK, column_names
 
 _TIMES = ("time_s", "unix_time_s")
-_View = Callable[[Readings], Readings]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +66,11 @@ class LocatedRows:
 class Locator:
     """Runs each of `models` on the frames of a rig, and answers under the same labels.
 
-    `rig` may also be just the names of the frames' columns. On a rig with several receivers, a
-    model follows each one that it suits: the first under its label, and others as "label@name".
+    Each model is checked against `rig`: it corrects for what has changed, or refuses it. With just
+    the names of the frames' columns in place of a rig, only a changed duty is known. On a rig with
+    several receivers, a model follows each one that it suits: the first under its label, and the
+    others as "label@name".
+
     `track` adds a tracked fix, and `ahead_s` a forecast, where the readings have times.
     """
 
@@ -80,52 +82,65 @@ class Locator:
         ahead_s: float | None = None,
     ) -> None:
         self.models = dict(models)
-        self._names, self._duties = rig, None
-        if isinstance(rig, Rig):
-            self._names, self._duties = rig.columns, np.take(rig.duties, rig.column_leds)
-        self._followed = {
-            label + suffix: (model, view)
+        self._names = rig.columns if isinstance(rig, Rig) else tuple(rig)
+        self._subjects = {
+            label + suffix: subject
             for label, model in models.items()
-            for suffix, view in _receivers_of(model, rig)
+            for suffix, subject in _subjects_of(model, rig)
         }
         self._track, self._ahead_s = track, ahead_s
         self.reset()
         # Kernels load on first use, which would otherwise hold up the first live frame.
-        names = tuple(self._names)
-        self.update_many(Readings(names, np.ones((1, len(names))), time_s=np.zeros(1)))
+        self.update_many(Readings(self._names, np.ones((1, len(self._names))), time_s=np.zeros(1)))
         self.reset()
 
     def reset(self) -> None:
         """Forget the frames so far, as after a jump in a replay."""
         self._followers = {
-            label: _Follower(model, view, self._track, self._ahead_s)
-            for label, (model, view) in self._followed.items()
+            label: _Follower(subject, self._track, self._ahead_s)
+            for label, subject in self._subjects.items()
         }
 
     def update(self, frame: Frame) -> dict[str, Located]:
-        """Locate the next frame."""
-        rows = self.update_many(readings_of([frame], self._names, self._duties))
-        return {label: located[0] for label, located in rows.items()}
+        """Locate the next frame. RSS at a changed duty is scaled back."""
+        return {
+            label: follower.update(readings_of([frame], self._names, follower.subject.duties))[0]
+            for label, follower in self._followers.items()
+        }
 
     def update_many(self, readings: Readings) -> dict[str, LocatedRows]:
         """The next frames at once. How they are split into calls changes nothing."""
         return {label: follower.update(readings) for label, follower in self._followers.items()}
 
 
-def _receivers_of(model: Estimator, rig: Rig | Sequence[str]) -> Iterator[tuple[str, _View]]:
-    """For each receiver that the model suits: its label's suffix, and how to get its readings."""
+class _Subject(NamedTuple):
+    """A model, the duties that it takes RSS to be at, and how it picks its receiver's readings."""
+
+    model: Estimator
+    duties: FloatArray | None
+    view: Callable[[Readings], Readings] = lambda readings: readings
+
+
+def _subjects_of(model: Estimator, rig: Rig | Sequence[str]) -> list[tuple[str, _Subject]]:
+    """The label's suffix and the subject, for each receiver that the model suits."""
     model.require_fitted()
-    needed, found = {name.casefold() for name in model.names_}, False
-    if isinstance(rig, Rig) and len(rig.receivers) > 1:
-        signals = list(rig.signals)
-        for place, (receiver, detectors) in enumerate(rig.receivers.items()):
-            if needed <= {name.casefold() for name in column_names(signals, detectors)}:
-                found = True
-                suffix = f"{DETECTOR_MARK}{receiver}" if place else ""
-                yield suffix, partial(_of_receiver, signals, detectors, not place)
-    if not found:
-        column_order(rig.columns if isinstance(rig, Rig) else rig, model.names_)
-        yield "", lambda readings: readings
+    if not isinstance(rig, Rig):
+        column_order(rig, model.names_)
+        own = model.rig
+        duties = np.take(own.duties, own.column_leds) if own and own.columns == tuple(rig) else None
+        return [("", _Subject(model, duties))]
+    duties, subjects = np.take(rig.duties, rig.column_leds), []
+    needed, signals = {name.casefold() for name in model.names_}, list(rig.signals)
+    for place, (receiver, detectors) in enumerate(rig.receivers.items()):
+        own_columns = {name.casefold() for name in column_names(signals, detectors)}
+        if len(rig.receivers) > 1 and needed <= own_columns:
+            view = partial(_of_receiver, signals, detectors, not place)
+            suffix = f"{DETECTOR_MARK}{receiver}" if place else ""
+            subjects.append((suffix, _Subject(model.for_rig(rig), duties, view)))
+    if subjects:
+        return subjects
+    column_order(rig.columns, model.names_)
+    return [("", _Subject(model.for_rig(rig), duties))]
 
 
 def _of_receiver(
@@ -137,8 +152,8 @@ def _of_receiver(
 
 
 class _Follower:
-    def __init__(self, model: Estimator, view: _View, track: bool, ahead_s: float | None) -> None:
-        self._model, self._view = model, view
+    def __init__(self, subject: _Subject, track: bool, ahead_s: float | None) -> None:
+        self.subject, self._model = subject, subject.model
         self._recent: Readings | None = None
         self._tracker = Tracker() if track else None
         self._look_ahead = None
@@ -148,7 +163,7 @@ class _Follower:
             self._look_ahead = LookAhead(ahead_s)
 
     def update(self, readings: Readings) -> LocatedRows:
-        readings = self._view(readings)
+        readings = self.subject.view(readings)
         window = self._recent.followed_by(readings) if self._recent else readings
         fixes = self._model.locate_readings(window).rows(slice(len(window) - len(readings), None))
         if self._model.history > 1:

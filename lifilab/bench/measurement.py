@@ -1,4 +1,4 @@
-"""From a frame's samples to its RSS, which live runs and replay must do alike."""
+"""From a frame's samples to its RSS, and what the rig leads one to expect of it."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,7 @@ import numpy as np
 from lifilab.core.flags import Flag
 from lifilab.core.waveform import Waveform
 from lifilab.dsp.demodulation import Demodulation, demodulate_waveform
+from lifilab.optics.lambertian import falloff
 from lifilab.rig.rig import Rig
 from lifilab.support.arrays import FloatArray
 
@@ -29,3 +30,18 @@ def measure(
     rss = unknown if rss is None else np.asarray(rss, float)
     flags = np.select([~np.isfinite(rss), rss <= 0], [Flag.GAP, Flag.TONE_MISSING])
     return Demodulation(rss, unknown, unknown, flags.astype(np.uint8))
+
+
+def by_signal(rig: Rig, rss: FloatArray) -> FloatArray:
+    """(rows, signals): the sum over the first receiver's detectors, whatever its heading."""
+    own = [detector.receiver == rig.detectors[0].receiver for detector in rig.detectors] or [True]
+    return rss.reshape(len(rss), len(own), -1)[:, own].sum(axis=1)
+
+
+def nominal_rss(rig: Rig, places_m: FloatArray) -> FloatArray:
+    """(places, signals): the direct light at one detector at (places, 3), by the rig's figures."""
+    leds, receiver = rig.layout(), rig.receiver
+    each = leds.gains * falloff(
+        leds.positions_m, leds.axes, leds.orders, places_m[:, None], receiver.axis, receiver.fov_deg
+    )
+    return np.sqrt(each**2 @ np.eye(len(leds.signal_names))[leds.signal_of_led])

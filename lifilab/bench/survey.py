@@ -1,8 +1,10 @@
 """Taking readings at known points."""
 
 import itertools
+import math
 import statistics
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +13,7 @@ from numpy.typing import ArrayLike
 from lifilab.bench.bench import Bench
 from lifilab.bench.campaigns.plan import Plan, Points
 from lifilab.bench.campaigns.points import plan_points
+from lifilab.bench.measurement import by_signal, nominal_rss
 from lifilab.core.flags import Flag
 from lifilab.core.frame import Frame
 from lifilab.errors import InstrumentError
@@ -21,6 +24,9 @@ READINGS_A_POINT = 5
 STEADINESS = 0.05
 _NOISE_ALLOWED = 5  # In standard errors of a reading.
 _PATIENCE_S = 20.0
+_CLEAR_CHANGE = 0.15  # Of the light. A move that should change it less is judged with later ones.
+_STUCK = 0.15  # Of the change that was expected. A rig's nominal figures are not that far out.
+_LEAST_CHANGE = 0.05  # More than this is not noise, whatever was expected.
 
 
 def grid_points(rig: Rig, per_side: int) -> FloatArray:
@@ -36,7 +42,6 @@ def take_point(
     retakes: int = 2,
     *,
     by_stage: bool = False,
-    move: bool = True,
     settle_s: float = 0.0,
     steadiness: float = STEADINESS,
 ) -> list[Frame]:
@@ -48,13 +53,41 @@ def take_point(
     """
     if by_stage:
         bench.stage.move_to(np.asarray(position_m, float))
-    elif move:
+    else:
         bench.truth.place(position_m)
     bench.wait(settle_s)
     frames = _steady_frames(bench, position_m, point, readings, retakes, steadiness)
     if by_stage:
         bench.stage.verify()
     return frames
+
+
+class MovementWatch:
+    """Notices a receiver that is said to move, while the light that it reads stays the same."""
+
+    def __init__(self, rig: Rig) -> None:
+        self._rig = rig
+        # For each setting of the LEDs: the expected and the measured light after the last move.
+        self._before: dict[bytes, tuple[FloatArray, FloatArray]] = {}
+
+    def is_stuck(self, frames: Sequence[Frame]) -> bool:
+        """Judge the next point's frames."""
+        first = frames[0]
+        lit = by_signal(self._rig, first.duty[None])[0] > 0
+        rss = np.median(np.nan_to_num([frame.rss for frame in frames]), axis=0, keepdims=True)
+        now = nominal_rss(self._rig, first.truth_m[None])[0, lit], by_signal(self._rig, rss)[0, lit]
+        setting = first.tone_hz.tobytes() + first.duty.tobytes()
+        expected, measured = map(_change, self._before.setdefault(setting, now), now)
+        if expected > _CLEAR_CHANGE:
+            if measured < min(_STUCK * expected, _LEAST_CHANGE):
+                return True
+            self._before[setting] = now
+        return False
+
+
+def _change(before: FloatArray, after: FloatArray) -> float:
+    size = max(np.linalg.norm(before), np.linalg.norm(after))
+    return float(np.linalg.norm(after - before) / size) if size else math.nan
 
 
 def _steady_frames(

@@ -69,5 +69,5 @@ def _print_estimate(checked: "Campaign", json: bool) -> None:
     print(f"The plan suits {checked.rig.name}. The {checked.mover} moves the receiver.")
     print(f"{checked.stops:,} stops, {checked.points:,} points, {checked.frames:,} frames")
     unpaced = " on a real bench; the simulator does not wait" * checked.rig.simulated
-    print(f"Time: at least {timedelta(seconds=round(duration_s))}{unpaced}")
+    print(f"Time: about {timedelta(seconds=round(duration_s))}{unpaced}")
     print(f"Disk: about {disk_bytes / 1e6:,.1f} MB")

@@ -4,8 +4,10 @@ from typing import Annotated
 
 import typer
 
+from lifilab.cli.capture import parse_position
 from lifilab.cli.console import print_json, progress_bars, say
 from lifilab.cli.options import DEFAULT_RIG, Force, Json, RigOption
+from lifilab.support.progress import silent
 
 
 def doctor(
@@ -17,6 +19,13 @@ def doctor(
     replay: Annotated[
         Path | None, typer.Option(metavar="LOG", help="Examine saved traffic instead of a bench.")
     ] = None,
+    model: Annotated[
+        Path | None, typer.Option(help="A model of this bench, with which to find swapped leads.")
+    ] = None,
+    at: Annotated[
+        list[str] | None,
+        typer.Option(metavar="X,Y[,Z]", help="Where the receiver is, then where it is moved to."),
+    ] = None,
     force: Force = False,
     json: Json = False,
 ) -> None:
@@ -25,16 +34,25 @@ def doctor(
     from lifilab.errors import InputError
     from lifilab.hardware.traffic import TrafficLog
     from lifilab.rig.files import load_rig
+    from lifilab.storage import load_model
 
-    if replay and save_traffic:
-        raise InputError("pass either --replay or --save-traffic")
-    with progress_bars() as progress, ExitStack() as opened:
+    if (replay and save_traffic) or ((replay or save_traffic) and (model or at)):
+        raise InputError("--replay and --save-traffic go alone, without --model or --at")
+    with ExitStack() as opened:
+        # A bar would write over the prompt to move the receiver.
+        progress = silent if len(at or ()) > 1 else opened.enter_context(progress_bars())
         if replay:
             report = examine_traffic(replay, progress)
         else:
             loaded = load_rig(rig)
             log = save_traffic and TrafficLog(save_traffic, loaded, overwrite=force)
-            report = examine(loaded, opened.enter_context(log) if log else None, progress)
+            report = examine(
+                loaded,
+                opened.enter_context(log) if log else None,
+                progress,
+                model=load_model(model, "estimator") if model else None,
+                at=[parse_position(place, loaded) for place in at or ()],
+            )
     width = max(len(finding.subject) for finding in report.findings)
     for finding in report.findings:
         if json:

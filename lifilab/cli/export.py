@@ -14,7 +14,7 @@ def export(
     output: OutputFile,
     force: Force = False,
 ) -> None:
-    """Write a recording as a table (.csv, or .mat for MATLAB), or as a plain copy (.h5)."""
+    """Write a recording as a table (.csv or .mat), its true track (.tum) or a plain copy (.h5)."""
     from lifilab.storage.recordings.export import export_recording
 
     say(f"Wrote {export_recording(recording, output, force):,} frames to {output}")

@@ -7,7 +7,7 @@ import typer
 
 from lifilab.cli import capture
 from lifilab.cli.console import say
-from lifilab.cli.options import DEFAULT_RIG, Force, Json, RigOption, Seed
+from lifilab.cli.options import Force, Json, Seed
 from lifilab.cli.position_log import MODEL, Ahead, Udp, print_positions
 from lifilab.errors import InputError
 
@@ -19,7 +19,10 @@ _OUTPUT_HELP = (
 
 def live(
     model: Annotated[Path, typer.Option(help="A model file from `lifilab train`.")],
-    rig: RigOption = DEFAULT_RIG,
+    rig: Annotated[
+        str | None,
+        typer.Option("--rig", metavar="RIG", help="By default, the rig that the model trained on."),
+    ] = None,
     output: Annotated[list[Path] | None, typer.Option("--output", "-o", help=_OUTPUT_HELP)] = None,
     udp: Udp = None,
     frames: capture.Frames = None,
@@ -34,6 +37,7 @@ def live(
 ) -> None:
     """Print a position for each frame, until Ctrl-C."""
     from lifilab.bench import Bench, LiveLoop, Locator, PositionLog
+    from lifilab.bench.live import own_rig
     from lifilab.rig.files import load_rig
     from lifilab.storage import load_model
     from lifilab.storage.positions import POSITION_SUFFIXES
@@ -43,8 +47,9 @@ def live(
     recordings = [require_new_recording(path) for path in output or () if path not in files]
     if len(recordings) > 1:
         raise InputError("a run has one recording", setting="output")
-    loaded = load_rig(rig)
-    locator = Locator({MODEL: load_model(model, "estimator")}, loaded, ahead_s=ahead)
+    estimator = load_model(model, "estimator")
+    loaded = own_rig(estimator) if rig is None else load_rig(rig)
+    locator = Locator({MODEL: estimator}, loaded, ahead_s=ahead)
     with (
         capture.until_interrupted(frames),
         PositionLog(files, force, udp, keep_partial=True) as positions,

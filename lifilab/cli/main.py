@@ -3,7 +3,6 @@
 import importlib
 import io
 import logging
-import signal
 import sys
 from typing import Annotated
 
@@ -11,6 +10,7 @@ import typer
 
 from lifilab import __version__
 from lifilab.cli.console import say
+from lifilab.cli.stopping import stop_gently
 from lifilab.errors import LifilabError
 
 # Each is a module of this package, holding a function or a Typer group of the same name.
@@ -55,10 +55,7 @@ def build_app(arguments: list[str]) -> typer.Typer:
 
 
 def main() -> None:
-    # Being told to end takes the same path as Ctrl-C, so the LEDs are made safe.
-    for name in ("SIGTERM", "SIGHUP"):
-        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
-            signal.signal(getattr(signal, name), signal.default_int_handler)
+    stop_gently()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # As standard error does.
     logging.basicConfig(format="lifilab: %(message)s")

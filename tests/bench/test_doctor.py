@@ -48,12 +48,7 @@ def test_every_problem_is_reported_at_once(cli, tmp_path):
 
 def test_boards_are_checked_without_a_scope(cell):
     found = problems(examine(cell.with_changes(scope={"address": "nonsense"})))
-    assert [subject for _, subject, _ in found] == [
-        "scope",
-        "modulator main",
-        "modulator main",
-        "light",
-    ]
+    assert [subject for _, subject, _ in found] == ["scope", "modulator main", "light"]
 
 
 def test_a_lamp_on_another_tone_is_found():

@@ -107,7 +107,8 @@ def test_dry_run_checks_the_stages_travel_and_counts_its_time(cli, tmp_path):
         rig = load_rig().with_changes(stage={"travel_m": (1.8, length_m, 0)})
         save_rig(rig, tmp_path / f"{length_m}.toml")
     ended = cli("campaign", "mmbp-grid", "--rig", tmp_path / "1.8.toml", "--dry-run", "--json")
-    assert json.loads(ended.stdout)["duration_s"] == pytest.approx(99 * 2 + 100 * 0.5 + 500 / 50)
+    capturing_s = json.loads(ended.stdout)["duration_s"] - 99 * 2 - 100 * 0.5
+    assert 1 <= 500 / capturing_s <= 5  # Records a second, as real scopes give.
     ended = cli("campaign", "mmbp-grid", "--rig", tmp_path / "1.7.toml", "--dry-run")
     assert "cannot reach (1.8, 1.8, 0)" in ended.stderr
 

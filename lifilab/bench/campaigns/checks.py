@@ -1,5 +1,6 @@
 """A plan checked against its rig, and what it will cost, before anything is lit or moved."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +11,12 @@ from lifilab.core.waveform import Waveform
 from lifilab.dsp.decimation import decimate
 from lifilab.errors import InputError
 from lifilab.hardware.modulator import Output
+from lifilab.hardware.scope import record_period_s
 from lifilab.hardware.stage import require_reachable
 from lifilab.rig.files import load_rig
 from lifilab.rig.instruments import SIMULATED
 from lifilab.rig.rig import Rig
+from lifilab.rig.tones import FILTERING_DRIVERS
 from lifilab.storage.recordings.columns import row_type, standard_columns
 from lifilab.support.arrays import FloatArray
 from lifilab.support.outputs import StrPath
@@ -48,10 +51,12 @@ class Campaign:
         return range(stop * len(self.settings), (stop + 1) * len(self.settings))
 
     def duration_s(self) -> float:
-        """On a real bench, with no retakes and a scope that keeps to the rig's frame rate."""
-        scope = self.rig.scope
-        seconds = self.frames * max(1 / scope.frame_rate_hz, scope.record_s)
-        seconds += self.points * self.plan.settle_s
+        """On a real bench, with no retakes. A simulated scope counts as a real one."""
+        rig = self.rig
+        if rig.simulated and rig.scope.driver not in FILTERING_DRIVERS:
+            rig = rig.with_changes(scope={"address": "USB::INSTR", "driver": rig.simulation.scope})
+        records = math.ceil(self.plan.readings / rig.scope.frames_per_record)
+        seconds = self.points * (self.plan.settle_s + records * record_period_s(rig))
         if self.mover == "person":
             seconds += self.stops * _BY_HAND_S
         elif self.mover == "stage" and (stage := self.rig.stage):

@@ -7,7 +7,7 @@ from datetime import timedelta
 from enum import Enum
 
 from lifilab.errors import Cancelled
-from lifilab.hardware.stage import GrblStage, spelled
+from lifilab.hardware.stage import spelled
 from lifilab.support.arrays import FloatArray
 
 Ask = Callable[[str], str | None]
@@ -22,33 +22,10 @@ class Answer(Enum):
 
 def ask_at_terminal(prompt: str) -> str | None:
     print(prompt, end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline() or None
-
-
-class Mover:
-    """The simulator, which has nothing to do until the readings are taken."""
-
-    def bring(self, stop: int, position_m: FloatArray) -> Answer:
-        return Answer.CONFIRM
-
-    def accept(self, problems: list[str]) -> None:
-        """Called with what is wrong with the readings, before they are stored. It may raise."""
-
-    def finish(self) -> Answer:
-        return Answer.CONFIRM
-
-
-class StageMover(Mover):
-    def __init__(self, stage: GrblStage) -> None:
-        self._stage = stage
-        stage.home()
-
-    def bring(self, stop: int, position_m: FloatArray) -> Answer:
-        self._stage.move_to(position_m)
-        return Answer.CONFIRM
-
-    def accept(self, problems: list[str]) -> None:
-        self._stage.verify()
+    try:
+        return sys.stdin.readline() or None
+    except OSError:  # The terminal has closed.
+        return None
 
 
 class Person:

@@ -1,6 +1,7 @@
 """What a recording keeps of its plan, and where an interrupted campaign had got to."""
 
 import hashlib
+import os
 import tomllib
 from collections.abc import Iterator
 from typing import Any
@@ -24,7 +25,10 @@ _WHEREABOUTS = {
 def plan_text(campaign: Campaign) -> str:
     """The plan with every value spelled out, and a fingerprint of the positions that it gave."""
     micrometres = np.rint(campaign.positions_m * 1e6).astype("<i8").tobytes()
-    values = campaign.plan.model_dump(mode="json", exclude_none=True)
+    values = campaign.plan.model_dump(exclude_none=True)
+    for table, key in ((values, "rig"), (values["points"], "file"), (values["points"], "model")):
+        if key in table:  # A folder's name need not be valid UTF-8.
+            table[key] = os.fsencode(table[key]).decode(errors="backslashreplace")
     values |= {"mover": campaign.mover, "positions": hashlib.sha256(micrometres).hexdigest()[:16]}
     return tomli_w.dumps(values)
 

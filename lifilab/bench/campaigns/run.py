@@ -14,7 +14,7 @@ from lifilab.bench.campaigns.movers import Answer, Ask, Person, ask_at_terminal
 from lifilab.bench.campaigns.plan import Plan, Points
 from lifilab.bench.campaigns.points import plan_points
 from lifilab.bench.campaigns.resume import plan_text, recorded_points, require_unchanged
-from lifilab.bench.survey import take_point
+from lifilab.bench.survey import MovementWatch, take_point
 from lifilab.core.flags import flag_names
 from lifilab.core.frame import Frame
 from lifilab.errors import InstrumentError, StorageError
@@ -26,6 +26,8 @@ from lifilab.support.outputs import StrPath
 from lifilab.support.progress import Progress, Step, silent
 
 _CANDIDATES_A_SIDE = 20
+_TRIES_BY_HAND = 3
+_UNMOVED = "the readings have not changed since an earlier stop, so the receiver has not moved"
 
 
 class Tally(NamedTuple):
@@ -98,8 +100,11 @@ class _Run:
     ) -> None:
         self._campaign, self._bench, self._recorder = campaign, bench, recorder
         self._person, self._on_frame, self._progress = person, on_frame, progress
+        self._movement = MovementWatch(campaign.rig)
         with Recording(recorder.path) as recording:
             self._finished = recording.skipped | recorded_points(recording).keys()
+            if len(recording) and not recording.column("discarded", slice(-1, None))[0]:
+                self._movement.is_stuck([recording.frame(-1)])
 
     def visit_all(self) -> None:
         self._report()
@@ -115,7 +120,7 @@ class _Run:
                 stop -= 1
                 self._discard(stop)
 
-    def _visit(self, stop: int) -> Answer:
+    def _visit(self, stop: int, tries: int = 1) -> Answer:
         points = [point for point in self._campaign.points_at(stop) if point not in self._finished]
         if not points:
             return Answer.CONFIRM
@@ -124,13 +129,17 @@ class _Run:
         for point in points if answer != Answer.REDO else ():
             if answer == Answer.SKIP:
                 self._recorder.skip(point)
-            else:
-                self._measure(point, position_m)
+            elif not self._measure(point, position_m):
+                if self._person is None or tries == _TRIES_BY_HAND:
+                    raise InstrumentError(f"stop {stop + 1}: {_UNMOVED}")
+                self._person.tell([f"{_UNMOVED}; nothing was stored"])
+                return self._visit(stop, tries + 1)
             self._finished.add(point)
             self._report()
         return answer
 
-    def _measure(self, point: int, position_m: FloatArray) -> None:
+    def _measure(self, point: int, position_m: FloatArray) -> bool:
+        """False, with nothing stored, if the receiver has not really moved."""
         plan, settings = self._campaign.plan, self._campaign.settings
         with suppress(InstrumentError):  # `take_point` waits for a board that is lost.
             self._bench.lights.apply(settings[point % len(settings)])
@@ -143,11 +152,14 @@ class _Run:
             by_stage=self._campaign.mover == "stage",
             settle_s=plan.settle_s,
         )
+        if self._movement.is_stuck(frames):
+            return False
         if self._person:
             self._person.tell(self._problems(frames))
         for frame in self._recorder.append(*frames):
             if self._on_frame:
                 self._on_frame(frame)
+        return True
 
     def _problems(self, frames: list[Frame]) -> list[str]:
         flags = np.bitwise_or.reduce([frame.flags * (frame.duty > 0) for frame in frames])
@@ -158,6 +170,7 @@ class _Run:
         for point in self._campaign.points_at(stop):
             self._recorder.amend(point, discarded=True)
             self._finished.discard(point)
+        self._movement = MovementWatch(self._campaign.rig)
 
     def _position(self, stop: int) -> FloatArray:
         positions_m = self._campaign.positions_m

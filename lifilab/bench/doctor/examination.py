@@ -1,43 +1,68 @@
 """Walks a bench and reports all that is wrong with it, rather than the first thing."""
 
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
-from lifilab.bench.doctor.light import Sample, judge_detector, judge_led
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lifilab.bench.campaigns.movers import Ask, ask_at_terminal
+from lifilab.bench.doctor.imu import judge_imu
+from lifilab.bench.doctor.leads import SUBJECT as LEADS
+from lifilab.bench.doctor.leads import judge_leads
+from lifilab.bench.doctor.light import Sample, judge_detector, judge_led, samples_of
 from lifilab.bench.doctor.report import Report
+from lifilab.bench.surroundings import Surroundings, open_surroundings
 from lifilab.errors import InputError, InstrumentError
+from lifilab.hardware.imu import IMU, SerialImu
 from lifilab.hardware.lights import Lights, require_workable, rig_outputs
-from lifilab.hardware.scope import Scope, open_scope
-from lifilab.hardware.stage import GrblStage
+from lifilab.hardware.source import Source, open_source
+from lifilab.hardware.stage import GrblStage, spelled
 from lifilab.hardware.traffic import SCOPE, STAGE, TrafficLog, modulator_label
+from lifilab.positioning.estimator import Estimator
 from lifilab.rig.files import DEFAULT_RIG, load_rig
 from lifilab.rig.instruments import SIMULATED, ModulatorSettings
 from lifilab.rig.rig import Rig
-from lifilab.sim.instruments import SimulatedInstruments
 from lifilab.sim.playback import Playback
-from lifilab.sim.scene import Scene
+from lifilab.support.arrays import FloatArray
 from lifilab.support.outputs import StrPath
 from lifilab.support.progress import Progress, Step, silent
 
 _RECORDS = 3
 _SETTLE_S = 0.1
 _GOOD_CLOCK = 1e-3
+_IMU_LISTEN_S = 0.5
 
 
 def examine(
-    rig: StrPath | Rig = DEFAULT_RIG, traffic: TrafficLog | None = None, progress: Progress = silent
+    rig: StrPath | Rig = DEFAULT_RIG,
+    traffic: TrafficLog | None = None,
+    progress: Progress = silent,
+    *,
+    model: Estimator | None = None,
+    at: Sequence[ArrayLike] = (),
+    ask: Ask = ask_at_terminal,
 ) -> Report:
-    """Check every instrument, then light one LED at a time. A stage is not moved."""
+    """Check every instrument, then light one LED at a time. A stage is not moved.
+
+    Swapped leads are looked for if there is a `model` of this bench, or known places (x, y[, z])
+    in `at`. The receiver starts at the first, and `ask` has a person take it to each of the others.
+    """
     rig = load_rig(rig)
     require_workable(rig, rig_outputs(rig))
-    with SimulatedInstruments(rig, Scene(rig)) as served, ExitStack() as opened:
-        doctor = _Doctor(rig, served.rig, traffic, opened)
-        scope = doctor.check_scope()
-        for settings in served.rig.modulators:
+    model = model and model.for_rig(rig)
+    places_m = [np.append(place, rig.receiver.height_m)[:3] for place in at]
+    with open_surroundings(rig) as around, ExitStack() as opened:
+        doctor = _Doctor(rig, around, traffic, opened)
+        if places_m:
+            around.truth.place(places_m[0])
+        source = doctor.check_source()
+        for settings in around.rig.modulators:
             doctor.check_board(settings)
         doctor.check_stage()
-        doctor.check_light(scope, progress)
+        doctor.check_imu()
+        if doctor.check_light(source, progress) and source and (model or places_m):
+            doctor.check_leads(source, model, places_m, ask)
     return doctor.report
 
 
@@ -54,23 +79,22 @@ def examine_traffic(path: StrPath, progress: Progress = silent) -> Report:
 
 class _Doctor:
     def __init__(
-        self, rig: Rig, served: Rig, traffic: TrafficLog | None, opened: ExitStack
+        self, rig: Rig, around: Surroundings, traffic: TrafficLog | None, opened: ExitStack
     ) -> None:
         self.report = Report()
-        self._rig, self._served, self._traffic, self._opened = rig, served, traffic, opened
+        self._rig, self._around, self._traffic, self._opened = rig, around, traffic, opened
+        self._served, self._clock = around.rig, around.clock
         self._boards: list[Lights] = []
 
-    def check_scope(self) -> Scope | None:
+    def check_source(self) -> Source | None:
         with self._noting(SCOPE):
-            scope = self._opened.enter_context(closing(open_scope(self._served, self._traffic)))
-            record = scope.acquire()
-            self.report.add(
-                "ok",
-                SCOPE,
-                f"{scope.identity}; records of {record.duration_s * 1e3:.4g} ms at "
-                f"{record.sample_rate_hz:,.0f} Sa/s",
+            source = self._opened.enter_context(closing(open_source(self._served, self._traffic)))
+            facts = "".join(
+                f"; {record.duration_s * 1e3:.4g} ms a frame at {record.sample_rate_hz:,.0f} Sa/s"
+                for record in source.read(self._clock).waveforms[:1]
             )
-            return scope
+            self.report.add("ok", SCOPE, source.identity + facts)
+            return source
         return None
 
     def check_board(self, settings: ModulatorSettings) -> None:
@@ -80,6 +104,7 @@ class _Doctor:
         leds = [led for led in self._rig.leds if wiring.get(led.name, ("",))[0] == settings.name]
         alone = self._served.model_copy(update={"leds": tuple(leds), "modulators": (settings,)})
         with self._noting(subject):
+            _require_served(settings.port)
             lights = Lights(alone, self._traffic)
             self._opened.callback(self._make_safe, subject, lights)
             board = lights.boards[settings.name]
@@ -87,46 +112,87 @@ class _Doctor:
             self._check_clock(subject, board.clock_tolerance)
             if "reset=watchdog" in board.identity:
                 self.report.add("warning", subject, "its watchdog restarted it; check its supply")
-            if self._shares_the_light(subject, was_served=settings not in self._rig.modulators):
+            if self._rig.simulated and settings in self._rig.modulators:
+                self.report.add(
+                    "warning", subject, "it is real, and the simulated scope cannot see it"
+                )
+            else:
                 self._boards.append(lights)
 
     def check_stage(self) -> None:
         if settings := self._served.stage:
-            with self._noting(STAGE), closing(GrblStage(settings, self._traffic)) as stage:
-                self.report.add("ok", STAGE, f"{stage.identity}; homing is on, and the travel fits")
+            with self._noting(STAGE):
+                _require_served(settings.port)
+                with closing(GrblStage(settings, self._traffic)) as stage:
+                    self.report.add("ok", STAGE, f"{stage.identity}; the travel fits")
 
-    def check_light(self, scope: Scope | None, progress: Progress) -> None:
-        wired = [name for lights in self._boards for name in lights.outputs]
-        lamps = [name for name in self._rig.names if name not in self._rig.wiring()]
-        seen = wired + lamps if scope else []
-        if unchecked := [name for name in self._rig.names if name not in seen]:
-            self.report.add("warning", "light", f"not checked, as above: {', '.join(unchecked)}")
-        if not scope:
+    def check_imu(self) -> None:
+        if (settings := self._served.imu) is None:
             return
+        with self._noting(IMU):
+            _require_served(settings.port)
+            with closing(SerialImu(settings, self._clock)) as imu:
+                self._clock.wait(_IMU_LISTEN_S)
+                if samples := imu.read():
+                    judge_imu(self.report, samples)
+
+    def check_light(self, source: Source | None, progress: Progress) -> bool:
+        """LEDs that share a signal are lit and judged together. True if all the light is sound."""
+        rig, errors = self._rig, self.report.count("error")
+        wired, reached = rig.wiring(), {name for lights in self._boards for name in lights.outputs}
+        signal_of = {led.name: led.signal or led.name for led in rig.leds}
+        lost = {signal_of[name] for name in wired.keys() - reached} if source else rig.signals
+        if unchecked := [signal for signal in rig.signals if signal in lost]:
+            self.report.add("warning", "light", f"not checked, as above: {', '.join(unchecked)}")
+        if not source:
+            return False
+        lamps = {signal for name, signal in signal_of.items() if name not in wired}
+        in_turn = (signal_of[name] for lights in self._boards for name in lights.outputs)
+        switched = [signal for signal in dict.fromkeys(in_turn) if signal not in lamps]
+        turns = [[], *([signal] for signal in switched), list(rig.signals)]
         with self._noting("light"):
-            turns = [(), *((name,) for name in wired), tuple(wired)]
-            samples = {}
+            samples = []
             for done, lit in enumerate(turns):
                 progress(Step("lighting each LED", done, len(turns)))
-                samples[lit] = self._sample(scope, lit)
+                for lights in self._boards:
+                    for name in lights.outputs:
+                        lights.set(name, on=signal_of[name] in lit)
+                samples.append(self._sample(source))
             progress(Step("lighting each LED", len(turns), len(turns)))
-            dark, together = samples[()], samples[tuple(wired)]
-            alone = {name: samples[name,] for name in wired}
-            for name in self._rig.names:
-                if name in seen:
-                    judge_led(self.report, self._rig, name, dark, alone, together)
-            judge_detector(self.report, self._rig, dark, together)
+            dark, *singly, together = samples
+            brightest = np.nan_to_num([sample.rss for sample in together]).argmax(axis=0)
+            for signal, detector in zip(rig.signals, brightest, strict=True):
+                if signal not in lost:
+                    alone = {
+                        lit: each[detector] for lit, each in zip(switched, singly, strict=True)
+                    }
+                    judge_led(self.report, rig, signal, dark[detector], alone, together[detector])
+            subjects = [f"detector {detector.name}" for detector in rig.detectors] or ["detector"]
+            for judged in zip(subjects, dark, together, strict=True):
+                judge_detector(self.report, rig, *judged)
+        return not lost and self.report.count("error") == errors
 
-    def _sample(self, scope: Scope, lit: tuple[str, ...]) -> Sample:
-        for lights in self._boards:
-            for name in lights.outputs:
-                lights.set(name, on=name in lit)
-        if not self._rig.simulated:
-            time.sleep(_SETTLE_S)
-        records = [scope.acquire() for _ in range(_RECORDS)]
+    def check_leads(
+        self, source: Source, model: Estimator | None, places_m: list[FloatArray], ask: Ask
+    ) -> None:
+        with self._noting(LEADS):
+            samples = [self._sample(source)]
+            for place_m in places_m[1:]:
+                prompt = f"Put the receiver at {spelled(place_m)} m, stand clear and press Enter: "
+                if not self._rig.simulated and ask(prompt) is None:
+                    raise InputError("there is nobody at the terminal to move the receiver")
+                self._around.truth.place(place_m)
+                samples.append(self._sample(source))
+            rss = np.array([np.concatenate([one.rss for one in each]) for each in samples])
+            judge_leads(self.report, self._rig, rss, places_m, model)
+
+    def _sample(self, source: Source) -> list[Sample]:
+        self._clock.wait(_SETTLE_S)
+        source.discard()
+        captures = [source.read(self._clock) for _ in range(_RECORDS)]
         for lights in self._boards:
             lights.verify()
-        return Sample.of(self._rig, records)
+        return samples_of(self._rig, captures)
 
     def _check_clock(self, subject: str, tolerance: float) -> None:
         drift = f"it runs on its internal oscillator, so tones may be {tolerance:.0%} off"
@@ -135,13 +201,6 @@ class _Doctor:
             self.report.add("error", subject, f"{drift}; {advice}")
         elif tolerance > _GOOD_CLOCK and not self._rig.simulated:
             self.report.add("warning", subject, f"{drift}; check its crystal")
-
-    def _shares_the_light(self, subject: str, was_served: bool) -> bool:
-        if was_served and not self._rig.simulated:
-            self.report.add("error", subject, f'its port is "{SIMULATED}", but the scope is real')
-        elif self._rig.simulated and not was_served:
-            self.report.add("warning", subject, "it is real, and the simulated scope cannot see it")
-        return was_served == self._rig.simulated
 
     def _make_safe(self, subject: str, lights: Lights) -> None:
         with self._noting(subject):
@@ -153,3 +212,8 @@ class _Doctor:
             yield
         except (InstrumentError, InputError) as error:
             self.report.add("error", subject, str(error).removeprefix(f"{subject}: "))
+
+
+def _require_served(port: str) -> None:
+    if port == SIMULATED:
+        raise InputError(f'its port is "{SIMULATED}", but the scope is real')

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,9 @@ from lifilab.bench.measurement import measure
 from lifilab.core.flags import Flag
 from lifilab.core.waveform import Waveform
 from lifilab.dsp.spectrum import spectrum
+from lifilab.hardware.source import Capture
 from lifilab.rig.rig import Rig
+from lifilab.rig.room import Led
 from lifilab.support.arrays import BoolArray, FloatArray
 
 _GOOD_SNR_DB = 30.0
@@ -20,40 +22,52 @@ _MOST_SAG = 0.05
 _LEAST_HEADROOM = 1.5
 _BEYOND_NOISE = 5  # In standard errors.
 _STANDS_OUT = 10  # Times the spectrum's median.
+_UNHEARD = Flag.TONE_MISSING | Flag.TOO_SHORT | Flag.GAP
 
 
 class Sample(NamedTuple):
-    """Medians over a few records, one value for each LED, and the last record."""
+    """One detector's medians over a few frames, with a value for each signal, and its last record.
+
+    A logger that gives RSS has no record.
+    """
 
     rss: FloatArray
     frequency_hz: FloatArray
     snr_db: FloatArray
     heard: BoolArray
-    record: Waveform
+    record: Waveform | None
 
-    @classmethod
-    def of(cls, rig: Rig, records: Sequence[Waveform]) -> Self:
-        results = [measure(rig, record, np.array(rig.tones_hz)) for record in records]
-        rss, frequency_hz, snr_db, flags = map(np.array, zip(*results, strict=True))
-        heard = (flags & (Flag.TONE_MISSING | Flag.TOO_SHORT) == 0).mean(axis=0) > 0.5
-        rss, frequency_hz, snr_db = np.median([rss, frequency_hz, snr_db], axis=1)
-        return cls(rss, frequency_hz, snr_db, heard, records[-1])
+    @property
+    def saturated(self) -> bool:
+        return self.record is not None and self.record.saturated
+
+
+def samples_of(rig: Rig, captures: Sequence[Capture]) -> list[Sample]:
+    """A `Sample` for each detector."""
+    tones_hz, detectors = np.take(rig.tones_hz, rig.column_leds), len(rig.channels)
+    results = [measure(rig, capture.waveforms, tones_hz, capture.rss) for capture in captures]
+    *values, flags = np.reshape(results, (len(results), 4, detectors, -1)).swapaxes(0, 1)
+    heard = (flags.astype(int) & _UNHEARD == 0).mean(axis=0) > 0.5
+    records = captures[-1].waveforms or [None] * detectors
+    return list(map(Sample, *np.median(values, axis=1), heard, records))
 
 
 def judge_led(
     report: Report, rig: Rig, name: str, dark: Sample, alone: Mapping[str, Sample], together: Sample
 ) -> None:
-    """`alone` lacks lamps that run by themselves, which are judged with all else lit."""
-    led, subject = rig.names.index(name), f"LED {name}"
+    """Judge one signal. `alone` lacks lamps that run by themselves, which are judged all lit."""
+    led, subject = list(rig.signals).index(name), f"LED {name}"
     own = alone.get(name, together)
     if not own.heard[led]:
-        report.add("error", subject, _why_missing(rig, led, own))
+        report.add("error", subject, _why_missing(rig, rig.leds[rig.signals[name]], own))
         return
-    offset = own.frequency_hz[led] / rig.tones_hz[led] - 1
-    facts = (
-        f"{own.rss[led] * 1e3:.3g} mV at {own.frequency_hz[led]:.0f} Hz ({offset:+z.2%}), "
-        f"SNR {together.snr_db[led]:.0f} dB"
-    )
+    facts = f"it reads {own.rss[led]:.3g}"
+    if own.record:
+        offset = own.frequency_hz[led] / rig.tones_hz[rig.signals[name]] - 1
+        facts = (
+            f"{own.rss[led] * 1e3:.3g} mV at {own.frequency_hz[led]:.0f} Hz ({offset:+z.2%}), "
+            f"SNR {together.snr_db[led]:.0f} dB"
+        )
     warnings = []
     if others := {other: sample for other, sample in alone.items() if other != name}:
         # A lamp cannot be switched off, so what leaks into it shows as a change.
@@ -74,16 +88,20 @@ def judge_led(
         report.add("warning", subject, warning)
 
 
-def judge_detector(report: Report, rig: Rig, dark: Sample, together: Sample) -> None:
+def judge_detector(report: Report, rig: Rig, subject: str, dark: Sample, together: Sample) -> None:
     limit_v, record = rig.receiver.saturation_v, together.record
-    if record.saturated:
-        cause = "even with the switched LEDs off" if dark.record.saturated else "with all LEDs lit"
+    if len(rig.channels) > 1 and not together.heard.any():
+        report.add("error", subject, "no tone reaches it; check its channel, power and lead")
+    elif record is None or dark.record is None:
+        report.add("ok", subject, "a logger's RSS does not show its headroom")
+    elif record.saturated:
+        cause = "even with the switched LEDs off" if dark.saturated else "with all LEDs lit"
         advice = "dim the room, or fit a neutral filter"
-        report.add("error", "detector", f"it saturates {cause}; {advice}")
+        report.add("error", subject, f"it saturates {cause}; {advice}")
     elif record.clipped:
-        report.add("error", "detector", "the scope clips at its widest range; check scope.probe")
+        report.add("error", subject, "the scope clips at its widest range; check scope.probe")
     elif rig.scope.coupling == "ac":
-        report.add("ok", "detector", "not saturated; only DC coupling can measure the headroom")
+        report.add("ok", subject, "not saturated; only DC coupling can measure the headroom")
     else:
         peak_v = float(np.abs(record.volts()).max())
         headroom = limit_v / max(peak_v, 1e-6)
@@ -92,19 +110,20 @@ def judge_detector(report: Report, rig: Rig, dark: Sample, together: Sample) -> 
             f"background {dark.record.volts().mean():z.3f} V"
         )
         if headroom < _LEAST_HEADROOM:
-            report.add("warning", "detector", f"{facts}. It may saturate nearer an LED")
+            report.add("warning", subject, f"{facts}. It may saturate nearer an LED")
         else:
-            report.add("ok", "detector", facts)
+            report.add("ok", subject, facts)
 
 
 def _switching_faults(rig: Rig, led: int, dark: Sample, own: Sample, together: Sample) -> list[str]:
     faults = []
     change = together.rss[led] / own.rss[led] - 1
-    if abs(change) > _bound(_MOST_SAG, together, led) and not together.record.saturated:
+    if abs(change) > _bound(_MOST_SAG, together, led) and not together.saturated:
         faults.append(f"it reads {change:+.0%} with all LEDs lit; does a shared supply sag?")
-    rise_v = own.record.volts().mean() - dark.record.volts().mean()
-    if rig.scope.coupling == "dc" and rise_v < -own.rss[led] / 2:
-        faults.append("the level falls when it is switched on; is its dimming input inverted?")
+    if rig.scope.coupling == "dc" and own.record and dark.record:
+        rise_v = own.record.volts().mean() - dark.record.volts().mean()
+        if rise_v < -own.rss[led] / 2:
+            faults.append("the level falls when it is switched on; is its dimming input inverted?")
     return faults
 
 
@@ -113,22 +132,24 @@ def _bound(share: float, sample: Sample, led: int) -> float:
     return max(share, _BEYOND_NOISE * 10 ** (-float(sample.snr_db[led]) / 20))
 
 
-def _why_missing(rig: Rig, led: int, sample: Sample) -> str:
-    tone_hz = rig.tones_hz[led]
+def _why_missing(rig: Rig, led: Led, sample: Sample) -> str:
+    tone_hz = led.tone_hz or math.nan
     missing = f"no tone at {tone_hz:g} Hz"
-    if sample.record.saturated:
+    if sample.saturated:
         return f"{missing}, which the saturated detector may hide"
     if stray_hz := _stray_tone_hz(sample, tone_hz):
         return (
             f"{missing}, but there is one near {stray_hz:.0f} Hz; check its tone_hz and its clock"
         )
-    wiring = rig.wiring().get(rig.names[led])
+    wiring = rig.wiring().get(led.name)
     lead = f", the lead from channel {wiring[1]} of modulator {wiring[0]}" if wiring else ""
     return f"{missing}; check its power{lead}, the line of sight and scope.channel"
 
 
 def _stray_tone_hz(sample: Sample, tone_hz: float) -> float | None:
     """The strongest line within an octave that no LED's tone or harmonic explains."""
+    if sample.record is None:
+        return None
     hz, volts = spectrum(sample.record)
     near = (hz > tone_hz / 2) & (hz < 2 * tone_hz)
     hz, volts = hz[near], volts[near]

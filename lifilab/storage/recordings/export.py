@@ -1,47 +1,101 @@
 """A recording in a form for other tools."""
 
+import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from lifilab.core.fixes import Fixes, Status
 from lifilab.core.frame import NO_POINT
+from lifilab.core.readings import Readings
 from lifilab.errors import InputError
+from lifilab.storage.positions import POSITION_SUFFIXES, write_positions
+from lifilab.storage.recordings.columns import STANDARD_COLUMNS, Values
 from lifilab.storage.recordings.file import write_copy
 from lifilab.storage.recordings.recording import Recording
 from lifilab.storage.tables.writer import reading_columns, write_table
 from lifilab.support.outputs import StrPath, new_file, require_writable
 
+_SUFFIXES = {"frequency_hz": "hz", "tone_hz": "tone_hz", "duty": "duty"}
+_IMU_HEADINGS = {"gyro_rad_per_s": ["gx", "gy", "gz"], "accel_m_per_s2": ["ax", "ay", "az"]}
+
 
 def export_recording(source: StrPath, target: StrPath, overwrite: bool = False) -> int:
-    """Write a table, .csv or .mat, or a plain .h5 copy. Returns how many frames it has.
+    """Write a table (.csv or .mat), the true track (.tum, .mcap or .ros2) or a plain copy (.h5).
 
-    A table leaves out discarded frames. A copy is how a killed run becomes plain HDF5.
+    All but a copy leave out discarded frames. A copy is how a killed run becomes plain HDF5. Beside
+    a .csv, each side stream gets a table of its own, such as "run.imu.csv". Returns how many
+    frames were written.
     """
-    suffix = Path(target).suffix.lower()
-    if suffix not in (".csv", ".mat", ".h5"):
-        raise InputError(f"cannot export to {target}: the name must end in .csv, .mat or .h5")
+    target = Path(target)
+    if (suffix := target.suffix.lower()) not in (".mat", ".h5", *POSITION_SUFFIXES):
+        raise InputError(
+            f"cannot export to {target}: the name must end in .csv, .mat or .h5, or for the true "
+            "track in .tum, .mcap or .ros2"
+        )
     require_writable(target, overwrite=overwrite)
     with Recording(source) as recording:
         if suffix == ".h5":
             with new_file(target, overwrite=overwrite) as scratch:
                 write_copy(scratch, recording)
             return len(recording)
-        readings, details = recording.readings(), _details(recording)
-    if suffix == ".mat":
-        from lifilab.storage.recordings.matlab import write_mat
-
-        with new_file(target, overwrite=overwrite) as scratch:
-            write_mat(scratch, readings, recording.rig, details)
-    else:
-        point = np.where(details["point"] == NO_POINT, np.nan, details["point"])
-        numbers = {"frame": details["frame"], "point": point}
-        write_table(target, numbers | reading_columns(readings), overwrite)
+        readings = recording.readings()
+        write = {".csv": _write_csv, ".mat": _write_mat}.get(suffix, _write_truth)
+        write(target, recording, readings, overwrite)
     return len(readings)
 
 
-def _details(recording: Recording) -> dict[str, Any]:
+def _write_csv(target: Path, recording: Recording, readings: Readings, overwrite: bool) -> None:
+    beside = {name: target.with_suffix(f".{name}.csv") for name in recording.streams}
+    for path in beside.values():
+        require_writable(path, overwrite=overwrite)
+    details = _details(recording)
+    point = details.pop("point")
+    table = {"frame": details.pop("frame"), "point": np.where(point == NO_POINT, np.nan, point)}
+    table |= reading_columns(readings)
+    for name, suffix in _SUFFIXES.items():
+        columns = zip(readings.names, details.pop(name).T, strict=True)
+        table |= {f"{column}_{suffix}": values for column, values in columns}
+    write_table(target, table | _flat(details), overwrite)
+    for name, path in beside.items():
+        write_table(path, _flat(recording.stream(name)), overwrite)
+
+
+def _write_mat(target: Path, recording: Recording, readings: Readings, overwrite: bool) -> None:
+    from lifilab.storage.recordings.matlab import write_mat
+
+    extras: dict[str, Any] = _details(recording)
+    extras["measured_rss"] = recording.column("rss")[extras["frame"]]
+    if recording.streams:
+        extras["streams"] = {name: recording.stream(name) for name in recording.streams}
+    with new_file(target, overwrite=overwrite) as scratch:
+        write_mat(scratch, readings, recording.rig, extras)
+
+
+def _write_truth(target: Path, recording: Recording, readings: Readings, overwrite: bool) -> None:
+    if (truth_m := readings.positions_m) is None:
+        raise InputError(f"{recording.path} has no true positions; replay it with a model instead")
+    rows = len(readings)
+    exact = np.zeros((rows, 3, 3)), np.zeros(rows), np.full(rows, Status.OK.value)
+    track = Fixes(truth_m, *exact, readings.time_s, readings.unix_time_s, readings.normals)
+    write_positions(target, track, overwrite)
+
+
+def _details(recording: Recording) -> Values:
     """What readings lack, for the frames that were not discarded."""
-    columns = recording.columns(["point", "discarded", "snr_db", "frequency_hz"])
+    extras = [name for name in recording.declared if name not in STANDARD_COLUMNS]
+    columns = recording.columns(["point", "discarded", *_SUFFIXES, *extras])
     kept = np.flatnonzero(columns.pop("discarded") == 0)
     return {"frame": kept} | {name: column[kept] for name, column in columns.items()}
+
+
+def _flat(columns: Values) -> Values:
+    """A column with several values a row becomes several columns."""
+    table = {}
+    for name, values in columns.items():
+        width = math.prod(values.shape[1:])
+        numbered = [f"{name}_{place + 1}" for place in range(width)] if values.ndim > 1 else [name]
+        names = _IMU_HEADINGS.get(name, numbered)
+        table.update(zip(names, values.reshape(len(values), width).T, strict=True))
+    return table

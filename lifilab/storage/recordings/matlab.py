@@ -25,7 +25,7 @@ def write_mat(path: Path, readings: Readings, rig: Rig, extras: dict[str, Any]) 
         "rig": dump_rig(rig),
         "format_version": MAT_VERSION,
     }
-    io.savemat(path, variables | extras, oned_as="column")
+    io.savemat(path, extras | variables, long_field_names=True, oned_as="column")
 
 
 def read_mat(path: Path) -> tuple[Readings, Rig]:
@@ -42,9 +42,10 @@ def read_mat(path: Path) -> tuple[Readings, Rig]:
             found[name].reshape(rows, 3).astype(float) for name in ("positions_m", "normals")
         )
         positions, normals = (None if np.isnan(vector).all() else vector for vector in vectors)
-        times = found["time_s"].reshape(rows)
+        shapes = {"time_s": rows, "unix_time_s": rows, "snr_db": rss.shape}
+        rest = {name: found[name].reshape(shapes[name]) for name in shapes.keys() & found.keys()}
         readings = Readings(
-            names, rss.astype(float), flags.astype(np.uint8), positions, times, normals
+            names, rss.astype(float), flags.astype(np.uint8), positions, normals=normals, **rest
         )
         return readings, parse_rig(str(found["rig"].item()), f"the rig in {path}")
     except InputError:

@@ -149,6 +149,7 @@ class Recorder:
         """Store the outcome ("completed", "stopped" or "failed"), and leave plain HDF5."""
         if (journal := self._journal) is None:
             return
+        reason = reason.encode(errors="backslashreplace").decode()  # It may quote an odd path.
         with self._held:
             try:
                 self._note("ended", outcome=outcome, reason=reason[:_LONGEST_REASON])
