@@ -58,7 +58,7 @@ class Sheet:
             lines = list(islice(io.StringIO(file.read(_HEAD_BYTES), newline=""), _HEAD_LINES))
         if len(head) == _HEAD_BYTES and len(lines) < _HEAD_LINES and not lines[:-1]:
             raise InputError(f"{self.path} starts with a row of over {_HEAD_BYTES:,} bytes")
-        self.separator = _separator([line.strip()[:2000] for line in lines if line.strip()])
+        self.separator = _separator([line.strip(" \r\n")[:2000] for line in lines if line.strip()])
         records = list(self._split(lines))
         self._widest = max((len(row) for _, row in records), default=0)
         require_within(self._widest, _MOST_COLUMNS, f"columns in {self.path}")

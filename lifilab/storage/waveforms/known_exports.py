@@ -32,7 +32,7 @@ def find_layout(sheet: Sheet) -> TextLayout:
 
 def _labview(sheet: Sheet) -> TextLayout | None:
     """LabVIEW's .lvm. The lvm_read package loses channels that follow an empty one."""
-    if not sheet.rows[0][0].startswith("LabVIEW Measurement"):
+    if not key_of(sheet.rows[0][0]).startswith("labviewmeasurement"):
         return None
     starts = [at for at, row in enumerate(sheet.rows) if row[0] == "X_Value"]
     if not starts:
@@ -64,12 +64,12 @@ def _labview(sheet: Sheet) -> TextLayout | None:
 
 def _gw_instek(sheet: Sheet) -> TextLayout | None:
     """Two columns a channel: settings, then times and volts or, in "Fast" mode, codes alone."""
-    starts = [at for at, row in enumerate(sheet.rows) if row[0] == "Waveform Data"]
+    starts = [at for at, row in enumerate(sheet.rows) if key_of(row[0]) == "waveformdata"]
     if not starts:
         return None
     first, channels = starts[0] + 1, []
     for column, cell in enumerate(sheet.rows[starts[0]]):
-        if cell == "Waveform Data":
+        if key_of(cell) == "waveformdata":
             stated = settings_of([row[column : column + 2] for row in sheet.rows[:first]])
             label = _source(stated.get("source", ""), len(channels))
             if len(head_values(sheet, first, column + 1)):
@@ -84,10 +84,10 @@ def _gw_instek(sheet: Sheet) -> TextLayout | None:
 
 def _hantek(sheet: Sheet) -> TextLayout | None:
     """Times and millivolts or, from some firmware, volts. `voltbase` is microvolts a division."""
-    above = [" ".join(row) for row in sheet.rows[:4]]
-    if not (match := re.search(r"#voltbase=(\d+)", " ".join(above))):
+    above = [" ".join(row).casefold() for row in sheet.rows[:8]]
+    if not (match := re.search(r"voltbase\W*(\d+)", " ".join(above))):
         return None
-    first = 1 + max(at for at, line in enumerate(above) if "#" in line)
+    first = 1 + max(at for at, line in enumerate(above) if re.search("base|size", line))
     peak = np.abs(head_values(sheet, first, 1)).max(initial=0)
     unit = "v" if 0 < peak < _HANTEK_MOST_DIVISIONS * 1e-6 * int(match[1]) else "mv"
     channel = Channel(Label("", "1", unit), 1, Clock(0, 1.0), settings_of(sheet.rows[:first]))
@@ -96,7 +96,7 @@ def _hantek(sheet: Sheet) -> TextLayout | None:
 
 def _settings_beside(sheet: Sheet) -> TextLayout | None:
     """Tektronix TDS and DPO, and Siglent: blocks of three columns of settings, times and volts."""
-    starts = [at for at, row in enumerate(sheet.rows[:8]) if "Record Length" in row]
+    starts = [at for at, row in enumerate(sheet.rows[:8]) if "recordlength" in map(key_of, row)]
     if not starts:
         return None
     rows = sheet.rows[starts[0] :]
