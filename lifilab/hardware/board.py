@@ -3,33 +3,65 @@
 import contextlib
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from lifilab.errors import InputError, InstrumentError
-from lifilab.hardware.modulator import Leased, Modulator, Output, open_modulator
+from lifilab.hardware.generators.driver import FunctionGenerator
+from lifilab.hardware.modulator import Leased, Modulator, Output, Player, SerialModulator
 from lifilab.hardware.traffic import TrafficLog
-from lifilab.rig.instruments import ModulatorSettings
+from lifilab.rig.instruments import GENERATORS, OWN_FIRMWARE, ModulatorSettings
+from lifilab.support.arrays import FloatArray
+from lifilab.support.plugins import MODULATORS, find_driver
 
+_DRIVERS = {OWN_FIRMWARE: SerialModulator} | dict.fromkeys(GENERATORS, FunctionGenerator)
 _TONE_TOLERANCE = 0.004
 _DUTY_TOLERANCE = 0.01
+
+
+class Loop(NamedTuple):
+    """An arbitrary waveform, from 0 to 1, that a channel repeats."""
+
+    drive: FloatArray
+    rate_hz: float
+
+
+def open_modulator(settings: ModulatorSettings, traffic: TrafficLog | None = None) -> Modulator:
+    """Connects to the device, with the built-in driver or the plug-in that `settings` names."""
+    device: Modulator = find_driver(MODULATORS, settings.driver, _DRIVERS)(settings, traffic)
+    return device
 
 
 class Board:
     """It connects when first set. `device` is None while it is lost.
 
     `safe` holds each wired channel's safe state, for a device that can reach it by itself.
+    `played_hz` holds the rate that the device reported for each channel's last `Loop`.
     """
 
     def __init__(
         self, settings: ModulatorSettings, safe: Mapping[int, Output], traffic: TrafficLog | None
     ) -> None:
         self.device: Modulator | None = None
+        self.played_hz: dict[int, float] = {}
         self._settings = settings
         self._safe = safe
         self._traffic = traffic
-        self._wanted: dict[int, Output] = {}
+        self._wanted: dict[int, Output | Loop] = {}
         self._unreported: InstrumentError | None = None
 
-    def set(self, channel: int, output: Output, reconnect: bool) -> None:
+    @property
+    def player(self) -> Player:
+        """The device, reconnected if need be, provided that it can play a waveform."""
+        if not self.device:
+            self._connect()
+        if not isinstance(self.device, Player):
+            raise InputError(
+                f"modulator {self._settings.name} makes only square waves; to play a waveform, "
+                "wire the LED to a function generator"
+            )
+        return self.device
+
+    def set(self, channel: int, output: Output | Loop, reconnect: bool) -> None:
         """A setting that does not arrive is sent on reconnecting; a refused one is undone."""
         before = dict(self._wanted)
         self._wanted[channel] = output
@@ -88,6 +120,9 @@ class Board:
 
     def _write(self, device: Modulator, channel: int) -> None:
         wanted = self._wanted[channel]
+        if isinstance(wanted, Loop):
+            self.played_hz[channel] = self.player.play(channel, *wanted)
+            return
         made = device.set(channel, wanted)
         same_tone = math.isclose(made.tone_hz, wanted.tone_hz, rel_tol=_TONE_TOLERANCE)
         if same_tone and math.isclose(made.duty, wanted.duty, abs_tol=_DUTY_TOLERANCE):

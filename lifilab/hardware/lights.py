@@ -9,10 +9,11 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lifilab.errors import InputError, InstrumentError, LifilabError
-from lifilab.hardware.board import Board
-from lifilab.hardware.modulator import Modulator, Output
+from lifilab.hardware.board import Board, Loop
+from lifilab.hardware.modulator import Modulator, Output, PlayLimits
 from lifilab.hardware.serial_line import list_ports
 from lifilab.hardware.traffic import TrafficLog
 from lifilab.rig.rig import Rig
@@ -115,8 +116,7 @@ class Lights:
 
         LEDs that share its signal take the same tone and duty, and stay on or off.
         """
-        if (old := self._outputs.get(name)) is None:
-            raise InputError(f"no LED is named {name!r}; the rig has {', '.join(self._outputs)}")
+        old = self._output_of(name)
         tone_hz = old.tone_hz if tone_hz is None else tone_hz
         duty = old.duty if duty is None else duty
         sharing = {
@@ -129,9 +129,9 @@ class Lights:
     def apply(self, outputs: Mapping[str, Output]) -> None:
         """Change several LEDs, so that only the end result need be free of conflicts."""
         with self._lock:
-            changes = {name: new for name, new in outputs.items() if new != self._outputs[name]}
-            if lamps := [name for name in changes if name not in self._wiring]:
-                raise InputError(f"LED {lamps[0]} runs by itself: it has no modulator channel")
+            changes = {name: new for name, new in outputs.items() if new != self._output_of(name)}
+            for name in changes:
+                self._wire_of(name)
             if not all(_same_wave(self._outputs[name], new) for name, new in changes.items()):
                 require_workable(self._rig, self._outputs | changes)
             self._send(changes)
@@ -140,6 +140,30 @@ class Lights:
         """Switch every wired LED."""
         with self._lock:
             self._send({name: replace(self._outputs[name], on=on) for name in self._wiring})
+
+    def play_limits(self, name: str) -> PlayLimits:
+        """The waveforms that an LED's generator can play."""
+        with self._lock:
+            return self._wire_of(name)[0].player.play_limits
+
+    def play(self, name: str, drive: ArrayLike, rate_hz: float) -> float:
+        """Repeat a waveform on an LED, in place of its tone, until the LED is next changed.
+
+        `drive` is (points,), from 0 at the modulator's `low_v` to 1 at its `high_v`. Each sample is
+        held until the next. Returns the samples a second that the generator reports.
+        """
+        loop = Loop(np.array(drive, float), rate_hz)
+        with self._lock:
+            _require_playable(loop, self.play_limits(name))
+            board, channel = self._wire_of(name)
+            board.set(channel, loop, reconnect=True)
+            self._outputs[name] = replace(self._outputs[name], on=True)
+            return board.played_hz[channel]
+
+    def stop_playing(self, name: str) -> None:
+        """Give an LED its tone again."""
+        with self._lock:
+            self._send({name: self._output_of(name)})
 
     def verify(self) -> None:
         """Raise `InstrumentError` if a board restarted or was lost, after trying to restore it."""
@@ -174,6 +198,20 @@ class Lights:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _output_of(self, name: str) -> Output:
+        if name not in self._outputs:
+            raise InputError(f"no LED is named {name!r}; the rig has {', '.join(self._outputs)}")
+        return self._outputs[name]
+
+    def _wire_of(self, name: str) -> tuple[Board, int]:
+        if name not in self._wiring:
+            self._output_of(name)
+            raise InputError(f"LED {name} runs by itself: it has no modulator channel")
+        if not self._boards:
+            raise InstrumentError("the lights are closed")
+        board_name, channel = self._wiring[name]
+        return self._boards[board_name], channel
+
     def _safe_outputs(self) -> dict[str, Output]:
         lit = {settings.name: settings.safe_state == "on" for settings in self._rig.modulators}
         outputs = rig_outputs(self._rig)
@@ -198,16 +236,13 @@ class Lights:
 
     def _send(self, outputs: Mapping[str, Output]) -> None:
         """A board that cannot be reached gets its settings when it comes back."""
-        if outputs and not self._boards:
-            raise InstrumentError("the lights are closed")
-        failures: dict[str, LifilabError] = {}
+        failures: dict[Board, LifilabError] = {}
         for name, output in outputs.items():
-            board_name, channel = self._wiring[name]
-            board = self._boards[board_name]
+            board, channel = self._wire_of(name)
             try:
-                board.set(channel, output, reconnect=board_name not in failures)
+                board.set(channel, output, reconnect=board not in failures)
             except InstrumentError as error:
-                failures.setdefault(board_name, error)
+                failures.setdefault(board, error)
             self._outputs[name] = output
         _raise_together(failures.values())
 
@@ -218,6 +253,22 @@ class Lights:
         atexit.unregister(self.close)
         while self._caught_signals and threading.current_thread() is threading.main_thread():
             signal.signal(self._caught_signals.pop(), signal.SIG_DFL)
+
+
+def _require_playable(loop: Loop, limits: PlayLimits) -> None:
+    drive, rate_hz = loop
+    if drive.ndim != 1 or not limits.fewest_points <= len(drive) <= limits.most_points:
+        raise InputError(
+            f"the generator plays one row of {limits.fewest_points} to {limits.most_points:,} "
+            f"samples, and this waveform's shape is {drive.shape}"
+        )
+    if not np.all((drive >= 0) & (drive <= 1)):
+        raise InputError("a waveform must stay between 0 (low_v) and 1 (high_v)")
+    if not 0 < rate_hz <= limits.fastest_hz:
+        raise InputError(
+            f"the generator plays at most {limits.fastest_hz:g} samples a second, not {rate_hz:g}",
+            setting="rate_hz",
+        )
 
 
 def _same_wave(one: Output, other: Output) -> bool:

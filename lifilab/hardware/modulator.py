@@ -4,13 +4,13 @@ import re
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from lifilab.errors import InputError, InstrumentError
 from lifilab.hardware.serial_line import SerialLine
 from lifilab.hardware.traffic import TrafficLog, modulator_label
-from lifilab.rig.instruments import OWN_FIRMWARE, ModulatorSettings
-from lifilab.support.plugins import MODULATORS, find_driver
+from lifilab.rig.instruments import ModulatorSettings
+from lifilab.support.arrays import FloatArray
 
 PROTOCOL_VERSION = 1
 RENEWAL = b"\x06"
@@ -60,11 +60,22 @@ class Leased(Protocol):
         """Let the outputs stay as they are, now that they are safe."""
 
 
-def open_modulator(settings: ModulatorSettings, traffic: TrafficLog | None = None) -> Modulator:
-    """Connects to the device, with the built-in driver or the plug-in that `settings` names."""
-    driver = find_driver(MODULATORS, settings.driver, {OWN_FIRMWARE: SerialModulator})
-    board: Modulator = driver(settings, traffic)
-    return board
+class PlayLimits(NamedTuple):
+    """The lengths and the sample rates of the waveforms that a `Player` takes."""
+
+    fewest_points: int
+    most_points: int
+    fastest_hz: float
+
+
+@runtime_checkable
+class Player(Protocol):
+    """A modulator that can also repeat an arbitrary waveform, until the channel is next `set`."""
+
+    play_limits: PlayLimits
+
+    def play(self, channel: int, drive: FloatArray, rate_hz: float) -> float:
+        """`drive` is (points,), from 0 (dark) to 1 (fully lit). Returns the rate played."""
 
 
 class SerialModulator:

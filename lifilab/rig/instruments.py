@@ -11,6 +11,8 @@ from lifilab.support.limits import MAX_RECORD_SAMPLES, require_within
 
 SIMULATED = "sim"
 OWN_FIRMWARE = "lifilab"
+GENERATORS = ("rigol-dg1000z", "siglent-sdg", "keysight-33500")
+_LEAST_SWING_V = 0.01  # Generators set their levels in millivolts.
 
 
 class ScopeSettings(Section):
@@ -46,7 +48,11 @@ class ScopeSettings(Section):
 
 
 class ModulatorSettings(Section):
-    """`port` is a serial port, a pyserial URL or "sim"."""
+    """`port` is a serial port or a pyserial URL, a function generator's VISA address, or "sim".
+
+    A generator needs `high_v`. Its output stays between `low_v`, where the LED is dark, and
+    `high_v`, where it is fully lit, into an open circuit and so into any load.
+    """
 
     name: Line = "main"
     port: Line = SIMULATED
@@ -54,6 +60,29 @@ class ModulatorSettings(Section):
     baud: Annotated[int, Field(gt=0)] = 115_200
     timeout_s: Positive = 1.0
     safe_state: Literal["off", "on"] = "off"
+    visa_library: Line = "@py"
+    low_v: float = 0.0
+    high_v: float | None = None
+
+    @property
+    def address(self) -> str:
+        """The port, by the name that VISA gives it."""
+        return self.port
+
+    @property
+    def levels_v(self) -> tuple[float, float]:
+        """`low_v` and `high_v`, which are equal if the rig states no range."""
+        return self.low_v, self.low_v if self.high_v is None else self.high_v
+
+    @model_validator(mode="after")
+    def _check_levels(self) -> Self:
+        if self.driver in GENERATORS and self.high_v is None:
+            raise ValueError("a generator needs high_v, the most volts that the LED's driver takes")
+        if self.high_v is not None and self.high_v - self.low_v < _LEAST_SWING_V:
+            raise ValueError(f"high_v must be at least {_LEAST_SWING_V:g} V above low_v")
+        if self.driver == OWN_FIRMWARE and self.high_v is not None:
+            raise ValueError("high_v is for a generator; a board's pins always give 0 and 3.3 V")
+        return self
 
 
 class StageSettings(Section):

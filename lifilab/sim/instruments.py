@@ -6,9 +6,12 @@ from typing import Any, Self
 
 from lifilab.errors import InputError
 from lifilab.hardware.traffic import SCOPE, STAGE, modulator_label
-from lifilab.rig.instruments import SIMULATED
+from lifilab.rig.instruments import GENERATORS, SIMULATED, ModulatorSettings
 from lifilab.rig.rig import Rig
 from lifilab.sim.faults import Faults
+from lifilab.sim.generators.base import SimulatedGenerator
+from lifilab.sim.generators.siglent import SimulatedSiglentSdg
+from lifilab.sim.generators.standard import SimulatedKeysight33500, SimulatedRigolDg
 from lifilab.sim.modulator import SimulatedModulator
 from lifilab.sim.scene import Scene
 from lifilab.sim.scopes import keysight, rigol, siglent, siglent_hd, tektronix
@@ -26,6 +29,11 @@ SCOPES: dict[str, type[SimulatedScope]] = {
     "tektronix-mso": tektronix.SimulatedTektronixMso,
     "siglent": siglent.SimulatedSiglent,
     "siglent-hd": siglent_hd.SimulatedSiglentHd,
+}
+GENERATOR_TWINS: dict[str, type[SimulatedGenerator]] = {
+    "rigol-dg1000z": SimulatedRigolDg,
+    "siglent-sdg": SimulatedSiglentSdg,
+    "keysight-33500": SimulatedKeysight33500,
 }
 
 
@@ -61,7 +69,7 @@ class SimulatedInstruments(ServedDevices):
         self, rig: Rig, scene: Scene, dialect: str | None = None, faults: Faults | None = None
     ) -> None:
         devices: dict[str, Device] = {
-            modulator_label(board.name): SimulatedModulator(scene, board.name)
+            modulator_label(board.name): _modulator(scene, board)
             for board in rig.modulators
             if board.port == SIMULATED
         }
@@ -76,11 +84,19 @@ class SimulatedInstruments(ServedDevices):
 def simulated_twin(rig: Rig) -> Rig:
     """The same bench, with a simulated instrument in place of each real one."""
     boards = [
-        board.model_dump(exclude={"driver"}) | {"port": SIMULATED} for board in rig.modulators
+        board.model_dump(exclude=set() if board.driver in GENERATORS else {"driver", "high_v"})
+        | {"port": SIMULATED}
+        for board in rig.modulators
     ]
     stage = {"port": SIMULATED} if rig.stage else None
     imu = {"port": SIMULATED} if rig.imu else None
     return rig.with_changes(scope={"address": SIMULATED}, modulators=boards, stage=stage, imu=imu)
+
+
+def _modulator(scene: Scene, settings: ModulatorSettings) -> Device:
+    if generator := GENERATOR_TWINS.get(settings.driver):
+        return generator(scene, settings)
+    return SimulatedModulator(scene, settings.name)
 
 
 def _scope(rig: Rig, scene: Scene, dialect: str) -> SimulatedScope:
@@ -96,16 +112,18 @@ def _scope(rig: Rig, scene: Scene, dialect: str) -> SimulatedScope:
 
 
 def _readdressed(rig: Rig, servers: Mapping[str, LoopbackServer]) -> Rig:
-    def port(label: str) -> dict[str, str]:
-        return {"port": servers[label].serial_url} if label in servers else {}
+    def reaching(board: ModulatorSettings) -> dict[str, str]:
+        if not (server := servers.get(modulator_label(board.name))):
+            return {}
+        if board.driver in GENERATORS:
+            return {"port": server.visa_address, "visa_library": "@py"}
+        return {"port": server.serial_url}
 
     changes: dict[str, Any] = {
-        "modulators": [
-            board.model_dump() | port(modulator_label(board.name)) for board in rig.modulators
-        ]
+        "modulators": [board.model_dump() | reaching(board) for board in rig.modulators]
     }
     if STAGE in servers:
-        changes["stage"] = port(STAGE)
+        changes["stage"] = {"port": servers[STAGE].serial_url}
     if SCOPE in servers:
         changes["scope"] = {"address": servers[SCOPE].visa_address, "visa_library": "@py"}
     return rig.with_changes(**changes)

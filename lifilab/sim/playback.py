@@ -96,7 +96,7 @@ class Playback(ServedDevices):
                 self._scripts[label] = RecordedDevice(script)
             else:
                 self._scripts[label] = OldBoard(script) if old else RecordedDevice(script, RENEWAL)
-        super().__init__(rig.with_changes(scope={"paced": False}), self._scripts)
+        super().__init__(rig.with_changes(scope={"paced": False}, imu=None), self._scripts)
 
     def verify(self) -> None:
         """Ends the replay, and raises unless exactly the logged bytes were sent.

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lifilab.errors import InputError, InstrumentError
+from lifilab.hardware.replies import parse_number
 from lifilab.hardware.scope import open_scope
-from lifilab.hardware.visa import parse_number
 from lifilab.sim.instruments import SCOPES
 from lifilab.sim.scopes.base import Phase
 from lifilab.sim.scopes.rigol import SimulatedRigol

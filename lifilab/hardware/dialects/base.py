@@ -7,7 +7,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from lifilab.errors import InstrumentError
-from lifilab.hardware.visa import VisaLink, parse_number
+from lifilab.hardware.replies import parse_number
+from lifilab.hardware.visa import VisaLink
 from lifilab.rig.instruments import ScopeSettings
 
 

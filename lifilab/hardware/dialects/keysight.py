@@ -2,7 +2,7 @@
 
 from lifilab.errors import InstrumentError
 from lifilab.hardware.dialects.base import Dialect, Scaling, State
-from lifilab.hardware.visa import parse_number
+from lifilab.hardware.replies import parse_number
 
 
 class Keysight(Dialect):

@@ -1,7 +1,7 @@
 """Rigol DS1000Z, MSO5000 and DHO."""
 
 from lifilab.hardware.dialects.base import Dialect, Scaling, State, with_suffix
-from lifilab.hardware.visa import parse_number
+from lifilab.hardware.replies import parse_number
 
 _STATES = {
     "RUN": State.BUSY,

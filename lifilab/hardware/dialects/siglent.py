@@ -64,4 +64,4 @@ class Siglent(Dialect):
 
     def page(self, start: int, count: int) -> bytes:
         self.link.send(f"WFSU SP,0,NP,{count},FP,{start}")
-        return self.link.block(f"C{self.channel}:WF? DAT2", count)
+        return self.link.block(f"C{self.channel}:WF? DAT2", count, trailer_bytes=2)

@@ -62,4 +62,4 @@ class SiglentHd(Dialect):
 
     def page(self, start: int, count: int) -> bytes:
         self.link.send(f":WAV:STAR {start}", f":WAV:POIN {count}")
-        return self.link.block(":WAV:DATA?", count)
+        return self.link.block(":WAV:DATA?", count, trailer_bytes=2)

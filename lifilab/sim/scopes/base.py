@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lifilab.sim.scopes import scpi
-from lifilab.sim.scopes.scpi import Refused, ScpiDevice
+from lifilab.sim import scpi
+from lifilab.sim.scpi import Refused, ScpiDevice
 from lifilab.support.arrays import FloatArray
 
 Signal = Callable[[int, float], FloatArray]
@@ -105,17 +105,8 @@ class SimulatedScope(ScpiDevice, ABC):
         self.timebase_s = 10.0**-3
         self.source = 1
         self.phase = Phase.RUNNING
-        self.options: dict[str, str] = {}
+        self.options.clear()
         self._stored: Stored | None = None
-
-    def option(self, header: str, *choices: str) -> None:
-        """Declares a setting that is one of some words, at first the first."""
-
-        def choose(_number: int, text: str) -> None:
-            self.options[header] = scpi.word(text, choices)
-
-        self.on(header, choose)
-        self.do(f"{header}?", lambda: self.options.get(header) or scpi.word(choices[0], choices))
 
     def fields(self, prefix: str, names: Iterable[str], tell: Callable[[str], str]) -> None:
         """Declares a query for each field of a preamble."""

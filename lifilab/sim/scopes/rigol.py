@@ -1,8 +1,8 @@
 """Simulated Rigol scopes."""
 
-from lifilab.sim.scopes import scpi
+from lifilab.sim import scpi
 from lifilab.sim.scopes.base import Phase, SimulatedScope, Stored
-from lifilab.sim.scopes.scpi import Refused
+from lifilab.sim.scpi import Refused
 
 _STATUS = ("AUTO", "STOP", "RUN", "WAIT", "STOP")
 _FIELDS = ("XINCrement", "XORigin", "XREFerence", "YINCrement", "YORigin", "YREFerence")

@@ -1,8 +1,8 @@
 """A simulated Siglent SDS1000X-E."""
 
-from lifilab.sim.scopes import scpi
+from lifilab.sim import scpi
 from lifilab.sim.scopes.base import Phase, SimulatedScope
-from lifilab.sim.scopes.scpi import Refused
+from lifilab.sim.scpi import Refused
 
 STATUS = ("Auto", "Stop", "Arm", "Ready", "Stop")
 _CODES_PER_DIVISION = 25

@@ -4,10 +4,10 @@ import struct
 
 import numpy as np
 
-from lifilab.sim.scopes import scpi
+from lifilab.sim import scpi
 from lifilab.sim.scopes.base import Phase, SimulatedScope
-from lifilab.sim.scopes.scpi import Refused
 from lifilab.sim.scopes.siglent import STATUS
+from lifilab.sim.scpi import Refused
 
 _CODES_PER_DIVISION = 30
 _STATED_PAGE_POINTS = 5_000_000

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from lifilab.sim.scopes import scpi
+from lifilab.sim import scpi
 from lifilab.sim.scopes.base import Phase, SimulatedScope
-from lifilab.sim.scopes.scpi import Refused
+from lifilab.sim.scpi import Refused
 
 _CODES_PER_DIVISION = 25
 _ACQUIRING = ("1", "0", "1", "1", "0")

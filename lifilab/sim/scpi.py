@@ -10,15 +10,23 @@ Reply = str | bytes | None
 Handler = Callable[[int, str], Reply]
 """Takes the number in the header, such as a channel's, and the text of the arguments."""
 
-_LONGEST_MESSAGE = 65_536
 _QUEUE_LENGTH = 32
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:E[-+]?\d+)?)\s*([MUN]?)[VS]?", re.IGNORECASE)
+_BLOCK_FOLLOWS = re.compile(rb"([^\n#]{0,200},) ?#([1-9])(\d+)")
 _PREFIXES = {"": 1, "M": 1e-3, "U": 1e-6, "N": 1e-9}
 
 
 class Problem(NamedTuple):
     code: int
     text: str
+
+
+class Message(NamedTuple):
+    """A line's text, the binary data that ends it, and how many bytes both took on the wire."""
+
+    text: bytes
+    payload: bytes
+    length: int
 
 
 UNDEFINED = Problem(-113, "Undefined header")
@@ -32,22 +40,45 @@ class Refused(Exception):
 
 
 class ScpiDevice:
-    """A `Device`. Headers are declared as in manuals: "[:MAIN]" is optional, "#" a number."""
+    """A `Device`. Headers are declared as in manuals: "[:MAIN]" is optional, "#" a number.
+
+    While a handler runs, `payload` is the binary data that ended its line.
+    """
+
+    longest_message = 65_536
 
     def __init__(self) -> None:
         self.errors: deque[Problem] = deque(maxlen=_QUEUE_LENGTH)
-        self._unfinished = b""
+        self.options: dict[str, str] = {}
+        self.payload = b""
+        self._unread = bytearray()
         self._handlers: list[tuple[re.Pattern[str], Handler]] = []
         self._known: dict[str, tuple[Handler, int]] = {}
 
     def connect(self) -> bytes:
-        self._unfinished = b""
+        self._unread.clear()
         return b""
 
     def receive(self, data: bytes) -> bytes:
-        *messages, rest = (self._unfinished + data).split(b"\n")
-        self._unfinished = rest[:_LONGEST_MESSAGE]
-        return b"".join(self._run(message.decode("latin-1")) for message in messages)
+        self._unread += data
+        replies = []
+        while message := self.first_message(self._unread):
+            del self._unread[: message.length]
+            self.payload = message.payload
+            replies.append(self.run_message(message.text.decode("latin-1")))
+        del self._unread[self.longest_message :]
+        return b"".join(replies)
+
+    def first_message(self, unread: bytearray) -> Message | None:
+        """None until it has all arrived. An IEEE 488.2 block may hold line feeds."""
+        start = end = 0
+        if (found := _BLOCK_FOLLOWS.match(unread)) and len(found[3]) >= int(found[2]):
+            start = found.start(3) + int(found[2])
+            end = start + int(unread[found.start(3) : start])
+        if (line_end := unread.find(b"\n", end)) < 0:
+            return None
+        text = found[1] if found and end else unread[:line_end]
+        return Message(bytes(text), bytes(unread[start:end]), line_end + 1)
 
     def on(self, header: str, handler: Handler) -> None:
         """A later declaration overrides an earlier one."""
@@ -57,6 +88,15 @@ class ScpiDevice:
         """Declares a command or a query that takes no arguments."""
         self.on(header, lambda _number, _text: action())
 
+    def option(self, header: str, *choices: str) -> None:
+        """Declares a setting that is one of some words, at first the first."""
+
+        def choose(_number: int, text: str) -> None:
+            self.options[header] = word(text, choices)
+
+        self.on(header, choose)
+        self.do(f"{header}?", lambda: self.options.get(header) or word(choices[0], choices))
+
     def next_error(self) -> Problem:
         return self.errors.popleft() if self.errors else Problem(0, "No error")
 
@@ -64,7 +104,8 @@ class ScpiDevice:
         """Lets a dialect repeat the header in its replies."""
         return reply
 
-    def _run(self, message: str) -> bytes:
+    def run_message(self, message: str) -> bytes:
+        """Carries out the commands of one line, and returns its replies."""
         replies, path = [], ""
         for unit in filter(None, map(str.strip, message.split(";"))):
             header, _, text = unit.partition(" ")
