@@ -1,27 +1,40 @@
 """`lifilab evaluate`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from lifilab.cli.console import print_json, progress_bars, say
+from lifilab.cli.console import print_json, print_table, progress_bars, say
 from lifilab.cli.options import Force, Json, Seed
-from lifilab.cli.positioning import DataFile, DataRig, Height, Leds, check_outputs, print_errors
-
-if TYPE_CHECKING:
-    from lifilab.positioning.evaluation import Comparison, ErrorStatistics
-
-_OUTPUTS = ("errors.csv", "learning-curve.csv", "cdf.png", "error-map.png", "learning-curve.png")
+from lifilab.cli.positioning import (
+    ERROR_HEADER,
+    DataFiles,
+    DataRig,
+    FigureFormat,
+    Format,
+    Height,
+    Leds,
+    check_outputs,
+    error_cells,
+)
+from lifilab.cli.table_options import Columns
 
 
 def evaluate(
-    data: DataFile,
+    data: DataFiles,
     rig: DataRig = None,
     leds: Leds = None,
+    columns: Columns = None,
     method: Annotated[
         list[str] | None,
-        typer.Option("--method", "--methods", metavar="M,M", help="By default, all of them."),
+        typer.Option(
+            "--method", "--methods", metavar="M,M", help="By default all, or none with --model."
+        ),
+    ] = None,
+    model: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="MODEL.h5", help="Score this saved model as it is. May be repeated."),
     ] = None,
     height: Height = None,
     points: Annotated[
@@ -29,74 +42,66 @@ def evaluate(
         typer.Option(metavar="N", help="Train on N random points, in place of five folds."),
     ] = None,
     test: Annotated[
-        Path | None, typer.Option(metavar="DATA", help="Test on this file, not on held-out points.")
+        list[Path] | None,
+        typer.Option(metavar="DATA", help="Test on this file, not on held-out points."),
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="A folder for tables, CDF, map and learning curve."),
+        typer.Option("--output", "-o", help="A folder for tables and figures."),
     ] = None,
+    figure_format: FigureFormat = Format.png,
     seed: Seed = 0,
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Compare methods on points that they were not trained on."""
+    """Compare methods and saved models on points that they were not trained on."""
     from lifilab.errors import InputError
-    from lifilab.positioning.evaluation import compare, error_statistics
-    from lifilab.positioning.inputs import training_rss
-    from lifilab.positioning.methods.registry import METHODS, make_estimator
-    from lifilab.storage.data import load_data
+    from lifilab.positioning.evaluation import compare, load_labelled_models
+    from lifilab.positioning.evaluation_report import report_files, write_report
+    from lifilab.positioning.methods.registry import make_estimator
+    from lifilab.storage import load_data
     from lifilab.support.outputs import output_folder
+    from lifilab.support.registry import method_names
 
-    readings, layout, _ = load_data(data, rig, leds)
-    training_rss(readings)
-    names = [name.strip() for name in ",".join(method or METHODS).split(",")]
-    models = [make_estimator(name, layout, height_m=height, seed=seed) for name in names]
-    tested = load_data(test, names=readings.names).readings if test else None
+    saved = load_labelled_models(model or [])
+    only_saved = bool(saved) and not method
+    needed = list(dict.fromkeys(name for each in saved.values() for name in each.names_))
+    loaded = load_data(data, rig, leds, needed if only_saved else None, columns)
+    names = [] if only_saved else ",".join(method or method_names()).split(",")
+    fresh = [make_estimator(n.strip(), loaded.layout, height_m=height, seed=seed) for n in names]
+    tested = load_data(test, rig, leds, loaded.readings.names, columns) if test else None
     if output:
-        output_folder(output, _OUTPUTS, force)
-        check_outputs([output / name for name in _OUTPUTS], [data, leds, test], force)
+        files = report_files(figure_format)
+        output_folder(output, files, force)
+        inputs = [*data, leds, *(test or []), *(model or [])]
+        check_outputs([output / name for name in files], inputs, force)
     with progress_bars() as progress:
         comparison = compare(
-            {model.method: model for model in models},
-            readings,
-            test=tested,
+            {estimator.method: estimator for estimator in fresh},
+            loaded.readings,
+            saved=saved,
+            test=tested and tested.readings,
+            test_rig=(tested and tested.rig) or loaded.rig,
             points=points,
             curve=output is not None,
             seed=seed,
             progress=progress,
         )
-    if not comparison.errors_m:
+    if not comparison.fixes:
         raise InputError(next(iter(comparison.skipped.values())))
     for name, reason in comparison.skipped.items():
         say(f"lifilab: warning: left out {name}: {reason}")
-    statistics = {name: error_statistics(errors) for name, errors in comparison.errors_m.items()}
     if json:
-        for name, row in statistics.items():
-            print_json({"method": name} | row._asdict())
+        for record in comparison.summary():
+            print_json(record)
     else:
-        print_errors(statistics)
+        header = ("method", *ERROR_HEADER, "mean's 95% interval", "r95 cm", "within r95")
+        print_table(header, map(_cells, comparison.summary()))
     if output:
-        _write(comparison, statistics, output)
-        say(f"Wrote {', '.join(_OUTPUTS)} to {output}")
+        say(f"Wrote {', '.join(write_report(comparison, output, figure_format))} to {output}")
 
 
-def _write(
-    comparison: "Comparison", statistics: dict[str, "ErrorStatistics"], folder: Path
-) -> None:
-    from lifilab.positioning.error_figures import draw_cdf, draw_error_maps, draw_learning_curves
-    from lifilab.storage.tables.csv_tables import write_table
-    from lifilab.support.figures import save_figure
-
-    table: list[dict[str, Any]] = [
-        {"method": name} | row._asdict() for name, row in statistics.items()
-    ]
-    curves: list[dict[str, Any]] = [
-        {"method": name, "points": points} | curve[points]._asdict()
-        for name, curve in comparison.curves.items()
-        for points in sorted(curve)
-    ]
-    for name, rows in zip(_OUTPUTS, (table, curves), strict=False):
-        write_table(folder / name, {key: [row[key] for row in rows] for key in rows[0]}, True)
-    save_figure(draw_cdf(comparison.errors_m), folder / "cdf.png")
-    save_figure(draw_error_maps(comparison.truth_m, comparison.errors_m), folder / "error-map.png")
-    save_figure(draw_learning_curves(comparison.curves), folder / "learning-curve.png")
+def _cells(record: dict[str, Any]) -> list[str]:
+    interval = f"{100 * record['mean_low_m']:.2f} to {100 * record['mean_high_m']:.2f}"
+    error_bars = f"{100 * record['median_r95_m']:.2f}", f"{record['within_r95']:.1%}"
+    return [record["method"], *error_cells(record), interval, *error_bars]

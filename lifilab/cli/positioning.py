@@ -1,17 +1,21 @@
 """What `train`, `locate` and `evaluate` share."""
 
 from collections.abc import Iterable, Mapping
+from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from lifilab.cli.console import print_table
 
 if TYPE_CHECKING:
-    from lifilab.positioning.evaluation import ErrorStatistics
+    from lifilab.positioning.errors import ErrorStatistics
 
 DataFile = Annotated[Path, typer.Argument(metavar="DATA", help="A recording or a table.")]
+DataFiles = Annotated[
+    list[Path], typer.Argument(metavar="DATA...", help="Recordings or tables, joined in order.")
+]
 DataRig = Annotated[
     str | None,
     typer.Option(
@@ -28,6 +32,15 @@ Height = Annotated[
 ERROR_HEADER = ("mean cm", "median cm", "P80 cm", "P95 cm", "max cm", "under 5 cm", "not located")
 
 
+class Format(StrEnum):
+    png = "png"
+    pdf = "pdf"
+    svg = "svg"
+
+
+FigureFormat = Annotated[Format, typer.Option("--format", help="The figures' file format.")]
+
+
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[object], force: bool) -> None:
     """Even with --force, an output never replaces an input or another output."""
     from lifilab.errors import StorageError
@@ -41,8 +54,11 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[object], forc
 
 
 def print_errors(statistics: Mapping[str, "ErrorStatistics"]) -> None:
-    rows = [
-        (name, *(f"{100 * metres:.2f}" for metres in row[:5]), *(f"{s:.1%}" for s in row[5:7]))
-        for name, row in statistics.items()
-    ]
+    rows = [(name, *error_cells(row._asdict())) for name, row in statistics.items()]
     print_table(("method", *ERROR_HEADER), rows)
+
+
+def error_cells(record: Mapping[str, Any]) -> list[str]:
+    """The cells under `ERROR_HEADER`."""
+    lengths = [f"{100 * record[f'{key}_m']:.2f}" for key in ("mean", "median", "p80", "p95", "max")]
+    return [*lengths, *(f"{record[key]:.1%}" for key in ("under_5_cm", "not_located"))]

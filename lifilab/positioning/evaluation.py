@@ -1,41 +1,37 @@
 """How well methods do on points that they were not trained on."""
 
 import copy
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from lifilab.core.fixes import Fixes
 from lifilab.core.readings import Readings
 from lifilab.errors import InputError
 from lifilab.parallel import run_jobs
+from lifilab.positioning.check import fit_check
+from lifilab.positioning.comparison import Comparison
+from lifilab.positioning.errors import error_statistics, horizontal_errors
 from lifilab.positioning.estimator import Estimator
+from lifilab.positioning.inputs import training_rss
 from lifilab.positioning.points import group_means, point_numbers
+from lifilab.storage.models import load_model
 from lifilab.support.arrays import FloatArray, IntArray
+from lifilab.support.outputs import StrPath
 from lifilab.support.progress import Progress, silent
+from lifilab.support.registry import ESTIMATOR
+
+if TYPE_CHECKING:
+    from lifilab.rig.rig import Rig
 
 SAME_POINT_M = 0.01
-CLOSE_M = 0.05
 FOLDS = 5
 REPEATS = 3
 CURVE_SIZES = (5, 10, 20, 50, 200, 1000, 5000)
 _FEWEST_POINTS = 6
-
-
-class ErrorStatistics(NamedTuple):
-    """Errors are those of the located rows; the two shares are of all rows."""
-
-    mean_m: float
-    median_m: float
-    p80_m: float
-    p95_m: float
-    max_m: float
-    under_5_cm: float
-    not_located: float
-    rows: int
 
 
 class Split(NamedTuple):
@@ -45,46 +41,15 @@ class Split(NamedTuple):
     test: IntArray
 
 
-@dataclass
-class Comparison:
-    """`errors_m` has one value for each row of `truth_m`, NaN where it was not located.
-
-    `curves` gives the statistics for each number of training points, and `skipped` says why a
-    method could not be trained.
-    """
-
-    truth_m: FloatArray
-    errors_m: dict[str, FloatArray] = field(default_factory=dict)
-    curves: dict[str, dict[int, ErrorStatistics]] = field(default_factory=dict)
-    skipped: dict[str, str] = field(default_factory=dict)
-
-
-def horizontal_errors(fixes: Fixes, truth_m: FloatArray) -> FloatArray:
-    return np.hypot(*(fixes.position_m[:, k] - truth_m[:, k] for k in range(2)))
-
-
-def error_statistics(errors_m: ArrayLike) -> ErrorStatistics:
-    """NaN stands for a row that was not located."""
-    errors = np.ravel(np.asarray(errors_m, float))
-    located, rows = errors[~np.isnan(errors)], len(errors)
-    sample = located if len(located) else np.full(1, np.nan)
-    median, p80, p95, worst = np.quantile(sample, [0.5, 0.8, 0.95, 1]).tolist()
-    close, lost = np.count_nonzero(located < CLOSE_M), rows - len(located)
-    shares = float(close / max(rows, 1)), lost / max(rows, 1)
-    return ErrorStatistics(float(sample.mean()), median, p80, p95, worst, *shares, rows)
-
-
 def point_groups(readings: Readings) -> IntArray:
     """A number for each row, shared by readings within 1 cm; -1 where the position is unknown."""
     from scipy.spatial import KDTree
 
-    if readings.positions_m is None:
-        raise InputError("evaluating needs the true positions, and the data has no x and y")
-    known = np.isfinite(readings.positions_m[:, :2]).all(axis=1)
+    known = np.isfinite(_truth(readings)[:, :2]).all(axis=1)
     groups = np.full(len(readings), -1)
     if not known.any():
         return groups
-    positions = np.nan_to_num(readings.positions_m[known])
+    positions = np.nan_to_num(_truth(readings)[known])
     exact = point_numbers(positions)
     places = group_means(positions, exact)
     tree, leaders = KDTree(places), np.arange(len(places))
@@ -121,7 +86,9 @@ def held_out_errors(
     """
     errors = np.full(len(readings), np.nan)
     for split in point_splits(point_groups(readings), seed=seed):
-        errors[split.test] = _errors(estimator, readings, readings, split, progress)
+        model = copy.copy(estimator).fit_readings(readings.rows(split.train), progress)
+        fixes = _fixes_of(model, readings, split.test)
+        errors[split.test] = horizontal_errors(fixes, _truth(readings)[split.test])
     return errors
 
 
@@ -129,71 +96,124 @@ def compare(
     estimators: Mapping[str, Estimator],
     readings: Readings,
     *,
+    saved: Mapping[str, Estimator] | None = None,
     test: Readings | None = None,
+    test_rig: "Rig | None" = None,
     points: int | None = None,
     curve: bool = False,
     seed: int = 0,
     progress: Progress = silent,
 ) -> Comparison:
-    """Every estimator on the same `point_splits`, or against the separate readings `test`.
+    """Train every estimator on the same `point_splits`, and test it on the rest, or on `test`.
 
-    `curve` repeats it with fewer training points.
+    `curve` repeats that with fewer training points. The `saved` models are not trained again, and
+    are scored on the same rows. `test_rig` is the rig that the tested readings were taken under.
     """
-    groups = point_groups(readings)
-    tested = readings if test is None else test
-    sizes = [size for size in CURVE_SIZES if curve and size <= 0.6 * (groups.max() + 1)]
-    plans = {size: _splits(groups, test, size, seed) for size in dict.fromkeys([points, *sizes])}
-    cases = [(name, size) for name in estimators for size in plans]
-    jobs = [(estimators[name], readings, tested, s) for name, size in cases for s in plans[size]]
-    results = iter(list(run_jobs(_attempt, jobs, progress=progress, task="Evaluating")))
-    assert tested.positions_m is not None
-    comparison = Comparison(tested.positions_m[np.concatenate([s.test for s in plans[points]])])
-    for name, size in cases:
-        parts = [next(results) for _ in plans[size]]
-        if refusals := [part for part in parts if isinstance(part, str)]:
+    tested, groups = readings if test is None else test, point_groups(readings)
+    if estimators:
+        training_rss(readings)
+        sizes = [size for size in CURVE_SIZES if curve and size <= 0.6 * (groups.max() + 1)]
+        plans = {size: _splits(groups, test, size, seed) for size in [points, *sizes]}
+        rows = np.concatenate([split.test for split in plans[points]])
+    else:
+        plans, rows = {}, _labelled_rows(tested)
+    time_s = None if tested.time_s is None else tested.time_s[rows]
+    comparison = Comparison(rows, _visiting_order(tested)[rows], _truth(tested)[rows], time_s)
+    scored = {
+        name: _score_saved(name, m, tested, rows, test_rig) for name, m in (saved or {}).items()
+    }
+    jobs = [(estimators, readings, tested, s, test_rig) for plan in plans.values() for s in plan]
+    results = run_jobs(_train_and_locate, jobs, progress=progress, task="Evaluating")
+    for size, plan in plans.items():
+        parts = [next(results) for _ in plan]
+        truth_m = _truth(tested)[np.concatenate([split.test for split in plan])]
+        trained = round(np.mean([len(np.unique(groups[split.train])) for split in plan]))
+        for name in estimators:
+            if refusals := [part[name] for part in parts if isinstance(part[name], str)]:
+                if size == points:
+                    comparison.skipped[name] = refusals[0]
+                continue
+            fixes = Fixes.joined(part[name] for part in parts)
             if size == points:
-                comparison.skipped[name] = refusals[0]
-            continue
-        result = np.concatenate(parts)
-        if size == points:
-            comparison.errors_m[name] = result
-        if curve:
-            trained = np.mean([len(np.unique(groups[split.train])) for split in plans[size]])
-            comparison.curves.setdefault(name, {})[round(trained)] = error_statistics(result)
+                comparison.fixes[name] = fixes
+            if curve:
+                statistics = error_statistics(horizontal_errors(fixes, truth_m))
+                comparison.curves.setdefault(name, {})[trained] = statistics
+    comparison.fixes |= scored
     return comparison
+
+
+def load_labelled_models(paths: Sequence[StrPath]) -> dict[str, Estimator]:
+    """Saved estimators by their files' names, or by their whole paths where names are shared."""
+    names = [Path(path).name for path in paths]
+    labels = names if len(set(names)) == len(names) else map(str, paths)
+    return {label: load_model(path, ESTIMATOR) for label, path in zip(labels, paths, strict=True)}
+
+
+def _truth(readings: Readings) -> FloatArray:
+    if readings.positions_m is None:
+        raise InputError("evaluating needs the true positions, and the data has no x and y")
+    return readings.positions_m
+
+
+def _labelled_rows(test: Readings) -> IntArray:
+    rows = np.flatnonzero(np.isfinite(_truth(test)[:, :2]).all(axis=1))
+    if not len(rows):
+        raise InputError("no row of the test data has a true x and y")
+    return rows
+
+
+def _visiting_order(readings: Readings) -> IntArray:
+    """For each row, the first row that was read at the same point."""
+    _, first_rows, groups = np.unique(
+        point_groups(readings), return_index=True, return_inverse=True
+    )
+    return first_rows[groups]
 
 
 def _splits(groups: IntArray, test: Readings | None, points: int | None, seed: int) -> list[Split]:
     if test is None:
         return point_splits(groups, points, seed)
-    rows = np.flatnonzero(point_groups(test) >= 0)
-    if not len(rows):
-        raise InputError("no row of the test data has a true x and y")
     if points is None:
-        return [Split(np.flatnonzero(groups >= 0), rows)]
-    return [Split(split.train, rows) for split in point_splits(groups, points, seed)]
+        return [Split(np.flatnonzero(groups >= 0), _labelled_rows(test))]
+    return [
+        Split(split.train, _labelled_rows(test)) for split in point_splits(groups, points, seed)
+    ]
 
 
-def _attempt(
-    estimator: Estimator, readings: Readings, tested: Readings, split: Split
-) -> FloatArray | str:
-    """The split's errors, or why the estimator cannot be trained."""
-    try:
-        return _errors(estimator, readings, tested, split)
-    except InputError as error:
-        return str(error)
+def _score_saved(
+    name: str, model: Estimator, tested: Readings, rows: IntArray, rig: "Rig | None"
+) -> Fixes:
+    places_m = _truth(tested)[_labelled_rows(tested), :2]
+    if np.array_equal(model.extent_m_[:, :2], [places_m.min(axis=0), places_m.max(axis=0)]):
+        message = "%s seems to have been trained on these points; if so, its errors are too small"
+        logging.getLogger(__name__).warning(message, name)
+    return _fixes_of(model.for_rig(rig) if rig else model, tested, rows)
 
 
-def _errors(
-    estimator: Estimator,
+def _train_and_locate(
+    estimators: Mapping[str, Estimator],
     readings: Readings,
     tested: Readings,
     split: Split,
-    progress: Progress = silent,
-) -> FloatArray:
-    assert tested.positions_m is not None
-    model = copy.copy(estimator).fit_readings(readings.rows(split.train), progress)
+    rig: "Rig | None",
+) -> dict[str, Any]:
+    """Each estimator's fixes for the split, or the reason why it has none."""
+    survey, checks, found = readings.rows(split.train), {}, dict[str, Any]()
+    for name, estimator in estimators.items():
+        try:
+            # Methods that are told the same of the bench can share one check.
+            bench = estimator.layout, estimator.height_m, estimator.seed
+            if estimator.needs_check and bench not in checks:
+                checks[bench] = fit_check(*bench, survey)
+            model = copy.copy(estimator).fit_readings(survey, check=checks.get(bench) or False)
+            found[name] = _fixes_of(model.for_rig(rig) if rig else model, tested, split.test)
+        except InputError as error:
+            found[name] = str(error)
+    return found
+
+
+def _fixes_of(model: Estimator, readings: Readings, rows: IntArray) -> Fixes:
     if model.history > 1:  # It reads the frames that lead up to a row, though not their truth.
-        return horizontal_errors(model.locate_readings(tested), tested.positions_m)[split.test]
-    held_out = tested.rows(split.test)
-    return horizontal_errors(model.locate_readings(held_out), tested.positions_m[split.test])
+        return model.locate_readings(readings).rows(rows)
+    return model.locate_readings(readings.rows(rows))

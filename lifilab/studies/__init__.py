@@ -1,1 +1,5 @@
-"""The three papers' tables and figures."""
+"""The papers' tables and figures."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

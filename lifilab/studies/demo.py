@@ -1,5 +1,6 @@
 """The whole chain on the simulated cell: survey, train, position live, replay."""
 
+import logging
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,19 +11,22 @@ from lifilab.bench.campaigns.run import Plan, Points, run_campaign
 from lifilab.bench.locator import Locator
 from lifilab.bench.replay import replay
 from lifilab.core.fixes import Fixes
-from lifilab.core.readings import readings_of
-from lifilab.errors import StorageError
-from lifilab.positioning.error_figures import draw_cdf
+from lifilab.core.readings import Readings, readings_of
+from lifilab.errors import InputError, StorageError
+from lifilab.positioning.error_figures import draw_cdf, draw_tracks
+from lifilab.positioning.errors import ErrorStatistics, error_statistics, horizontal_errors
 from lifilab.positioning.estimator import Estimator
-from lifilab.positioning.evaluation import ErrorStatistics, error_statistics, horizontal_errors
-from lifilab.positioning.methods.registry import METHODS, make_estimator
+from lifilab.positioning.evaluation_report import by_column
+from lifilab.positioning.methods.registry import make_estimator
+from lifilab.rig.rig import Rig
 from lifilab.storage.models import save_model
 from lifilab.storage.recordings.recording import Recording
 from lifilab.storage.tables.csv_tables import write_table
-from lifilab.studies.demo_figures import draw_signal, draw_tracks
+from lifilab.studies.demo_figures import draw_signal
 from lifilab.support.figures import save_figure
 from lifilab.support.outputs import output_folder
 from lifilab.support.progress import Progress, Step, silent
+from lifilab.support.registry import method_names
 
 SURVEY_GRID = (5, 4)
 LIVE_FRAMES = 600
@@ -44,22 +48,34 @@ def run(output: Path, seed: int = 0, progress: Progress = silent) -> Demo:
     run_campaign(Plan(points=Points(grid=SURVEY_GRID)), survey, progress=progress)
     with Recording(survey) as recording:
         rig, points = recording.rig, recording.readings()
-    models = {name: make_estimator(name, rig.layout(), seed=seed) for name in METHODS}
-    for name, model in models.items():
-        path = output_folder(folder / "models", []) / f"{name}.h5"
-        save_model(model.fit_readings(points, progress), path, overwrite=True)
+    models = _train_all(points, rig, output_folder(folder / "models", []), seed, progress)
     live = _position_live(models, walk, seed, progress)
     with Recording(walk) as recording:
         truth_m, replayed = recording.column("truth_m"), _replay(models, recording)
         save_figure(draw_signal(rig, recording.frame(0)), signal)
     errors_m = {name: horizontal_errors(fixes, truth_m) for name, fixes in live.items()}
     errors = {name: error_statistics(values) for name, values in errors_m.items()}
-    columns = zip(ErrorStatistics._fields, zip(*errors.values(), strict=True), strict=True)
-    write_table(table, {"method": list(errors)} | {key: np.array(row) for key, row in columns})
-    save_figure(draw_tracks(rig, points, truth_m, live, errors), tracks)
+    write_table(table, by_column([{"method": n} | row._asdict() for n, row in errors.items()]))
+    save_figure(draw_tracks(truth_m, live), tracks)
     save_figure(draw_cdf(errors_m, "A simulated walk, after 20 survey points"), cdf)
     gaps_m = [horizontal_errors(replayed[name], live[name].position_m) for name in models]
     return Demo(errors, float(np.nanmax(gaps_m)))
+
+
+def _train_all(
+    survey: Readings, rig: Rig, folder: Path, seed: int, progress: Progress
+) -> dict[str, Estimator]:
+    """Every method that can be trained here: one may need a library that is not installed."""
+    models = {}
+    for name in method_names():
+        try:
+            model = make_estimator(name, rig.layout(), seed=seed)
+            models[name] = model.fit_readings(survey, progress)
+        except InputError as error:
+            logging.getLogger(__name__).warning("left out %s: %s", name, error)
+        else:
+            save_model(model, folder / f"{name}.h5", overwrite=True)
+    return models
 
 
 def _position_live(

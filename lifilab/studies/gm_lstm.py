@@ -13,6 +13,7 @@ from lifilab.mobility.state_predictors import StatePredictor
 from lifilab.mobility.states import HORIZONS, STEP_S, Area
 from lifilab.network.handover import Policy
 from lifilab.network.vcsel_link import VcselLink
+from lifilab.nn import require_torch
 from lifilab.parallel import require_cluster, run_jobs
 from lifilab.rig.files import load_rig
 from lifilab.studies.gm_lstm_figures import draw_figures
@@ -25,7 +26,7 @@ from lifilab.studies.gm_lstm_trials import (
     run_scenarios,
     service_trial,
 )
-from lifilab.studies.results import Row, confidence_rows
+from lifilab.studies.results import Row, confidence_rows, save_figures
 from lifilab.support.progress import Progress, silent
 from lifilab.support.registry import STATE_PREDICTOR, method_class, method_names
 
@@ -73,8 +74,11 @@ def run(
     quick: bool = False,
     seed: int = 0,
     scheduler: str | None = None,
+    figure_format: str = "png",
     progress: Progress = silent,
 ) -> list[Row]:
+    """Draw the figures into `folder`, and return their numbers."""
+    require_torch("the gm-lstm study")
     require_cluster(scheduler)
     size, link = QUICK if quick else FULL, VcselLink(load_rig("vcsel-room"))
     model = GaussMarkovWalk(link.rig.room.area_m)
@@ -87,14 +91,15 @@ def run(
 
     study = _Study(link, model, predictors, size, seed, scheduler, progress)
     rows = [*study.prediction_rows(), *study.trace_rows(), *study.service_rows()]
-    draw_figures(rows, folder)
+    save_figures(draw_figures(rows), folder, figure_format)
     return rows
 
 
 def new_predictors(area_m: Area, epochs: int, seed: int) -> list[StatePredictor]:
+    kinds = [method_class(STATE_PREDICTOR, name) for name in method_names(STATE_PREDICTOR)]
     return [
         kind(area_m, seed, epochs=epochs) if issubclass(kind, LstmAlone) else kind(area_m, seed)
-        for kind in (method_class(STATE_PREDICTOR, name) for name in method_names(STATE_PREDICTOR))
+        for kind in kinds
     ]
 
 

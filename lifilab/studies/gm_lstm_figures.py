@@ -1,16 +1,15 @@
 """The pictures of the GM-LSTM study, drawn from its rows."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-
+from lifilab.studies.curves import curves_of, plot_curves
 from lifilab.studies.results import Row
-from lifilab.support.figures import new_figure, save_figure, series_colour
+from lifilab.support.figures import new_figure, plain_log_labels, series_colour
 
-Curves = dict[str, dict[str, list[Row]]]
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _ERRORS = {"rmse": "Channel RMSE (µW/W)", "rmse-ratio": "Channel RMSE over Gauss-Markov's"}
 _STATE = {"position-rmse": "Position RMSE (cm)", "orientation-rmse": "Orientation RMSE (degrees)"}
@@ -30,52 +29,41 @@ _PICTURES = (
     ("service-vs-hysteresis", "Four users, blockage", "hysteresis", "Hysteresis (dB)", _SERVICE),
     ("service-vs-users", "With blockage", "users", "Users", _SERVICE),
 )
-_STYLES = {"floor": "--", "perfect": "--", "constant-velocity": ":x"}
 
 
-def draw_figures(rows: Sequence[Row], folder: Path) -> None:
-    curves: Curves = defaultdict(lambda: defaultdict(list))
-    for row in rows:
-        curves[row.figure][row.series].append(row)
-    for name, title, sweep, x_label, panels in _PICTURES:
-        figure, axes = new_figure(1, len(panels))
-        for panel, (measure, y_label) in zip(axes, panels.items(), strict=True):
-            _draw_sweep(panel, curves, f"{measure}-vs-{sweep}")
-            panel.set(xlabel=x_label, ylabel=y_label)
-        figure.suptitle(f"{title} (simulated, with 95% intervals)")
-        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
-        save_figure(figure, folder / f"{name}.png")
-    _draw_trace(curves["rate-vs-time"], folder / "rate-vs-time.png")
+def draw_figures(rows: Sequence[Row]) -> dict[str, "Figure"]:
+    """Every figure of the study, by its file's name."""
+    figures = {"rate-vs-time": _draw_traces(rows)}
+    for name, title, sweep, x_label, measures in _PICTURES:
+        figures[name], panels = new_figure(1, len(measures), 1 if len(measures) > 2 else 0.75)
+        for axes, (measure, y_label) in zip(panels, measures.items(), strict=True):
+            # As a ratio, rwp is far off the scale on which the others differ.
+            plot_curves(axes, rows, f"{measure}-vs-{sweep}", ["rwp"] * (measure == "rmse-ratio"))
+            axes.set(xlabel=x_label, ylabel=y_label)
+            if measure in ("rmse", "position-rmse"):
+                axes.set_yscale("log")
+                plain_log_labels(axes.yaxis)
+        figures[name].suptitle(f"{title} (simulated, with 95% intervals)")
+        figures[name].legend(handles=panels[0].get_lines(), loc="outside lower center", ncols=6)
+    return figures
 
 
-def _draw_sweep(panel: Any, curves: Curves, name: str) -> None:
-    for series, rows in curves[name].items():
-        if series == "rwp" and name.startswith("rmse-ratio"):
-            continue  # Far off the scale on which the others differ.
-        x, value = _points(rows)
-        _, half_width = _points(curves[f"{name}-ci95"][series])
-        colour = series_colour(series)
-        panel.plot(x, value, _STYLES.get(series, "-o"), color=colour, label=series, markersize=4)
-        panel.fill_between(x, value - half_width, value + half_width, color=colour, alpha=0.2, lw=0)
-    if name.startswith(("rmse-vs", "position")):
-        panel.set_yscale("log")
-        panel.yaxis.get_major_locator().set_params(subs=(1, 2, 5))
-        panel.yaxis.set_major_formatter("{x:g}")
-        panel.yaxis.set_minor_formatter("")
+def plot_rate_trace(axes: "Axes", rows: Sequence[Row], series: str) -> None:
+    """One predictor's delivered rate over time, with that of perfect knowledge in grey."""
+    traces = curves_of(rows, "rate-vs-time")
+    axes.fill_between(*traces["perfect"], color="0.85", step="post")
+    axes.step(*traces[series], color=series_colour(series), where="post", linewidth=0.7)
+    axes.set(xlabel="Time (s)", ylabel="Gbit/s")
 
 
-def _draw_trace(trace: dict[str, list[Row]], path: Path) -> None:
-    predicted = [series for series in trace if series != "perfect"]
-    figure, axes = new_figure(len(predicted), 1, figsize=(9, 8), sharex=True, sharey=True)
-    for panel, series in zip(axes, predicted, strict=True):
-        panel.fill_between(*_points(trace["perfect"]), color="0.85", step="post")
-        panel.step(*_points(trace[series]), color=series_colour(series), where="post")
-        panel.set_title(series, loc="left", fontsize="medium")
-    axes[-1].set_xlabel("Time (s)")
-    figure.supylabel("Delivered rate (Gbit/s); grey: with perfect knowledge", fontsize="medium")
-    figure.suptitle("Figure 3: one of four users at 1 m/s (simulated). Zero is an outage")
-    save_figure(figure, path)
-
-
-def _points(rows: list[Row]) -> Any:
-    return np.array([(row.x, row.value) for row in rows]).T
+def _draw_traces(rows: Sequence[Row]) -> "Figure":
+    predicted = [series for series in curves_of(rows, "rate-vs-time") if series != "perfect"]
+    figure, panels = new_figure(len(predicted), 1, 0.28, sharex=True, sharey=True)
+    for axes, series in zip(panels, predicted, strict=True):
+        plot_rate_trace(axes, rows, series)
+        axes.set_title(series, loc="left")
+        axes.label_outer()
+    figure.suptitle(
+        "Figure 3: one of four users at 1 m/s (simulated)\nGrey: with perfect knowledge"
+    )
+    return figure

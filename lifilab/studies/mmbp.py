@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from lifilab.parallel import run_jobs
-from lifilab.positioning.evaluation import error_statistics
+from lifilab.positioning.errors import error_statistics
 from lifilab.positioning.methods.mmbp import HIDDEN_SIZES, PRESETS
 from lifilab.rig.files import load_rig
-from lifilab.studies.mmbp_figures import draw_all
+from lifilab.rig.rig import Rig
+from lifilab.sim.instruments import simulated_twin
+from lifilab.studies.mmbp_figures import draw_figures
 from lifilab.studies.mmbp_outcomes import (
     HELD_OUT,
     PAPER_ERRORS,
@@ -20,9 +22,10 @@ from lifilab.studies.mmbp_outcomes import (
     sweep_errors,
 )
 from lifilab.studies.mmbp_trial import SETS, Trial, run_trial, time_methods
-from lifilab.studies.results import Row, confidence_rows
+from lifilab.studies.results import Row, confidence_rows, save_figures
 from lifilab.support.arrays import FloatArray
-from lifilab.support.progress import Progress
+from lifilab.support.outputs import StrPath
+from lifilab.support.progress import Progress, silent
 
 TRIALS, QUICK_TRIALS = 30, 3
 _PERCENTILES = range(5, 101, 5)
@@ -30,16 +33,21 @@ _CURVE_POINTS = 30
 
 
 def run(
-    folder: Path, *, quick: bool, seed: int, scheduler: str | None, progress: Progress
+    folder: Path,
+    *,
+    rig: StrPath | Rig = "mmbp-cell",
+    quick: bool = False,
+    seed: int = 0,
+    scheduler: str | None = None,
+    figure_format: str = "png",
+    progress: Progress = silent,
 ) -> list[Row]:
-    """Each trial has the same room, with new noise, first weights and arbitrary points."""
-    rig = load_rig("mmbp-cell")
+    """Draw the figures into `folder`, and return their numbers."""
+    rig = simulated_twin(load_rig(rig))  # Even a real bench's rig is only simulated.
     # First, while nothing else runs. It also compiles the training loop once for every worker.
     times = time_methods(rig, seed)
-    seeds = np.random.SeedSequence(seed).generate_state(QUICK_TRIALS if quick else TRIALS)
-    jobs = [(rig, int(trial_seed)) for trial_seed in seeds]
-    trials = list(run_jobs(run_trial, jobs, scheduler=scheduler, progress=progress, task="Trials"))
-    draw_all(trials, times, folder)
+    trials = run_trials(rig, QUICK_TRIALS if quick else TRIALS, seed, scheduler, progress)
+    save_figures(draw_figures(trials, times), folder, figure_format)
     rows = [*_paper_rows(), *_curve_rows(trials)]
     rows += [Row("time", name, stage, seconds, "s") for (name, stage), seconds in times.items()]
     for protocol in (PAPER_PROTOCOL, HELD_OUT):
@@ -50,6 +58,14 @@ def run(
             for size, samples in zip(HIDDEN_SIZES, errors_cm.T, strict=True):
                 rows += confidence_rows("hidden-size", f"{name}-{protocol}", size, samples, "cm")
     return sorted(rows, key=lambda row: (row.figure, row.series))
+
+
+def run_trials(
+    rig: Rig, count: int, seed: int = 0, scheduler: str | None = None, progress: Progress = silent
+) -> list[Trial]:
+    """Each trial has the same room, with new noise, first weights and arbitrary points."""
+    jobs = [(rig, int(each)) for each in np.random.SeedSequence(seed).generate_state(count)]
+    return list(run_jobs(run_trial, jobs, scheduler=scheduler, progress=progress, task="Trials"))
 
 
 def _error_rows(name: str, protocol: str, misses: FloatArray) -> Iterator[Row]:

@@ -42,7 +42,7 @@ def take_readings(rig: Rig, seed: int) -> tuple[Readings, Readings]:
     points, each = grid_points(rig, SIDE), READINGS_A_POINT + 1
     with Bench(rig, seed=seed) as bench:
         frames = [f for k, point in enumerate(points) for f in take_point(bench, point, k, each)]
-    readings = readings_of(frames, rig.names, None)
+    readings = readings_of(frames, rig.columns, None)
     last = np.arange(len(readings)) % each == READINGS_A_POINT
     return readings.rows(~last), readings.rows(last)
 

@@ -4,12 +4,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lifilab.mobility.sequences import Scenario
+from lifilab.nn import require_torch
 from lifilab.rig.files import load_rig
+from lifilab.rig.rig import Rig
 from lifilab.studies.proactive_figures import draw_figures
 from lifilab.studies.proactive_models import trained_cases
 from lifilab.studies.proactive_poses import cdf_rows, error_rows, floor_errors, loss_rows
 from lifilab.studies.proactive_rates import rate_rows, solver_rows
-from lifilab.studies.results import Row
+from lifilab.studies.results import Row, save_figures
+from lifilab.support.outputs import StrPath
 from lifilab.support.progress import Progress, silent
 
 CACHE = "cache"
@@ -31,14 +34,17 @@ FULL = Size(walks=300_000, epochs=6, trials=800, timed=20)
 def run(
     folder: Path,
     *,
+    rig: StrPath | Rig = "lifi-room",
     quick: bool = False,
     seed: int = 0,
     scheduler: str | None = None,
+    figure_format: str = "png",
     progress: Progress = silent,
 ) -> list[Row]:
     """Data sets and models are kept in `folder`/cache, and a later run reuses them."""
     walks, epochs, trials, timed = QUICK if quick else FULL
-    rig = load_rig("lifi-room")
+    require_torch("the proactive study")
+    rig = load_rig(rig)
     # By what each adds to its figures' names.
     scenarios = {
         "": Scenario(rig=rig),
@@ -55,5 +61,5 @@ def run(
         rows += error_rows(name, case, floors[name])
     rows += rate_rows(usual, trials, seed, scheduler, progress)
     rows += solver_rows(usual, timed, progress)
-    draw_figures(rows, folder)
+    save_figures(draw_figures(rows), folder, figure_format)
     return rows

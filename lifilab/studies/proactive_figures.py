@@ -1,18 +1,20 @@
 """The proactive study's figures, drawn from its rows alone."""
 
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-import numpy as np
-
+from lifilab.studies.curves import plot_curves
 from lifilab.studies.proactive_poses import ANGLES
 from lifilab.studies.proactive_rates import IGNORING, RATE_UNIT
 from lifilab.studies.results import Row
-from lifilab.support.arrays import FloatArray
-from lifilab.support.figures import COLOURS, new_figure, save_figure, series_colour
+from lifilab.support.figures import new_figure, series_colour
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
 
 _TABLE_II_M = {"LSTM": (0.1789, 0.2136, 0.2565, 0.3046), "CNN": (0.4742, 0.5192, 0.5750, 0.6385)}
-_SOLVER_COLOURS = {"direct": COLOURS[0], "ccp": COLOURS[1], "general": COLOURS[2]}
 _AHEAD, _USERS, _QOS = "L (slots ahead)", "Users", f"QoS threshold ({RATE_UNIT})"
 _ERROR, _RATE = "Mean position error (m)", f"Sum rate ({RATE_UNIT})"
 _GAP, _SERVED = "Gap to perfect knowledge (%)", "Users who reach the QoS"
@@ -65,50 +67,39 @@ _SHEETS = {
 }
 
 
-def draw_figures(rows: list[Row], folder: Path) -> None:
+def draw_figures(rows: Sequence[Row]) -> dict[str, "Figure"]:
+    """Every figure of the study, by its file's name. Bands are 95% confidence intervals."""
+    figures = {}
     for stem, (heading, *panels) in _SHEETS.items():
         shape = (2, 2) if len(panels) == 4 else (1, len(panels))
-        figure, axes = new_figure(*shape, squeeze=False)
+        figure, grid = new_figure(*shape, 1 if len(panels) == 3 else 0.75, squeeze=False)
+        legend = {}
+        for axes, (name, title, x_label, y_label) in zip(grid.flat, panels, strict=True):
+            _plot_panel(axes, rows, name)
+            axes.set(title=title, xlabel=x_label, ylabel=y_label)
+            legend |= {line.get_label(): line for line in axes.get_lines()}
         figure.suptitle(f"{heading} (simulated)")
-        for panel, (name, title, x_label, y_label) in zip(axes.flat, panels, strict=True):
-            _draw_panel(panel, name, rows)
-            panel.set(title=title, xlabel=x_label, ylabel=y_label)
-            panel.legend(fontsize="small", ncols=2)
-        save_figure(figure, folder / f"{stem}.png")
+        figure.legend(
+            handles=list(legend.values()),
+            loc="outside lower center",
+            ncols=min(3 * shape[1], 6),
+            fontsize="x-small",
+        )
+        figures[stem] = figure
+    return figures
 
 
-def _draw_panel(panel: Any, name: str, rows: list[Row]) -> None:
-    """Bands are 95% confidence intervals."""
-    intervals = _curves(rows, f"{name}-ci95")
-    for series, (x, y) in _curves(rows, name).items():
-        colour = _SOLVER_COLOURS.get(series) or series_colour(series.split("-")[0])
-        dashed = series in ("floor", "perfect") or series.endswith(("validation", "plain"))
-        style = {"color": colour, "linestyle": "--" if dashed else "-", "label": series}
-        if name.startswith("error-cdf"):
-            panel.plot(y, x, **style)
-            continue
-        panel.plot(x, y, marker="o", markersize=3.5, **style)
-        panel.set_xticks(x)
-        if series in intervals:
-            half = intervals[series][1]
-            panel.fill_between(x, y - half, y + half, color=colour, alpha=0.2, linewidth=0)
+def _plot_panel(axes: "Axes", rows: Sequence[Row], name: str) -> None:
+    plot_curves(axes, rows, name)
     if name == "position-error-0.2m":
         for (method, errors_m), marker in zip(_TABLE_II_M.items(), "sx", strict=True):
-            style = {"color": series_colour("paper"), "label": f"{method}, as published"}
-            panel.plot(range(1, 5), errors_m, marker=marker, linestyle=":", **style)
+            label, colour = f"{method}, as published", series_colour("paper")
+            axes.plot(range(1, 5), errors_m, f"{marker}:", markersize=3, color=colour, label=label)
     if name == "sum-rate-vs-power":
-        panel.set_xscale("log")
-    if name == "solver-time":
-        panel.set_yscale("log")
+        axes.set_xscale("log")
     elif not name.startswith("error-cdf"):
-        # From zero, with head room for the legend.
-        panel.set_ylim(min(panel.dataLim.y0, 0), 1.3 * panel.get_ylim()[1])
-
-
-def _curves(rows: list[Row], figure: str) -> dict[str, FloatArray]:
-    """Each series' x and values, as (2, points)."""
-    points: dict[str, list[tuple[float, float]]] = {}
-    for row in rows:
-        if row.figure == figure:
-            points.setdefault(row.series, []).append((float(row.x), row.value))
-    return {series: np.array(pairs).T for series, pairs in points.items()}
+        axes.locator_params("x", integer=True)
+    if name == "solver-time":
+        axes.set_yscale("log")
+    else:
+        axes.set_ylim(bottom=min(axes.dataLim.y0, 0))

@@ -1,16 +1,25 @@
 """A study's numbers, as results.csv holds them."""
 
-from collections.abc import Sequence
+import csv
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from lifilab.support.figures import save_figure
+from lifilab.support.outputs import StrPath
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 RESULTS = "results.csv"
 
 
 class Row(NamedTuple):
+    """One value of one series of one figure."""
+
     figure: str
     series: str
     x: float | str
@@ -33,8 +42,22 @@ def confidence_rows(
 
 
 def write_results(rows: Sequence[Row], folder: Path) -> None:
-    from lifilab.storage.tables.csv_tables import write_table
+    from lifilab.storage import write_table
 
     columns = {name: [getattr(row, name) for row in rows] for name in Row._fields}
     columns["x"] = [x if isinstance(x, str) else f"{x:.10g}" for x in columns["x"]]
     write_table(folder / RESULTS, columns | {"value": np.array(columns["value"])}, overwrite=True)
+
+
+def read_results(folder: StrPath) -> list[Row]:
+    """The rows that a study wrote to `folder`. `x` is text. `pandas.DataFrame` takes the list."""
+    with Path(folder, RESULTS).open(encoding="utf-8-sig", newline="") as file:
+        _, *lines = csv.reader(file)
+    return [
+        Row(name, series, x, float(value or "nan"), unit) for name, series, x, value, unit in lines
+    ]
+
+
+def save_figures(figures: Mapping[str, "Figure"], folder: Path, figure_format: str) -> None:
+    for name, figure in figures.items():
+        save_figure(figure, folder / f"{name}.{figure_format}")

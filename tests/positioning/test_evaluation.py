@@ -3,6 +3,8 @@ import pytest
 
 from benchmarks.bench_estimators import room, survey
 from lifilab.errors import InputError
+from lifilab.positioning.error_figures import draw_error_maps
+from lifilab.positioning.errors import confidence_intervals
 from lifilab.positioning.evaluation import (
     compare,
     error_statistics,
@@ -58,3 +60,36 @@ def test_too_few_points_are_refused(repeated):
         point_splits(point_groups(repeated.rows(slice(5))))
     with pytest.raises(InputError, match="rest of 30"):
         point_splits(point_groups(repeated), 30)
+
+
+@pytest.mark.parametrize("repeats", [1, 10])
+def test_an_interval_holds_the_true_mean_however_often_a_point_was_read(repeats):
+    random, points, held = np.random.default_rng(0), np.arange(60).repeat(repeats), []
+    for _ in range(200):
+        found = confidence_intervals(random.rayleigh(1, 60)[points], points)
+        held.append(
+            (
+                found["mean_low_m"] < np.sqrt(np.pi / 2) < found["mean_high_m"],
+                found["median_low_m"] < np.sqrt(2 * np.log(2)) < found["median_high_m"],
+            )
+        )
+    assert (np.abs(np.mean(held, axis=0) - 0.94) < 0.05).all()
+
+
+def test_a_comparison_is_a_data_frame_with_a_short_repr(repeated, monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    saved = make_estimator("knn").fit_readings(repeated.rows(slice(10)))
+    found = compare({"gp": make_estimator("gp")}, repeated, saved={"mine": saved}, points=20)
+    table, rows = found.to_pandas(), found.to_pandas(readings=True)
+    assert table.mean_low_m["gp"] < table.mean_m["gp"] < table.mean_high_m["gp"]
+    np.testing.assert_allclose(rows.groupby("method").error_m.mean(), table.mean_m)
+    np.testing.assert_array_equal(rows.true_x, repeated.positions_m[rows.row - 1, 0])
+    assert len(repr(found)) < 100
+
+
+def test_compared_maps_share_a_colour_scale_and_fill_a_journals_page():
+    truth, errors = survey(room(4), 30)[1], np.linspace(0.01, 0.02, 30)
+    figure = draw_error_maps(truth, {"good": errors, "poor": 10 * errors})
+    good, poor = (axes.collections[0].get_clim() for axes in figure.axes[:2])
+    assert good == poor
+    assert figure.get_figwidth() == 7.16
