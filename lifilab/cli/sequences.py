@@ -55,30 +55,24 @@ def train_pose_predictor(
     json: bool = False,
 ) -> None:
     """Train on a sequence set, save the model, and print its errors on the test walks."""
-    import numpy as np
-
-    from lifilab.mobility.sequences import read_scenario
+    from lifilab.mobility.pose_methods import mean_errors, train_on_sequences
     from lifilab.storage.models import save_model
     from lifilab.storage.sequence_file import read_sequences
-    from lifilab.support.outputs import require_writable
 
-    require_writable(output, overwrite=force)
-    from lifilab.mobility.pose_methods import make_predictor
-
-    predictor = make_predictor(method or "best", read_scenario(data), seed)
-    train, validation, test = (read_sequences(data, s) for s in ("train", "validation", "test"))
+    test = read_sequences(data, "test")
     with progress_bars() as progress:
-        predictor.fit(train, validation, epochs=epochs, progress=progress)
+        predictor = train_on_sequences(data, method or "best", epochs, seed, progress)
     save_model(predictor, output, force)
-    forecast = predictor.predict(test.snr)
-    metres = np.nanmean(forecast.position_errors_m(test.future), axis=0)
-    degrees = np.nanmean(forecast.angle_errors_deg(test.future), axis=0)
+    errors = mean_errors(predictor, test)
     if json:
-        angles = dict(zip(("yaw_deg", "pitch_deg", "roll_deg"), degrees.T, strict=True))
-        print_json({"method": predictor.method, "position_m": metres} | angles)
+        print_json({"method": predictor.method} | errors)
     else:
+        rows = enumerate(zip(*errors.values(), strict=True), 1)
         print_table(
             ["L", "position (m)", "yaw (deg)", "pitch (deg)", "roll (deg)"],
-            [[k + 1, f"{m:.3f}", *(f"{d:.1f}" for d in degrees[k])] for k, m in enumerate(metres)],
+            [
+                [k, f"{metres:.3f}", *(f"{d:.1f}" for d in degrees)]
+                for k, (metres, *degrees) in rows
+            ],
         )
     say(f"Mean errors on {len(test.snr):,} test walks. Wrote {output}")

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from lifilab import __version__
 from lifilab.mobility.pose.forecast import Forecast
-from lifilab.mobility.pose_methods import make_predictor
-from lifilab.mobility.sequences import Scenario, Sequences, read_scenario, write_sequences
+from lifilab.mobility.pose_methods import train_on_sequences
+from lifilab.mobility.sequences import Scenario, Sequences, write_sequences
 from lifilab.parallel import run_jobs
 from lifilab.storage.models import load_model, save_model
 from lifilab.storage.sequence_file import read_header, read_sequences
@@ -61,9 +61,7 @@ def trained_cases(
 
 
 def _train(data: Path, method: str, epochs: int, model: Path) -> None:
-    predictor = make_predictor(method, read_scenario(data), read_header(data).seed)
-    train, validation = read_sequences(data, "train"), read_sequences(data, "validation")
-    save_model(predictor.fit(train, validation, epochs=epochs), model)
+    save_model(train_on_sequences(data, method, epochs, read_header(data).seed), model)
 
 
 def _case(scenario: Scenario, data: Path, models: dict[str, Path]) -> Case:

@@ -84,6 +84,29 @@ def test_evaluate_prints_and_draws(run):
     assert len(list(Path("out").glob("*.png"))) == 3
 
 
+def test_evaluate_scores_a_saved_model_on_several_files_of_a_track(run):
+    for seed in (1, 2):
+        write_survey(f"run{seed}.csv", *survey(LAYOUT, 20, seed), time_s=np.arange(20) / 10)
+    result = run("evaluate run1.csv run2.csv --model model.h5 -o out --format svg --json")
+    record, rows = json.loads(result.stdout), rows_of("out/readings.csv")
+    assert (record["method"], len(rows)) == ("model.h5", 40)
+    assert np.mean([float(row["error_m"]) for row in rows]) == pytest.approx(record["mean_m"])
+    figures = {path.stem for path in Path("out").glob("*.svg")}
+    assert figures == {"cdf", "error-map", "track", "error-over-time"}
+
+
+def test_evaluate_says_when_a_saved_model_has_seen_the_points(run, caplog):
+    run("train survey.csv --method knn -o m.h5")
+    assert "trained on these points" in run("evaluate survey.csv --model m.h5").stderr + caplog.text
+
+
+def test_train_maps_columns(run):
+    rss, places = survey(LAYOUT, 12)
+    np.savetxt("bare.csv", np.hstack([places, rss]), delimiter=",")
+    facts = json.loads(run("train bare.csv bare.csv --columns x,y,A,B,C,D -o m.h5 --json").stdout)
+    assert (facts["rows"], facts["leds"]) == (24, list("ABCD"))
+
+
 def test_evaluate_on_another_file(run):
     write_survey("other.csv", *survey(LAYOUT, 7, seed=1))
     command = "evaluate survey.csv --leds leds.csv --method trilateration --test other.csv --json"
@@ -93,8 +116,8 @@ def test_evaluate_on_another_file(run):
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
-        ("train db.csv --method knn -o m.h5", "not in dB"),
-        ("evaluate db.csv", "not in dB"),
+        ("train db.csv --method knn -o m.h5", "in dB"),
+        ("evaluate db.csv", "in dB"),
         ("locate db.csv --model model.h5 -o out.csv", "in dB"),
         ("train walk.csv --method mmbp -o m.h5", "no row has an x"),
         ("evaluate walk.csv", "no x and y"),

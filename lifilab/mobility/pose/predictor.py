@@ -15,9 +15,7 @@ from lifilab.mobility.sequences import PAST_SLOTS, Scenario, Sequences, checked_
 from lifilab.nn.training import Loss, load_weights, run_network, seeded, train_network, weights_of
 from lifilab.rig.files import dump_rig, parse_rig
 from lifilab.rig.toml import validate
-from lifilab.storage.models import save_model
 from lifilab.support.arrays import FloatArray
-from lifilab.support.outputs import StrPath
 from lifilab.support.progress import Progress, silent
 from lifilab.support.registry import POSE_PREDICTOR
 from lifilab.support.state import State
@@ -83,9 +81,6 @@ class PosePredictor(Model, ABC):
     def require_fitted(self) -> None:
         if not self.losses:
             raise InputError(f"the {self.method} predictor is not trained yet: call fit first")
-
-    def save(self, path: StrPath) -> None:
-        save_model(self, path)
 
     def to_state(self) -> tuple[dict[str, Any], State]:
         settings, state = super().to_state()
