@@ -7,16 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lifilab.bench.desktop.state import (
-    BenchState,
-    LiveState,
-    ModelsState,
-    Problem,
-    SurveyState,
-    Task,
-    Track,
-    Work,
-)
+from lifilab.bench.desktop import state
+from lifilab.bench.desktop.state import Task
 from lifilab.core.flags import Flag
 
 _ENOUGH_POINTS = 10
@@ -51,15 +43,15 @@ class Advice(NamedTuple):
     elsewhere: str
 
 
-def doing(work: Work) -> str:
+def doing(work: state.Work) -> str:
     return _DOING[work.task].format(work.subject)
 
 
-def complaint(problem: Problem) -> str:
+def complaint(problem: state.Problem) -> str:
     return f"{doing(problem.work)} failed: {problem.text}" if problem.work else problem.text
 
 
-def troubles(tracks: Sequence[Track]) -> str:
+def troubles(tracks: Sequence[state.Track]) -> str:
     """A line for each refusal or lasting misfit, with the models that it concerns."""
     labels: dict[str, list[str]] = defaultdict(list)
     for track in tracks:
@@ -70,7 +62,9 @@ def troubles(tracks: Sequence[Track]) -> str:
     return "\n".join(f"{', '.join(names)} – {trouble}" for trouble, names in labels.items())
 
 
-def health(bench: BenchState | None, live: LiveState | None) -> tuple[Verdict, Verdict, Verdict]:
+def health(
+    bench: state.BenchState | None, live: state.LiveState | None
+) -> tuple[Verdict, Verdict, Verdict]:
     """The connection, clipping and the weakest LED."""
     unknown = Verdict("Clipping –"), Verdict("SNR –")
     if not (bench and bench.connected):
@@ -97,7 +91,7 @@ def health(bench: BenchState | None, live: LiveState | None) -> tuple[Verdict, V
 
 
 def advise(
-    bench: BenchState | None, survey: SurveyState, models: ModelsState, busy: bool
+    bench: state.BenchState | None, survey: state.SurveyState, models: state.ModelsState, busy: bool
 ) -> Advice:
     if not (bench and bench.connected):
         if busy:

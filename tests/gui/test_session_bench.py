@@ -288,6 +288,14 @@ def test_a_model_of_other_leds_says_so(driven, cell, model, survey):
     assert "L1" in track.refusal
 
 
+def test_a_moved_led_is_named_in_the_refusal(driven, cell, model):
+    leds = [led.model_dump() for led in cell.leds]
+    leds[1]["position_m"] = (0.4, 1.8, 2.1)
+    follower = Follower(cell.with_changes(leds=leds), {"model": model}, Tracking())
+    (track,) = follower.picture(driven.session.station.bench.capture()).tracks
+    assert "L2" in track.refusal
+
+
 def test_a_model_that_fails_is_set_aside_and_the_others_go_on(driven, cell, model, survey):
     class Fragile(type(model)):
         method = "fragile"

@@ -6,7 +6,9 @@ from PyQt5.QtWidgets import QGroupBox, QPlainTextEdit
 
 from lifilab.bench.desktop.models import Shelf
 from lifilab.bench.desktop.session import Session
-from lifilab.bench.desktop.state import CalibrationCard, ModelCard
+from lifilab.bench.desktop.state import ModelCard
+from lifilab.positioning.calibrated.report import CalibrationReport
+from lifilab.support.arrays import FloatArray
 from lifilab_gui import files, theme
 from lifilab_gui.chart import strokes
 from lifilab_gui.hub import Hub
@@ -57,24 +59,24 @@ class CalibrationView(QGroupBox):
         self.notes.clear()
         self.setTitle(f"Calibration: {self._label}".removesuffix(": ").replace("&", "&&"))
         if report:
-            self._describe(report)
-            self._draw(report)
+            self._describe(*report)
+            self._draw(*report)
 
-    def _describe(self, report: CalibrationCard) -> None:
+    def _describe(self, report: CalibrationReport, suggested_m: FloatArray) -> None:
         self.leds.set_header(report.header)
-        self.leds.fill(report.rows)
+        self.leds.fill(report.rows())
         self.leds.fit()
-        self.leds.limit_height(len(report.rows), least=4)
+        self.leds.limit_height(len(report.names), least=4)
         lines = [report.summary, *(f"Warning: {w}" for w in report.warnings)]
-        lines += [f"Measure next at ({x:.2f}, {y:.2f}) m." for x, y, _ in report.suggested_m[:1]]
+        lines += [f"Measure next at ({x:.2f}, {y:.2f}) m." for x, y, _ in suggested_m[:1]]
         self.notes.setPlainText("\n".join(lines))
 
-    def _draw(self, report: CalibrationCard) -> None:
+    def _draw(self, report: CalibrationReport, suggested_m: FloatArray) -> None:
         """Each line leads from a point towards where the other points would locate it."""
         starts = report.points_m[:, :2]
-        self.map.show_leds(report.leds_m, [*report.points_m, *report.suggested_m])
+        self.map.show_leds(report.position_m, [*report.points_m, *suggested_m])
         self._points.place(starts)
-        self._suggested.place(report.suggested_m[:1])
+        self._suggested.place(suggested_m[:1])
         lengths = np.linalg.norm(report.errors_m, axis=1)
         lengths = lengths[lengths > 0]
         scale = _TYPICAL_ARROW * np.ptp(starts) / np.median(lengths) if len(lengths) else 1

@@ -6,26 +6,15 @@ import numpy as np
 from PyQt5.QtCore import QTimer
 from PyQt5.QtWidgets import QProgressBar, QStatusBar
 
+from lifilab.bench.desktop import state
 from lifilab.bench.desktop.jobs import Jobs
-from lifilab.bench.desktop.state import (
-    Addresses,
-    BenchState,
-    Busy,
-    JobState,
-    LiveState,
-    News,
-    SurveyPoint,
-    Task,
-    Used,
-    Work,
-)
 from lifilab.core.flags import flag_names
 from lifilab_gui.guide import doing, health
 from lifilab_gui.hub import Hub
 from lifilab_gui.widgets import Label, button
 
 _REFRESH_MS = 250
-_NEWS_MS = 8000
+_NEWS_S = 8.0
 
 
 class Status(QStatusBar):
@@ -49,36 +38,35 @@ class Status(QStatusBar):
         self.addPermanentWidget(self.progress)
         self.addPermanentWidget(self.cancel)
         self.setFixedHeight(self.cancel.sizeHint().height() + 6)
-        self._news = ""
-        self._news_timer = QTimer(self)
-        self._news_timer.setSingleShot(True)
-        hub.listen(News, lambda news: self._tell(news.text))
-        hub.listen(Used, lambda used: self._tell(f"Saved {used.path}") if used.written else None)
-        hub.listen(Addresses, self._tell_of_addresses)
-        hub.listen(SurveyPoint, self._tell_of_point)
-        hub.watch(LiveState, self._note_latency)
+        self._news, self._news_until = "", 0.0
+        hub.listen(state.News, lambda news: self._tell(news.text))
+        hub.listen(
+            state.Used, lambda used: self._tell(f"Saved {used.path}") if used.written else None
+        )
+        hub.listen(state.Addresses, self._tell_of_addresses)
+        hub.listen(state.SurveyPoint, self._tell_of_point)
+        hub.watch(state.LiveState, self._note_latency)
         timer = QTimer(self)
         timer.timeout.connect(self._refresh)
         timer.start(_REFRESH_MS)
         self._refresh()
 
     def _tell(self, news: str) -> None:
-        self._news = news
-        self._news_timer.start(_NEWS_MS)
+        self._news, self._news_until = news, time.monotonic() + _NEWS_S
 
-    def _tell_of_addresses(self, found: Addresses) -> None:
+    def _tell_of_addresses(self, found: state.Addresses) -> None:
         self._tell(f"Found {len(found.scopes)} VISA instruments and {len(found.ports)} ports")
 
-    def _tell_of_point(self, point: SurveyPoint) -> None:
+    def _tell_of_point(self, point: state.SurveyPoint) -> None:
         flagged = f", flagged {', '.join(flag_names(point.flags))}" if point.flags else ""
         self._tell(f"Stored the point{flagged}")
 
-    def _note_latency(self, live: LiveState) -> None:
+    def _note_latency(self, live: state.LiveState) -> None:
         latency_s = time.monotonic() - live.asked_at
         self._latency_s = float(np.nanmean([self._latency_s] * 4 + [latency_s]))
 
     def _refresh(self) -> None:
-        bench, live = self._hub.latest(BenchState), self._hub.latest(LiveState)
+        bench, live = self._hub.latest(state.BenchState), self._hub.latest(state.LiveState)
         connected = bool(bench and bench.connected)
         labels = (self.connection, self.clipping, self.snr)
         for label, (text, good) in zip(labels, health(bench, live), strict=True):
@@ -88,12 +76,14 @@ class Status(QStatusBar):
         recorded = live.recorded if live and bench and bench.recording else None
         self.recording.say("" if recorded is None else f"● {recorded:,} frames", "warning")
         self.recording.setVisible(recorded is not None)
-        self._show_work(self._hub.latest(Busy), self._hub.latest(JobState) or JobState())
+        self._show_work(
+            self._hub.latest(state.Busy), self._hub.latest(state.JobState) or state.JobState()
+        )
 
-    def _show_work(self, busy: Busy | None, job: JobState) -> None:
-        work, step = (busy.work if busy else Work(Task.START)) or job.work, job.step
+    def _show_work(self, busy: state.Busy | None, job: state.JobState) -> None:
+        work, step = (busy.work if busy else state.Work(state.Task.START)) or job.work, job.step
         more = f" ({job.waiting} more to do)" if job.waiting and work is job.work else ""
-        news = self._news if self._news_timer.isActive() else ""
+        news = self._news if time.monotonic() < self._news_until else ""
         self.message.setText(f"{doing(work)}{more}…" if work else news)
         self.progress.setVisible(bool(work))
         self.cancel.setVisible(bool(job.work))

@@ -147,7 +147,7 @@ class TrainPage(Page):
             self.models.selectRow(0)
         self.cdf.clear()
         for card, style in zip(models.cards, styles, strict=True):
-            if card.held_out:
+            if isinstance(card.held_out, HeldOut):
                 _draw_cdf(self.cdf, card.held_out, style)
         self._show_chosen()
 
@@ -189,14 +189,16 @@ class TrainPage(Page):
 def _about(card: ModelCard) -> str:
     if not card.readings:
         return f"Loaded from {card.path}."
-    unjudged = f" No held-out errors: {card.unjudged}." if card.unjudged else ""
+    why = card.held_out if isinstance(card.held_out, str) else ""
+    unjudged = why and f" No held-out errors: {why}."
     trained = f"Trained on {card.readings:,} readings of {card.source}"
     return f"{trained}, and stored in {card.path}.{unjudged}"
 
 
 def _cells(card: ModelCard) -> list[str]:
-    if (found := card.held_out) is None:
+    if isinstance(card.held_out, str):
         return [card.label, *"–" * 5]
+    found = card.held_out.statistics
     errors = map(centimetres, (found.mean_m, found.median_m, found.p95_m, found.max_m))
     return [card.label, *errors, f"{found.not_located:.0%}"]
 

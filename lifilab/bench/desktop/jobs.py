@@ -40,11 +40,6 @@ class _Done:
     result: object
 
 
-@dataclass(frozen=True)
-class _Prepare:
-    work: Callable[[], None]
-
-
 class Jobs:
     def __init__(self, publish: Publish) -> None:
         self._publish = publish
@@ -55,20 +50,19 @@ class Jobs:
         self._loading: deque[tuple[Future[Any], Callable[[Any], object]]] = deque()
         self._inbox: queue.SimpleQueue[object] = queue.SimpleQueue()
 
-    def warm_up(self, prepare: Callable[[], None]) -> None:
+    def warm_up(self, prepare: Callable[..., None]) -> None:
         """Start the worker with `prepare`, so that it is ready by the time there is a job."""
         if self._worker is None:
-            self._running_worker().send(_Prepare(prepare))
+            self._running_worker().send((prepare, False))
 
-    def submit(self, *jobs: Job) -> None:
-        self._waiting.extend(jobs)
-        current = self._current
-        if current and not current.urgent and any(job.urgent for job in jobs):
-            self._waiting.appendleft(current)
+    def submit(self, job: Job) -> None:
+        self._waiting.append(job)
+        if self._current and job.urgent and not self._current.urgent:
+            self._waiting.appendleft(self._current)
             self.close()
-            current = None
+            self._current = None
         self._waiting = deque(sorted(self._waiting, key=lambda job: not job.urgent))
-        if current is None:
+        if self._current is None:
             self._start_next()
 
     def load(self, read: Callable[[], Result], finish: Callable[[Result], object]) -> None:
@@ -120,7 +114,7 @@ class Jobs:
     def _start_next(self) -> None:
         self._current = job = self._waiting.popleft() if self._waiting else None
         if job:
-            self._running_worker().send(job.run)
+            self._running_worker().send((job.run, True))
         self._publish(JobState(job.work if job else None, waiting=len(self._waiting)))
 
 
@@ -167,13 +161,11 @@ def _serve(connection: Connection) -> None:
         connection, lambda work: os._exit(0) if isinstance(work, Hangup) else inbox.put(work)
     )
     while True:
-        work, reporter = inbox.get(), _Reporter(pipe)
-        if isinstance(work, _Prepare):
-            work.work()
-            continue
+        (work, answered), reporter = inbox.get(), _Reporter(pipe)
         try:
             outcome: object = _Done(work(progress=reporter))
         except Exception as error:
             outcome = Problem(explain(error))
-        reporter.flush()
-        pipe.send(outcome)
+        if answered:
+            reporter.flush()
+            pipe.send(outcome)

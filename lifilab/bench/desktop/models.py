@@ -1,6 +1,6 @@
 """The models that a session has trained or loaded."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ from lifilab.bench.desktop.state import (
     Used,
     Work,
 )
-from lifilab.core.readings import Readings
+from lifilab.bench.desktop.training import Recipe
 from lifilab.errors import InputError
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.estimator import Estimator
@@ -27,8 +27,6 @@ from lifilab.rig.files import save_rig
 from lifilab.storage.models import save_model
 from lifilab.storage.tables.csv_tables import write_table
 from lifilab.support.arrays import FloatArray
-
-_Trained = tuple[Estimator, Readings]  # A model before its fit, and what it was given.
 
 
 class Shelf:
@@ -48,28 +46,12 @@ class Shelf:
     def shown(self) -> dict[str, Estimator]:
         return {label: self._models[label] for label, card in self._cards.items() if card.shown}
 
-    def train(self, models: Sequence[Estimator], readings: Readings, source: str) -> None:
-        """Every fit comes before any judging, so that the models can be used sooner."""
-        cards = [
-            ModelCard(
-                m.method,
-                m.method,
-                self._desk.new_path(f"model-{m.method}"),
-                source,
-                len(readings),
-            )
-            for m in models
-        ]
-        self._jobs.submit(
-            *(
-                Job(
-                    Work(Task.TRAIN, card.label),
-                    partial(training.fit, model, readings, card.path),
-                    partial(self._read, card, (model, readings)),
-                )
-                for model, card in zip(models, cards, strict=True)
-            )
-        )
+    def train(self, recipe: Recipe, source: str) -> None:
+        """Any fit comes before any judging, so that the models can be used sooner."""
+        path = self._desk.new_path(f"model-{recipe.method}")
+        card = ModelCard(recipe.method, "", path, source, len(recipe.data.readings))
+        run, finish = partial(training.fit, recipe, path), partial(self._read, card, recipe)
+        self._jobs.submit(Job(Work(Task.TRAIN, card.label), run, finish))
 
     def load(self, path: Path) -> None:
         finish = partial(self._read, ModelCard(path.name, "", path), None)
@@ -81,8 +63,8 @@ class Shelf:
         self._desk.note_saved(path, "model")
 
     def remove(self, label: str) -> None:
-        for table in (self._cards, self._models):
-            table.pop(label, None)
+        self._cards.pop(label, None)
+        self._models.pop(label, None)
         self._changed()
 
     def show(self, label: str, shown: bool) -> None:
@@ -117,32 +99,27 @@ class Shelf:
         return model
 
     def _read(
-        self, card: ModelCard, trained: _Trained | None, calibration: CalibrationCard | None
+        self, card: ModelCard, recipe: Recipe | None, calibration: CalibrationCard | None
     ) -> None:
-        self._desk.publish(Used("model", card.path.resolve(), written=trained is not None))
-        add = partial(self._add, replace(card, calibration=calibration), trained)
+        self._desk.publish(Used("model", card.path.resolve(), written=recipe is not None))
+        add = partial(self._add, replace(card, calibration=calibration), recipe)
         self._jobs.load(partial(training.ready_model, card.path), add)
 
-    def _add(self, card: ModelCard, trained: _Trained | None, model: Estimator) -> None:
+    def _add(self, card: ModelCard, recipe: Recipe | None, model: Estimator) -> None:
         self._models[card.label] = model
-        if trained:
-            work = partial(training.judge, *trained)
+        if recipe:
+            work = partial(training.judge, recipe)
             finish = partial(self._judged, card)
             self._jobs.submit(Job(Work(Task.JUDGE, card.label), work, finish, urgent=False))
         curve = np.asarray(getattr(model, "loss_curve_", ()))
-        losses = np.column_stack([1 + np.arange(len(curve)), curve])[
-            :: 1 + len(curve) // LOSSES_KEPT
-        ]
+        stride = 1 + len(curve) // LOSSES_KEPT
+        losses = np.column_stack([1 + np.arange(len(curve)), curve])[::stride]
         self._cards[card.label] = replace(card, method=model.method, losses=losses)
         self._changed()
 
     def _judged(self, card: ModelCard, held_out: HeldOut | str) -> None:
         if (current := self._cards.get(card.label)) and current.path == card.path:
-            self._cards[card.label] = (
-                replace(current, unjudged=held_out)
-                if isinstance(held_out, str)
-                else replace(current, held_out=held_out)
-            )
+            self._cards[card.label] = replace(current, held_out=held_out)
             self._desk.publish(ModelsState(tuple(self._cards.values())))
 
     def _changed(self) -> None:

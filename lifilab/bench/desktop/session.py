@@ -17,10 +17,9 @@ from lifilab.bench.desktop.replay import Player
 from lifilab.bench.desktop.state import Problem, Publish, Task, Tracking, Work, explain
 from lifilab.bench.desktop.station import Station
 from lifilab.bench.desktop.survey import USUAL_GRID, Surveyor, require_resumable
-from lifilab.bench.desktop.training import warm_up
+from lifilab.bench.desktop.training import Recipe, warm_up
 from lifilab.bench.positions import export_positions
 from lifilab.errors import InputError, LifilabError, StorageError
-from lifilab.positioning.methods.registry import make_estimator
 from lifilab.rig.files import DEFAULT_RIG, dump_rig, parse_rig, rig_text, save_rig
 from lifilab.rig.instruments import SIMULATED
 from lifilab.rig.rig import Rig
@@ -152,12 +151,9 @@ class Session:
         rig = None if leds or file_kind(path) == RECORDING else self.station.rig
         with self._desk.busy(Task.READ, path.name):
             loaded = load_data(path, rig, leds, columns=columns if data else None)
-        models = [make_estimator(method, loaded.layout, height_m=height_m) for method in methods]
-        for model in models:
-            if "solve_height" in model.get_params():
-                model.set_params(solve_height=solve_height)
         self._desk.publish(Problem(""))
-        self.models.train(models, loaded.readings, path.name)
+        for method in methods:
+            self.models.train(Recipe(method, loaded, height_m, solve_height), path.name)
 
     def set_tracking(self, tracking: Tracking) -> None:
         self._tracking = tracking
@@ -175,19 +171,8 @@ class Session:
         if not (models := reel.follower.models):
             raise InputError("tick or load a model for this file's LEDs, to export positions")
         track, ahead_s = self._tracking.smooth, self._tracking.ahead_s
-        self._export(
-            path,
-            partial(
-                export_positions,
-                reel.path,
-                path,
-                models,
-                track,
-                ahead_s,
-                overwrite=True,
-                columns=reel.columns,
-            ),
-        )
+        run = partial(export_positions, reel.path, path, models, track, ahead_s)
+        self._export(path, partial(run, overwrite=True, columns=reel.columns))
 
     def save_picture(self, path: Path, png: bytes) -> None:
         with new_file(path, overwrite=True) as scratch:
@@ -196,9 +181,8 @@ class Session:
 
     def _export(self, path: Path, work: Callable[..., object]) -> None:
         require_writable(path, overwrite=True)
-        self.jobs.submit(
-            Job(Work(Task.EXPORT, path.name), work, lambda _: self._desk.note_saved(path))
-        )
+        saved = self._desk.note_saved
+        self.jobs.submit(Job(Work(Task.EXPORT, path.name), work, lambda _: saved(path)))
 
     def _follow(self, rig: Source) -> Follower:
         return Follower(rig, self.models.shown, self._tracking)

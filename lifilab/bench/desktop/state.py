@@ -12,6 +12,8 @@ import numpy as np
 from lifilab.core.fixes import Fix
 from lifilab.core.frame import Frame
 from lifilab.errors import LifilabError
+from lifilab.positioning.calibrated.report import CalibrationReport
+from lifilab.positioning.evaluation import ErrorStatistics
 from lifilab.rig.rig import Rig
 from lifilab.rig.section import Vector
 from lifilab.support.arrays import FloatArray
@@ -240,29 +242,17 @@ class SurveyState:
     running: bool = False
 
 
-@dataclass(frozen=True, eq=False)
-class CalibrationCard:
-    """A calibration's report. `errors_m` is how far the other points put each of `points_m`."""
+class CalibrationCard(NamedTuple):
+    """A calibration's report, and the places (points, 3) where it would learn most."""
 
-    summary: str
-    header: tuple[str, ...]
-    rows: list[list[str]]
-    warnings: list[str]
-    leds_m: FloatArray
-    points_m: FloatArray
-    errors_m: FloatArray
+    report: CalibrationReport
     suggested_m: FloatArray
 
 
-@dataclass(frozen=True, eq=False)
-class HeldOut:
+class HeldOut(NamedTuple):
     """Errors at points that the fit did not see, and their cumulative distribution."""
 
-    mean_m: float
-    median_m: float
-    p95_m: float
-    max_m: float
-    not_located: float
+    statistics: ErrorStatistics
     cdf: Curve
 
 
@@ -271,7 +261,7 @@ class ModelCard:
     """A model, stored at `path`. `losses` has rows of (iteration, loss).
 
     One that was trained here names its `source`, and counts its `readings`. If it can have no
-    held-out errors, `unjudged` says why.
+    held-out errors, `held_out` says why.
     """
 
     label: str
@@ -279,10 +269,9 @@ class ModelCard:
     path: Path
     source: str = ""
     readings: int = 0
-    unjudged: str = ""
     shown: bool = True
     losses: FloatArray = field(default_factory=nowhere)
-    held_out: HeldOut | None = None
+    held_out: HeldOut | str = ""
     calibration: CalibrationCard | None = None
 
 
