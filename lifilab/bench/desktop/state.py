@@ -13,7 +13,7 @@ from lifilab.core.fixes import Fix
 from lifilab.core.frame import Frame
 from lifilab.errors import LifilabError
 from lifilab.positioning.calibrated.report import CalibrationReport
-from lifilab.positioning.evaluation import ErrorStatistics
+from lifilab.positioning.errors import ErrorStatistics
 from lifilab.rig.rig import Rig
 from lifilab.rig.section import Vector
 from lifilab.support.arrays import FloatArray
