@@ -1,10 +1,16 @@
 from .floor import floor_positions as floor_positions
 from .gauss_markov import GaussMarkovWalk as GaussMarkovWalk
 from .hybrid import GmLstm as GmLstm
+from .hybrid import LstmAlone as LstmAlone
 from .look_ahead import LookAhead as LookAhead
 from .look_ahead_training import train_look_ahead as train_look_ahead
 from .pose_methods import make_predictor as make_predictor
+from .pose_methods import train_on_sequences as train_on_sequences
 from .sequences import Scenario as Scenario
 from .sequences import make_sequences as make_sequences
+from .sequences import write_sequences as write_sequences
+from .state_predictors import ConstantVelocity as ConstantVelocity
+from .state_predictors import GaussMarkov as GaussMarkov
+from .state_predictors import RandomWaypoint as RandomWaypoint
 from .states import states_of_track as states_of_track
 from .states import windows as windows

@@ -15,20 +15,18 @@ from lifilab.mobility.states import (
     ANGLES,
     AZIMUTH,
     HEADING,
+    POSITION,
     SPEED,
     SPEED_RANGE_M_PER_S,
     STEP_S,
     TILT,
     Area,
-    X,
-    Y,
 )
 from lifilab.support.arrays import FloatArray
 from lifilab.support.kernels import kernel
 
 _SPEED, _HEADING, _TILT, _AZIMUTH = range(4)  # The habits.
 _SUBSTEPS = 5
-_SUBSTEP_S = STEP_S / _SUBSTEPS
 _WARM_UP_STEPS = 40
 _WALL_NOTICE_S = 0.75
 _WALL_NOTICE_M = 0.3
@@ -97,9 +95,18 @@ class Crowd:
         habits[1:] = np.radians(habits[1:])
         jitter, reach, rate_per_s = habits.T.copy()
         low_m, high_m = np.array(model.area_m, float)
-        memory, odds = model.memory ** (1 / _SUBSTEPS), _SUBSTEP_S / model.spell_s
-        mean_tilt = math.radians(model.mean_tilt_deg)
-        self._rules = _Rules(jitter, reach, rate_per_s, low_m, high_m, memory, odds, mean_tilt)
+        self._rules = _Rules(
+            jitter,
+            reach,
+            rate_per_s,
+            low_m,
+            high_m,
+            speed_range=SPEED_RANGE_M_PER_S,
+            substep_s=STEP_S / _SUBSTEPS,
+            memory=model.memory ** (1 / _SUBSTEPS),
+            new_goal_odds=STEP_S / _SUBSTEPS / model.spell_s,
+            mean_tilt=math.radians(model.mean_tilt_deg),
+        )
         self._places = rng.uniform(low_m, high_m, (count, 2))
         means = reach * rng.uniform(-1, 1, (count, 4))
         means[:, _HEADING] = rng.uniform(-np.pi, np.pi, count)
@@ -115,8 +122,11 @@ class Crowd:
 
     def walk(self, steps: int) -> FloatArray:
         """The states (users, steps, 6) of the next steps."""
+        track_m, habits = _walk(
+            self._rules, self._paces, self._places, self._minds, self._rng, steps
+        )
         states = np.empty((len(self._paces), steps, 6))
-        _walk(self._rules, self._paces, self._places, self._minds, self._rng, states)
+        states[..., POSITION], states[..., [SPEED, HEADING, TILT, AZIMUTH]] = track_m, habits
         states[..., ANGLES] = wrap(states[..., ANGLES])
         return states
 
@@ -129,6 +139,8 @@ class _Rules(NamedTuple):
     rate_per_s: FloatArray
     low_m: FloatArray
     high_m: FloatArray
+    speed_range: tuple[float, float]
+    substep_s: float
     memory: float
     new_goal_odds: float
     mean_tilt: float
@@ -141,30 +153,38 @@ def _walk(
     places: FloatArray,
     minds: FloatArray,
     rng: np.random.Generator,
-    states: FloatArray,
-) -> None:
-    """Fill in `states`. A user's mind is the goal, the mean and the jitter of each habit."""
+    steps: int,
+) -> tuple[FloatArray, FloatArray]:
+    """Places (users, steps, 2) and habits (users, steps, 4). It advances `places` and `minds`.
+
+    A user's mind is the goal, the mean and the jitter of each habit.
+    """
+    track_m, habits = np.empty((len(paces), steps, 2)), np.empty((len(paces), steps, 4))
     fresh = rules.jitter * math.sqrt(1 - rules.memory**2)
-    most = rules.rate_per_s * _SUBSTEP_S
+    most = rules.rate_per_s * rules.substep_s
     for user, pace in enumerate(paces):
         place, goal, mean, jitter = places[user], minds[user, 0], minds[user, 1], minds[user, 2]
-        for state in states[user]:
+        for step, habit in enumerate(habits[user]):
             for _ in range(_SUBSTEPS):
                 for k in range(4):
                     if rng.random() < rules.new_goal_odds:
                         about = mean[k] if k == _HEADING else 0.0
                         goal[k] = about + rules.reach[k] * (2 * rng.random() - 1)
-                _avoid_walls(rules, place, _speed(pace, mean, jitter), mean[_HEADING], goal)
+                _avoid_walls(rules, place, _speed(rules, pace, mean, jitter), mean[_HEADING], goal)
                 for k in range(4):
                     mean[k] += _clip(goal[k] - mean[k], -most[k], most[k])
                     jitter[k] = rules.memory * jitter[k] + fresh[k] * rng.standard_normal()
-                speed, heading = _speed(pace, mean, jitter), mean[_HEADING] + jitter[_HEADING]
+                speed, heading = (
+                    _speed(rules, pace, mean, jitter),
+                    mean[_HEADING] + jitter[_HEADING],
+                )
                 for axis, along in enumerate((math.cos(heading), math.sin(heading))):
-                    moved = place[axis] + _SUBSTEP_S * speed * along
+                    moved = place[axis] + rules.substep_s * speed * along
                     place[axis] = _clip(moved, rules.low_m[axis], rules.high_m[axis])
-            state[X], state[Y], state[SPEED], state[HEADING] = place[0], place[1], speed, heading
-            state[TILT] = _clip(rules.mean_tilt + mean[_TILT] + jitter[_TILT], 0.0, math.pi / 2)
-            state[AZIMUTH] = heading + math.pi + mean[_AZIMUTH] + jitter[_AZIMUTH]
+            track_m[user, step], habit[_SPEED], habit[_HEADING] = place, speed, heading
+            habit[_TILT] = _clip(rules.mean_tilt + mean[_TILT] + jitter[_TILT], 0.0, math.pi / 2)
+            habit[_AZIMUTH] = heading + math.pi + mean[_AZIMUTH] + jitter[_AZIMUTH]
+    return track_m, habits
 
 
 @kernel
@@ -179,8 +199,8 @@ def _avoid_walls(
 
 
 @kernel
-def _speed(pace: float, mean: FloatArray, jitter: FloatArray) -> float:
-    return _clip(pace * (1 + mean[_SPEED] + jitter[_SPEED]), *SPEED_RANGE_M_PER_S)
+def _speed(rules: _Rules, pace: float, mean: FloatArray, jitter: FloatArray) -> float:
+    return _clip(pace * (1 + mean[_SPEED] + jitter[_SPEED]), *rules.speed_range)
 
 
 @kernel

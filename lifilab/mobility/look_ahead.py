@@ -42,6 +42,7 @@ class LookAhead:
         self.reset()
 
     def reset(self) -> None:
+        """Forget the fixes so far."""
         self._fixes: FloatArray = np.empty((0, 3))
 
     def update(self, time_s: float, position_m: ArrayLike) -> FloatArray | None:

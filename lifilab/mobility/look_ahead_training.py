@@ -29,6 +29,7 @@ _FARTHEST = 6.0  # In path sizes: setting off from rest is a leap that nothing f
 def train_look_ahead(
     examples: int = 400_000, epochs: int = 6, seed: int = 0, progress: Progress = silent
 ) -> GmLstm:
+    """The predictor that `LookAhead` uses, trained on this many simulated, noisy tracks."""
     rng = np.random.default_rng(seed)
     before_m, after_m = _tracks(examples, rng)
     paths_m = np.array([fit_path(*_noisy_fixes(track_m, rng)) for track_m in before_m])

@@ -21,9 +21,11 @@ class Grip:
     coherence_s: tuple[float, float, float]
 
     def correlation(self, lag_s: float) -> FloatArray:
+        """(3,): each angle's correlation with itself `lag_s` seconds later."""
         return 0.05 ** (lag_s / np.array(self.coherence_s))
 
     def angles(self, standardised: FloatArray) -> FloatArray:
+        """(..., 3) in radians, from values of mean 0 and deviation 1."""
         return np.radians(self.mean_deg) + np.radians(self.std_deg) * standardised
 
 
@@ -55,10 +57,12 @@ class Orwp:
 
     @property
     def step_m(self) -> float:
+        """The distance walked in one slot."""
         return self.speed_m_per_s * self.slot_s
 
     @property
     def centre_m(self) -> tuple[float, float, float]:
+        """The middle of the area, at the mean height."""
         (low_x, low_y), (high_x, high_y) = self.area_m
         return ((low_x + high_x) / 2, (low_y + high_y) / 2, sum(self.height_m) / 2)
 

@@ -42,6 +42,7 @@ class Scenario(Section):
 
     @property
     def link(self) -> PhoneLink:
+        """The uplink and the downlink between a phone and this room's APs."""
         return PhoneLink(self.rig, blockage=self.blockage)
 
     @property

@@ -49,13 +49,16 @@ class StatePredictor(Model):
 
     @property
     def history(self) -> int:
+        """How many past states it reads."""
         return int(self.arrays_["steps"][0])
 
     @property
     def horizons(self) -> int:
+        """How many future states it gives."""
         return int(self.arrays_["steps"][1])
 
     def predict(self, past: ArrayLike) -> FloatArray:
+        """The states (users, horizons, 6) that follow the pasts (users, history or more, 6)."""
         self.require_fitted()
         past = _checked(past)
         if past.shape[1] < self.history:
@@ -149,6 +152,7 @@ def fit_gauss_markov(now: FloatArray, future: FloatArray) -> dict[str, FloatArra
 
 
 def gauss_markov_future(arrays: dict[str, FloatArray], now: FloatArray) -> FloatArray:
+    """(n, horizons, 6) from the states `now`, (n, 6), and `fit_gauss_markov`'s arrays."""
     pull = _pull(arrays["means"], now)[:, None]
     return _travel(now, now[:, None] + (1 - arrays["memory"]) * pull)
 

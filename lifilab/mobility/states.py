@@ -31,10 +31,12 @@ def difference(states: FloatArray, others: FloatArray) -> FloatArray:
 
 
 def unit_vector(angle_rad: ArrayLike) -> FloatArray:
+    """(..., 2): the horizontal direction at each angle, anticlockwise from x."""
     return np.stack([np.cos(angle_rad), np.sin(angle_rad)], axis=-1)
 
 
 def receiver_normal(states: FloatArray) -> FloatArray:
+    """(..., 3): the unit vector that the receiver faces along, from states (..., 6)."""
     return screen_normal(states[..., AZIMUTH] + np.pi / 2, states[..., TILT], 0.0)
 
 

@@ -1,5 +1,10 @@
 from .handover import Policy as Policy
 from .handover import serve as serve
+from .proactive import Outlook as Outlook
 from .proactive import ProactiveLoop as ProactiveLoop
+from .proactive import cautious_problem as cautious_problem
+from .proactive import robust_problem as robust_problem
+from .proactive import zero_forcing_problem as zero_forcing_problem
 from .rates import user_rates as user_rates
+from .robust import robust_precoder as robust_precoder
 from .vcsel_link import VcselLink as VcselLink

@@ -48,12 +48,14 @@ def tdma_rates(channel: FloatArray) -> FloatArray:
 
 
 def checked_qos(nats: float) -> float:
+    """Refuses a QoS, in nats/s/Hz, that is negative or absurd."""
     if not 0 <= nats <= _HIGHEST_QOS_NATS:
         raise InputError(f"the QoS must be 0 to {_HIGHEST_QOS_NATS} nats/s/Hz, not {nats:g}")
     return nats
 
 
 def checked_channel(channel: ArrayLike, dimensions: int) -> FloatArray:
+    """As floats, refusing what is not finite and (users, APs) or (draws, users, APs)."""
     values = np.asarray(channel, float)
     if values.ndim != dimensions or not values.size:
         shape = ", ".join(("draws", "users", "APs")[-dimensions:])

@@ -65,6 +65,7 @@ class VcselLink:
         return power / (self.noise_a2(currents_a)[..., None] + interference)
 
     def rate_bps(self, sinr: ArrayLike) -> FloatArray:
+        """Bits a second at a linear SINR, by the paper's eq. 2."""
         return self.vcsel.bandwidth_hz * np.log2(1 + np.asarray(sinr))
 
     def _device_m(self, states: FloatArray) -> FloatArray:

@@ -89,6 +89,7 @@ def run_network(network: nn.Module, inputs: ArrayLike) -> FloatArray:
 
 
 def weights_of(network: nn.Module) -> dict[str, FloatArray]:
+    """The network's parameters and buffers, by torch's names for them."""
     return {name: value.cpu().numpy().copy() for name, value in network.state_dict().items()}
 
 

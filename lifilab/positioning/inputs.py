@@ -117,6 +117,7 @@ def make_fixes(position_m: FloatArray, status: NDArray[np.str_] | None = None) -
 
 
 def all_ok(rows: int) -> NDArray[np.str_]:
+    """(rows,) statuses, all "ok"."""
     return np.full(rows, Status.OK.value, STATUS_DTYPE)
 
 

@@ -44,6 +44,7 @@ class Forecast:
         return self.poses[:, slot_of(horizon)]
 
     def take(self, rows: slice) -> "Forecast":
+        """The forecast of these users alone."""
         r95_m = None if self.r95_m is None else self.r95_m[rows]
         spread = Spread(*(part[rows] for part in self.spread)) if self.spread else None
         return Forecast(self.poses[rows], r95_m, spread)
@@ -73,6 +74,7 @@ class Forecast:
 
 
 def slot_of(horizon: int) -> int:
+    """Where a horizon of 1 to 4 slots is along a forecast's second axis."""
     if horizon not in range(1, FUTURE_SLOTS + 1):
         raise InputError(f"the horizon must be 1 to {FUTURE_SLOTS} slots, not {horizon}")
     return horizon - 1

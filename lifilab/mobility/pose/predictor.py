@@ -164,6 +164,7 @@ class Standardise(nn.Module):
         self.register_buffer("std", torch.ones(width))
 
     def adapt(self, inputs: FloatArray) -> None:
+        """Take the mean and the deviation from training inputs, (..., width)."""
         sample = inputs.reshape(-1, len(self.mean))[:200_000].astype(float)
         self.mean.copy_(torch.from_numpy(sample.mean(axis=0)))
         self.std.copy_(torch.from_numpy(np.where(sample.std(axis=0) > 1e-6, sample.std(axis=0), 1)))

@@ -26,6 +26,8 @@ _REPORT_EVERY = 100
 
 
 class Preset(NamedTuple):
+    """A row of the paper's settings. The rate is multiplied by `increase` or `decrease`."""
+
     hidden: int
     learning_rate: float
     momentum: float
