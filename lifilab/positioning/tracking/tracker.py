@@ -1,4 +1,4 @@
-"""Following a moving receiver: a tracker for live use, and a smoother for a whole run."""
+"""A tracker and a smoother for methods that give only positions."""
 
 from typing import Any, NamedTuple
 
@@ -57,7 +57,7 @@ class Tracker:
 
     def update_many(self, time_s: ArrayLike, fixes: Fixes) -> Fixes:
         """The same as `update`, row after row."""
-        times, tracked = _checked(time_s, fixes), []
+        times, tracked = checked_times(time_s, len(fixes)), []
         for start in range(0, max(len(fixes), 1), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
             part = fixes.rows(rows)
@@ -92,7 +92,7 @@ class Tracker:
 
 def smooth(time_s: ArrayLike, fixes: Fixes, max_coast_s: float = MAX_COAST_S) -> Fixes:
     """Each position from the fixes before and after it: a tracker run each way, then fused."""
-    times, smoothed = _checked(time_s, fixes), []
+    times, smoothed = checked_times(time_s, len(fixes)), []
     for start in range(0, max(len(fixes), 1), _ROWS_AT_ONCE):
         lead = min(start, _OVERLAP)
         rows = slice(start - lead, start + _ROWS_AT_ONCE + _OVERLAP)
@@ -145,9 +145,10 @@ def _as_fixes(run: _Pass, fixes: Fixes) -> Fixes:
     return Fixes(position, covariance, r95(covariance), status)
 
 
-def _checked(time_s: ArrayLike, fixes: Fixes) -> FloatArray:
+def checked_times(time_s: ArrayLike | None, rows: int) -> FloatArray:
+    """(rows,), refusing times that are missing."""
     times = np.asarray(time_s, float)
-    if times.shape != (len(fixes),) or not np.isfinite(times).all():
+    if times.shape != (rows,) or not np.isfinite(times).all():
         raise InputError("tracking needs a time_s for every row")
     return times
 

@@ -1,0 +1,180 @@
+"""Smoothing on the light itself: an iterated extended Kalman smoother over the winning track."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lifilab.core.fixes import Fixes, Status
+from lifilab.core.imu import ImuSamples
+from lifilab.core.readings import Readings
+from lifilab.positioning.calibrated import Calibrated
+from lifilab.positioning.tracking import inertial
+from lifilab.positioning.tracking import state as at
+from lifilab.positioning.tracking.kalman import (
+    Beliefs,
+    Dynamics,
+    run_filter,
+    run_smoother,
+    smoothed_mode_probabilities,
+)
+from lifilab.positioning.tracking.light_tracker import Hypothesis, LightTracker
+from lifilab.positioning.tracking.observation import linearise_light
+from lifilab.positioning.tracking.rotations import rotation_matrix
+from lifilab.positioning.tracking.state import Nominal
+from lifilab.positioning.tracking.stretch import Stretch, stretch_of
+from lifilab.positioning.tracking.track import Estimates, System, estimates_of
+from lifilab.positioning.tracking.verdict import fixes_of
+from lifilab.support.arrays import IntArray, concatenated
+from lifilab.support.progress import Progress, Step
+
+_ROWS_AT_ONCE = 2048
+_LOOK_AHEAD_ROWS = 512
+_MOST_ITERATIONS = 8
+_SETTLED_M = 0.01
+
+
+def smooth_light(
+    model: Calibrated, readings: Readings, imu: ImuSamples, progress: Progress
+) -> Fixes:
+    """Each row's pose from the rows before and after it."""
+    tracker = LightTracker(model, remember=True)
+    tracker.add_imu(imu)
+    fixes = tracker.update(readings, progress=progress)
+    stretch, done = stretch_of(model.as_trained(readings), imu), 0
+    for hypothesis, rows in _lineage(tracker.best, len(readings)):
+        if fixes.status[rows.stop - 1] == Status.AMBIGUOUS.value:
+            continue
+        system, start = hypothesis.track.system, rows.start
+        filtered = concatenated(hypothesis.history).rows(slice(rows.stop - rows.start))
+        for estimates in _windows(system, filtered, stretch.rows(rows), imu):
+            count = len(estimates.state)
+            _overwrite(fixes, start, fixes_of(estimates, np.zeros(count, bool), system))
+            start, done = start + count, done + count
+            progress(Step("Smoothing", done, len(readings)))
+    return fixes
+
+
+def _overwrite(fixes: Fixes, start: int, smoothed: Fixes) -> None:
+    """Where the smoother has no position, the tracker's status says why."""
+    placed = np.flatnonzero(~np.isnan(smoothed.r95_m))
+    for name, column in vars(smoothed).items():
+        if column is not None:
+            getattr(fixes, name)[start + placed] = column[placed]
+
+
+def _lineage(last: Hypothesis | None, stop: int) -> Iterator[tuple[Hypothesis, slice]]:
+    """The hypothesis that won, then the one that led until it began, and so on, with their rows."""
+    while last is not None:
+        length = sum(len(part.state) for part in last.history)
+        if (stop := min(stop, last.first_row + length)) > last.first_row:
+            yield last, slice(last.first_row, stop)
+        last, stop = last.parent, min(stop, last.first_row)
+
+
+def _windows(
+    system: System, filtered: Estimates, stretch: Stretch, imu: ImuSamples
+) -> Iterator[Estimates]:
+    """Some thousand rows at a time, so that time and memory grow in step with the run."""
+    earlier = None
+    for start in range(0, len(stretch.time_s), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE + _LOOK_AHEAD_ROWS)
+        window = _Window(system, filtered.rows(rows), stretch.rows(rows), imu, earlier)
+        yield window.smooth().rows(slice(_ROWS_AT_ONCE))
+        earlier = window
+
+
+class _Window:
+    """Rows that are smoothed together. They start from the filter's belief in the `earlier`."""
+
+    def __init__(
+        self,
+        system: System,
+        filtered: Estimates,
+        stretch: Stretch,
+        imu: ImuSamples,
+        earlier: "_Window | None",
+    ) -> None:
+        self._system, self._imu, self._stretch = system, imu, stretch
+        self._path = filtered.path
+        from_start = concatenated([self._path.rows(slice(1)), self._path])
+        switching = system.dynamics(from_start, stretch).switching
+        self._modes = smoothed_mode_probabilities(filtered.mode_probability, switching).argmax(
+            axis=1
+        )
+        self._handover = earlier._handed_over() if earlier else None
+
+    def smooth(self) -> Estimates:
+        for _ in range(_MOST_ITERATIONS):
+            self._follow_clock()
+            estimates = self._iterate()
+            moved_m = np.abs(estimates.state - self._path.state)[:, at.POSITION].max()
+            self._linearised_at, self._path = self._path, estimates.path
+            if moved_m < _SETTLED_M:
+                break
+        return self._at_readings_times(estimates)
+
+    def _at_readings_times(self, estimates: Estimates) -> Estimates:
+        """Each reading's estimate from the row that the clock's offset has moved nearest to it."""
+        time_s, numbers = self._stretch.time_s, np.arange(len(self._stretch.time_s))
+        moved_s = time_s + self._stretch.shift_s
+        nearest = np.interp(time_s, moved_s, numbers).round().astype(int)
+        near = estimates.rows(nearest)
+        travel_m = near.state[:, at.VELOCITY] * (time_s - moved_s[nearest])[:, None]
+        return near._replace(position_m=near.position_m + travel_m, left_out=estimates.left_out)
+
+    def _handed_over(self) -> tuple[Nominal, Beliefs, float]:
+        """The nominal, the belief and the time at the row before the next window."""
+        row = _ROWS_AT_ONCE - 1
+        time_s = self._stretch.time_s[row] + self._stretch.shift_s[row]
+        belief = Beliefs._make(column[[row + 1]] for column in self._beliefs)
+        return self._linearised_at.rows(slice(row, row + 1)), belief, time_s
+
+    def _follow_clock(self) -> None:
+        """Move the rows to where the IMU's clock has the readings, so that any offset is exact."""
+        stretch, path = self._stretch, self._path
+        ends_s = stretch.time_s
+        if self._system.inertial:
+            last_s = self._imu.time_s[-1] + inertial.LONGEST_GAP_S
+            ends_s = np.clip(ends_s + path.state[-1, at.CLOCK_OFFSET], self._imu.time_s[0], last_s)
+        first_s = ends_s[0] if self._handover is None else self._handover[2]
+        ends_s = np.maximum(ends_s, first_s)
+        later_s = (ends_s - stretch.time_s - stretch.shift_s)[:, None]
+        state = path.state.copy()
+        state[:, at.POSITION] += state[:, at.VELOCITY] * later_s
+        rotation = path.rotation @ rotation_matrix(stretch.steps.rate * later_s)
+        imu = self._imu if self._system.inertial else inertial.no_samples()
+        steps = inertial.steps_between(np.append(first_s, ends_s[:-1]), ends_s, imu)
+        self._path = Nominal(state, rotation, path.columns)
+        self._stretch = stretch._replace(shift_s=ends_s - stretch.time_s, steps=steps)
+
+    def _iterate(self) -> Estimates:
+        path, stretch = self._path, self._stretch
+        if self._handover is None:
+            start = path.rows(slice(1))
+            unknown = start.state * (np.arange(start.state.shape[1]) < at.POSITION.stop)
+            prior = self._system.prior(start._replace(state=unknown)).in_mode(self._modes[0])
+        else:
+            start, prior, _ = self._handover
+        dynamics = self._system.dynamics(concatenated([start, path]), stretch)
+        # The clock's offset may have moved a row that was parked to where the IMU feels motion.
+        possible = dynamics.switching[np.arange(len(self._modes)), self._modes, self._modes] > 0
+        dynamics = _in_modes(dynamics, np.where(possible, self._modes, -1))
+        light = linearise_light(self._system.model, path, stretch)
+        self._beliefs = prior.extended(len(stretch.time_s))
+        run_filter(self._beliefs, dynamics, light, path.state, np.full(path.state.shape[1], np.inf))
+        mean, covariance = run_smoother(self._beliefs, dynamics)
+        smoothed = self._beliefs.rows(slice(1, None))
+        smoothed = smoothed._replace(mean=mean[:, None], covariance=covariance[:, None])
+        return estimates_of(path, smoothed, light)
+
+
+def _in_modes(dynamics: Dynamics, modes: IntArray) -> Dynamics:
+    """A single mode, which at each row is the one of `modes` (rows,)."""
+    chosen = np.arange(len(modes))[:, None], modes[:, None]
+    return dynamics._replace(
+        transition=dynamics.transition[chosen],
+        offset=dynamics.offset[chosen],
+        noise=dynamics.noise[chosen],
+        switching=np.ones((len(modes), 1, 1)),
+        held_variance=dynamics.held_variance[chosen],
+    )

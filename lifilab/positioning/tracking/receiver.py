@@ -1,0 +1,85 @@
+"""Following a receiver with any estimator: on the light if it models that, or on its fixes."""
+
+from dataclasses import replace
+
+from lifilab.core.fixes import Fixes
+from lifilab.core.imu import ImuSamples
+from lifilab.core.readings import Readings
+from lifilab.errors import InputError
+from lifilab.positioning.calibrated import Calibrated
+from lifilab.positioning.estimator import Estimator
+from lifilab.positioning.tracking import inertial
+from lifilab.positioning.tracking.light_smoother import smooth_light
+from lifilab.positioning.tracking.light_tracker import LightTracker
+from lifilab.positioning.tracking.tracker import Tracker, checked_times, smooth
+from lifilab.support.progress import Progress, silent
+
+
+class ReceiverTracker:
+    """Follows a moving receiver as its readings come, using no later one.
+
+    With the `calibrated` method it works on RSS and on the readings' `imu` samples, and its fixes
+    carry the receiver's facing. With any other it blends that method's fixes, as `Tracker` does.
+    """
+
+    def __init__(self, model: Estimator) -> None:
+        model.require_fitted()
+        self.model = model
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the track."""
+        model = self.model
+        self._tracker = LightTracker(model) if isinstance(model, Calibrated) else Tracker()
+
+    def add_imu(self, samples: ImuSamples) -> None:
+        """Give it IMU samples that do not come with the readings, before the rows they cover."""
+        if isinstance(self._tracker, LightTracker):
+            self._tracker.add_imu(samples)
+
+    def update(
+        self, readings: Readings, fixes: Fixes | None = None, progress: Progress = silent
+    ) -> Fixes:
+        """One fix for each of the next rows. How rows are split into calls changes nothing.
+
+        `fixes` are the model's own for these rows, if the caller has them already.
+        """
+        time_s = checked_times(readings.time_s, len(readings))
+        if isinstance(self._tracker, LightTracker) and len(readings):
+            return _timed(self._tracker.update(readings, fixes, progress), readings)
+        fixes = self.model.locate_readings(readings, progress) if fixes is None else fixes
+        if isinstance(self._tracker, Tracker):
+            fixes = self._tracker.update_many(time_s, fixes)
+        return _timed(fixes, readings)
+
+
+def track(
+    model: Estimator,
+    readings: Readings,
+    imu: ImuSamples | None = None,
+    *,
+    smoothed: bool = False,
+    progress: Progress = silent,
+) -> Fixes:
+    """Follow a receiver through a whole run, whose `readings` have times.
+
+    Each fix draws on no later row, unless it is `smoothed`. `imu` takes the place of the readings'
+    own samples. Its clock must agree with theirs to about 0.3 s; the rest is estimated.
+    """
+    time_s = checked_times(readings.time_s, len(readings))
+    if imu is not None:
+        if not isinstance(model, Calibrated):
+            raise InputError(f"an IMU needs a calibrated model, and this one is {model.method}")
+        inertial.require_usable(imu, time_s)
+    imu, readings = imu or inertial.samples_in(readings), replace(readings, imu=None)
+    if not (smoothed and len(readings)):
+        tracker = ReceiverTracker(model)
+        tracker.add_imu(imu)
+        return tracker.update(readings, progress=progress)
+    if isinstance(model, Calibrated):
+        return _timed(smooth_light(model, readings, inertial.joined(imu), progress), readings)
+    return _timed(smooth(time_s, model.locate_readings(readings, progress)), readings)
+
+
+def _timed(fixes: Fixes, readings: Readings) -> Fixes:
+    return replace(fixes, time_s=readings.time_s, unix_time_s=readings.unix_time_s)
