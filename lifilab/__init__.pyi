@@ -1,16 +1,21 @@
 from .bench.bench import Bench as Bench
+from .bench.campaigns.checks import check_campaign as check_campaign
 from .bench.campaigns.plan import Plan as Plan
 from .bench.campaigns.plan import Points as Points
 from .bench.campaigns.plan import Sweep as Sweep
-from .bench.campaigns.run import check_campaign as check_campaign
 from .bench.campaigns.run import run_campaign as run_campaign
 from .bench.doctor.examination import examine as examine
+from .bench.live import LiveLoop as LiveLoop
+from .bench.locating import locate_file as locate_file
 from .bench.locator import Locator as Locator
+from .bench.positions import export_positions as export_positions
+from .bench.survey import take_point as take_point
 from .core.fixes import Fix as Fix
 from .core.fixes import Fixes as Fixes
 from .core.fixes import Status as Status
 from .core.flags import Flag as Flag
 from .core.frame import Frame as Frame
+from .core.imu import ImuSamples as ImuSamples
 from .core.readings import Readings as Readings
 from .core.waveform import Waveform as Waveform
 from .dsp.demodulation import demodulate as demodulate
@@ -21,6 +26,8 @@ from .positioning.evaluation import compare as compare
 from .positioning.evaluation import error_statistics as error_statistics
 from .positioning.evaluation import held_out_errors as held_out_errors
 from .positioning.methods.registry import make_estimator as make_estimator
+from .positioning.tracking.receiver import ReceiverTracker as ReceiverTracker
+from .positioning.tracking.receiver import track as track
 from .positioning.tracking.tracker import Tracker as Tracker
 from .positioning.tracking.tracker import smooth as smooth
 from .rig.files import load_rig as load_rig
@@ -30,11 +37,14 @@ from .rig.rig import Rig as Rig
 from .storage.data import load_data as load_data
 from .storage.models import load_model as load_model
 from .storage.models import save_model as save_model
+from .storage.positions import write_positions as write_positions
+from .storage.recordings.columns import Column as Column
 from .storage.recordings.export import export_recording as export_recording
 from .storage.recordings.recording import Recording as Recording
-from .storage.tables.csv_tables import read_leds as read_leds
-from .storage.tables.csv_tables import read_table as read_table
-from .storage.tables.csv_tables import write_table as write_table
+from .storage.tables.readers import read_imu as read_imu
+from .storage.tables.readers import read_leds as read_leds
+from .storage.tables.readings import read_table as read_table
+from .storage.tables.writer import write_table as write_table
 from .storage.waveforms.reader import read_waveform as read_waveform
 
 __version__: str

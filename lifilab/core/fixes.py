@@ -1,5 +1,6 @@
 """What an estimator answers."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
@@ -77,6 +78,11 @@ class Fixes:
     def located(self) -> BoolArray:
         """(rows,): whether the status is "ok"."""
         return self.status == Status.OK.value
+
+    def status_counts(self) -> dict[str, int]:
+        """How many rows have each status that occurs, starting with "ok"."""
+        located = self.located
+        return dict(Counter(ok=int(located.sum())) + Counter(self.status[~located].tolist()))
 
     def rows(self, index: Any) -> Self:
         """The rows that a slice, a mask or a list of row numbers picks."""

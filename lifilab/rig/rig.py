@@ -19,7 +19,7 @@ from lifilab.rig.simulation import Simulation
 from lifilab.rig.toml import validate
 from lifilab.rig.tones import CLOCK_TOLERANCE, FILTERING_DRIVERS, TonePlanner
 from lifilab.rig.vcsel import Vcsel
-from lifilab.support.arrays import IntArray
+from lifilab.support.arrays import FloatArray, IntArray
 from lifilab.support.columns import column_names
 from lifilab.support.limits import MAX_DETECTORS, MAX_LEDS, MAX_SIGNALS
 
@@ -74,6 +74,11 @@ class Rig(Section):
     def column_leds(self) -> IntArray:
         """(columns,): the place in `leds` of an LED that has each column's tone and duty."""
         return np.tile(list(self.signals.values()), len(self.channels))
+
+    @property
+    def column_duties(self) -> FloatArray:
+        """(columns,): the duty of each column's tone."""
+        return np.take(self.duties, self.column_leds)
 
     @property
     def channels(self) -> tuple[int, ...]:

@@ -68,7 +68,7 @@ def _lineage(last: Hypothesis | None, stop: int) -> Iterator[tuple[Hypothesis, s
         length = sum(len(part.state) for part in last.history)
         if (stop := min(stop, last.first_row + length)) > last.first_row:
             yield last, slice(last.first_row, stop)
-        last, stop = last.parent, min(stop, last.first_row)
+        stop, last = min(stop, last.first_row), last.parent
 
 
 def _windows(
