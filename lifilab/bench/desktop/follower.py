@@ -12,8 +12,8 @@ from lifilab.core.frame import Frame
 from lifilab.core.readings import Readings
 from lifilab.dsp.decimation import decimate
 from lifilab.dsp.spectrum import spectrum
+from lifilab.positioning.errors import horizontal_errors
 from lifilab.positioning.estimator import Estimator
-from lifilab.positioning.evaluation import horizontal_errors
 from lifilab.rig.rig import Rig
 from lifilab.support.arrays import FloatArray
 

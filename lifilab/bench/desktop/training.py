@@ -10,15 +10,16 @@ from lifilab.bench.desktop.state import CalibrationCard, HeldOut
 from lifilab.bench.locator import Locator
 from lifilab.errors import InputError
 from lifilab.positioning.calibrated import Calibrated
+from lifilab.positioning.errors import error_cdf, error_statistics
 from lifilab.positioning.estimator import Estimator
-from lifilab.positioning.evaluation import error_statistics, held_out_errors
+from lifilab.positioning.evaluation import held_out_errors
 from lifilab.positioning.methods.registry import make_estimator
+from lifilab.positioning.training import train
 from lifilab.rig.files import load_rig
 from lifilab.storage.data import Data
 from lifilab.storage.models import load_model, save_model
 from lifilab.support.progress import Progress
 
-_CDF_POINTS = 500
 _SUGGESTIONS = 5
 
 
@@ -44,7 +45,7 @@ def warm_up(progress: Progress) -> None:
 
 
 def fit(recipe: Recipe, path: Path, progress: Progress) -> CalibrationCard | None:
-    save_model(recipe.model().fit_readings(recipe.data.readings, progress), path)
+    save_model(train(recipe.model(), recipe.data, progress), path)
     return inspect(path, progress)
 
 
@@ -72,6 +73,4 @@ def judge(recipe: Recipe, progress: Progress) -> HeldOut | str:
         return str(error)
     assert readings.positions_m is not None
     errors_m = errors_m[np.isfinite(readings.positions_m[:, :2]).all(axis=1)]
-    located_m = np.sort(errors_m[np.isfinite(errors_m)])
-    kept = np.linspace(0, len(located_m) - 1, min(len(located_m), _CDF_POINTS)).astype(int)
-    return HeldOut(error_statistics(errors_m), (located_m[kept], (kept + 1) / len(errors_m)))
+    return HeldOut(error_statistics(errors_m), error_cdf(errors_m))
