@@ -1,8 +1,9 @@
 """Taking one record from a scope, and making sure that it is new and arrived intact."""
 
+import itertools
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -23,8 +24,18 @@ _FINGERPRINT_POINTS = 16_384
 _READ_TWICE_POINTS = 150_000
 
 
+class RecordNotReady(InstrumentError):
+    """The scope says that it has stopped, but does not hold the new record yet."""
+
+
+class RecordTooLong(InstrumentError):
+    """The scope ignored the depth, and reading what it holds would make every frame crawl."""
+
+
 @dataclass(frozen=True, eq=False)
 class Record:
+    """One channel's samples, as the converter's codes."""
+
     codes: NDArray[Any]
     scaling: Scaling
 
@@ -42,57 +53,73 @@ class Record:
         )
 
 
-class Freshness:
-    """Knows the last record, to tell when a scope hands it over again.
+class RecordTaker:
+    """Takes records, and remembers the last ones, to tell when a scope hands them over again."""
 
-    `sweeps_unseen` says that the last record, at the same settings, was over before the first poll.
-    """
+    def __init__(self, timeout_s: float) -> None:
+        self._timeout_s = timeout_s
+        self._fingerprints: dict[int, bytes] = {}
+        self._sweeps_unseen = False  # The last one, at these settings, ended before the first poll.
 
-    def __init__(self) -> None:
-        self._last = b""
-        self.sweeps_unseen = False
+    def note_new_settings(self) -> None:
+        """A scope may redraw its old record on a new scale, which would then pass for a new one."""
+        self._sweeps_unseen = False
 
-    def is_new(self, record: Record) -> bool:
-        codes = record.codes[:: 1 + len(record.codes) // _FINGERPRINT_POINTS]
-        last, self._last = self._last, codes.tobytes()
+    def take(self, dialects: Sequence[Dialect], screen_s: float, most_points: int) -> list[Record]:
+        """Arms, triggers and waits once, and reads each dialect's channel.
+
+        For a while after arming, a scope may still say that it has stopped. That is believed once
+        it has said something else, or once that while is over. Even then, a record that is empty
+        or is the last one again means that the scope needs longer.
+        """
+        first = dialects[0]
+        first.arm()
+        deadline = time.monotonic() + 2 * screen_s + self._timeout_s
+        stale_s = 0 if self._sweeps_unseen else min(_LONGEST_STALE_STOP_S, self._timeout_s / 2)
+        state, started = State.STOPPED, False
+        failure = InstrumentError("the scope did not finish a record in time")
+        for waited_s in _pauses(first.gap_s):
+            state = first.state(force=state is State.WAITING)
+            started = started or state is not State.STOPPED
+            believed = started or waited_s > screen_s + stale_s
+            if believed and state in (State.STOPPED, State.FINISHED):
+                try:
+                    records = [self._read_new(dialect, most_points) for dialect in dialects]
+                except RecordNotReady as error:
+                    failure = error
+                else:
+                    self._fingerprints = {
+                        dialect.channel: _fingerprint(record)
+                        for dialect, record in zip(dialects, records, strict=True)
+                    }
+                    self._sweeps_unseen = not started
+                    return records
+            if believed and time.monotonic() > deadline:
+                break
+        raise failure
+
+    def _read_new(self, dialect: Dialect, most_points: int) -> Record:
+        record = read_record(dialect, most_points)
+        repeated = _fingerprint(record) == self._fingerprints.get(dialect.channel)
         # A flat line does repeat, and holds no tone that could be mistaken for a new one.
-        return self._last != last or int(codes.max()) - int(codes.min()) <= 1
+        if repeated and int(record.codes.max()) - int(record.codes.min()) > 1:
+            raise RecordNotReady("the scope sent its last record again")
+        return record
 
 
-def take_record(
-    dialect: Dialect, freshness: Freshness, screen_s: float, timeout_s: float
-) -> Record:
-    """Arms, triggers, waits and reads.
-
-    For a while after arming, a scope may still say that it has stopped. That is believed once it
-    has said something else, or once that while is over and the data has changed.
-    """
-    dialect.arm()
-    deadline = time.monotonic() + 2 * screen_s + timeout_s
-    stale_s = 0 if freshness.sweeps_unseen else min(_LONGEST_STALE_STOP_S, timeout_s / 2)
-    doubt_s = screen_s + stale_s
-    state, started = State.STOPPED, False
-    for waited_s in _pauses():
-        state = dialect.state(force=state is State.WAITING)
-        started = started or state is not State.STOPPED
-        if state is State.FINISHED or (state is State.STOPPED and (started or waited_s > doubt_s)):
-            record = read_record(dialect)
-            if freshness.is_new(record):
-                freshness.sweeps_unseen = not started
-                return record
-            if started or time.monotonic() > deadline:
-                raise InstrumentError("the scope sent its last record again")
-        if time.monotonic() > deadline and (started or waited_s > doubt_s):
-            break
-    raise InstrumentError("the scope did not finish a record in time")
-
-
-def read_record(dialect: Dialect) -> Record:
-    """The record that a stopped scope holds."""
+def read_record(dialect: Dialect, most_points: int = MAX_RECORD_SAMPLES) -> Record:
+    """The record of the dialect's channel that a stopped scope holds."""
+    dialect.select()
     scaling = dialect.scaling()
-    plausible = 0 < scaling.points <= MAX_RECORD_SAMPLES and all(map(math.isfinite, scaling))
-    if not (plausible and scaling.interval_s > 0 and scaling.volts_per_code > 0):
+    if not (scaling.points and scaling.interval_s):
+        raise RecordNotReady(f"the scope holds no usable record: {scaling}")
+    if not (all(map(math.isfinite, scaling)) and min(scaling[:3]) > 0):
         raise InstrumentError(f"the scope holds no usable record: {scaling}")
+    if scaling.points > min(most_points, MAX_RECORD_SAMPLES):
+        raise RecordTooLong(
+            f"the scope took {scaling.points:,} samples, far more than it was asked for; turn off "
+            "its other channels, and take its memory depth off automatic"
+        )
     codes = _read_codes(dialect, scaling.points)
     twice = scaling.points <= _READ_TWICE_POINTS
     if twice and not np.array_equal(codes, _read_codes(dialect, scaling.points)):
@@ -110,18 +137,26 @@ def _read_codes(dialect: Dialect, points: int) -> NDArray[Any]:
         page = dialect.page(done, min(dialect.page_points, points - done))
         count, odd_bytes = divmod(len(page), codes.itemsize)
         if odd_bytes or not 0 < count <= points - done:
-            raise InstrumentError(f"the scope sent {done + count:,} of {points:,} samples")
+            error = InstrumentError if page else RecordNotReady
+            raise error(f"the scope sent {done + count:,} of {points:,} samples")
         codes[done : done + count] = np.frombuffer(page, dialect.code_type)
         done += count
     return codes
 
 
-def _pauses() -> Iterator[float]:
-    """Sleeps ever longer between polls, and yields the total, which a replay can reproduce."""
-    yield from [0.0] * _POLLS_WITHOUT_PAUSE
+def _fingerprint(record: Record) -> bytes:
+    return record.codes[:: 1 + len(record.codes) // _FINGERPRINT_POINTS].tobytes()
+
+
+def _pauses(gap_s: float) -> Iterator[float]:
+    """Sleeps ever longer between polls, and yields the total, which a replay can reproduce.
+
+    The link keeps polls at least `gap_s` apart, so no pause counts for less.
+    """
     waited_s = 0.0
-    while True:
-        pause_s = min(_FIRST_PAUSE_S + waited_s / 10, _LONGEST_PAUSE_S)
-        time.sleep(pause_s)
-        waited_s += pause_s
+    for poll in itertools.count():
         yield waited_s
+        if poll >= _POLLS_WITHOUT_PAUSE - 1:
+            pause_s = min(_FIRST_PAUSE_S + waited_s / 10, _LONGEST_PAUSE_S)
+            time.sleep(pause_s)
+            waited_s += max(pause_s, gap_s)

@@ -88,10 +88,12 @@ def record_period_s(rig: Rig) -> float:
     """About how many seconds one record takes, with a real scope's arming and transfer."""
     settings = rig.scope
     least_s = settings.frames_per_record / settings.frame_rate_hz
-    real = "::" in settings.address and settings.paced  # Only VISA addresses have "::".
-    if not real:
+    on_visa = "::" in settings.address  # A stream's address has no "::".
+    if not (rig.simulation.real_pace if rig.simulated else on_visa and settings.paced):
         return max(least_s, settings.whole_record_s)
-    dialect = DIALECTS.get(settings.driver or "", Dialect)
+    dialect = DIALECTS.get(
+        rig.simulation.scope if rig.simulated else settings.driver or "", Dialect
+    )
     samples = settings.sample_rate_hz * settings.whole_record_s
     each_channel_s = dialect.overhead_s / 2 + samples / _SAMPLES_READ_PER_S
     arming_s = dialect.overhead_s / 2 + settings.whole_record_s

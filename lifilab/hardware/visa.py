@@ -23,6 +23,7 @@ _LONGEST_LINE = 4096
 _LONGEST_HEADER = 64
 _LONGEST_IDENTITY = 200
 _MOST_BLANK_LINES = 4
+_CAUTIOUS_GAP_S = 0.05  # Until the model is known: what the slowest of them needs.
 _TRIES_TO_SET = 3  # A busy instrument can lose a command, or be slow to act on it.
 _IDENTITY = re.compile(rb"[A-Za-z]{3}[ -~]*,[ -~]+,[ -~]*,[ -~]+\s*$")
 _BLOCK_HEADER = re.compile(rb"\s*(?:[A-Z0-9: ]+[, ])?#([1-9])(\d+)")
@@ -80,6 +81,7 @@ class VisaLink:
             if time.monotonic() > deadline:
                 raise InstrumentError(f"{self._address} answers *IDN? with {last[-40:]!r}")
             last = (last.rpartition(b"\n")[2] + self._read(self._most_read))[-_LONGEST_IDENTITY:]
+        self._wait_since_writing(_CAUTIOUS_GAP_S)
         identity = self.query("*IDN?")
         if not last.decode("latin-1").strip().endswith(identity):
             raise InstrumentError(f"{self._address} gave two different answers to *IDN?")

@@ -77,7 +77,7 @@ class SimulatedInstruments(ServedDevices):
             devices[STAGE] = SimulatedStage(scene, rig.stage)
         if rig.simulated:
             devices[SCOPE] = _scope(rig, scene, dialect or rig.simulation.scope)
-            rig = rig.with_changes(scope={"driver": None})
+            rig = rig.with_changes(scope={"driver": None, "paced": rig.simulation.real_pace})
         super().__init__(rig, devices, faults)
 
 
@@ -102,12 +102,14 @@ def _modulator(scene: Scene, settings: ModulatorSettings) -> Device:
 def _scope(rig: Rig, scene: Scene, dialect: str) -> SimulatedScope:
     if not (model := SCOPES.get(dialect.lower())):
         raise InputError(f"no simulated scope is named {dialect!r}; there are {', '.join(SCOPES)}")
-    if rig.scope.channel > model.channel_count:
-        raise InputError(f"scope.channel: the simulated {dialect} has {model.channel_count}")
+    if max(rig.channels) > model.channel_count:
+        key = "detector.channel" if rig.detectors else "scope.channel"
+        raise InputError(f"{key}: the simulated {dialect} has {model.channel_count}")
     return model(
-        lambda count, rate_hz: scene.detector_volts(count, rate_hz) / rig.scope.probe,
-        rig.scope.channel,
+        lambda count, rate_hz: scene.record_volts(count, rate_hz) / rig.scope.probe,
+        rig.channels,
         rig.simulation.seed,
+        rig.simulation.real_pace,
     )
 
 

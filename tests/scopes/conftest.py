@@ -20,6 +20,7 @@ class Vxi11:
         self.device = device
         self.breaches = []
         self.clears = 0
+        self.piece_ms = self.spent_ms = 0  # How long each piece of a reply takes, and all so far.
         self.unread = self.heard = b""
 
     def connect(self):
@@ -45,7 +46,9 @@ class Vxi11:
             self.unread = self.device.receive(message)
             return struct.pack(">2I", 0, len(message))
         if procedure == READ:
-            count = min(int.from_bytes(arguments[4:8]), 5000)
+            in_time = int.from_bytes(arguments[8:12]) >= self.piece_ms
+            self.spent_ms += self.piece_ms
+            count = min(int.from_bytes(arguments[4:8]), 5000) * in_time
             part, self.unread = self.unread[:count], self.unread[count:]
             status = (0 if part else IO_TIMEOUT, 0 if self.unread else END)
             return struct.pack(">3I", *status, len(part)) + part + bytes(-len(part) % 4)
@@ -86,7 +89,7 @@ def serve(cell, stack):
 
     def start(device, faults=None, **settings):
         server = stack.enter_context(LoopbackServer(device, faults))
-        defaults = {"address": server.visa_address, "sample_rate_hz": 1e5}
+        defaults = {"address": server.visa_address, "sample_rate_hz": 1e5, "paced": False}
         return cell.with_changes(scope=defaults | settings)
 
     return start

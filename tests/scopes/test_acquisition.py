@@ -1,13 +1,16 @@
 """The real drivers against the simulated scopes."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lifilab.errors import InputError, InstrumentError
-from lifilab.hardware.replies import parse_number
-from lifilab.hardware.scope import open_scope
+from lifilab.hardware.replies import agrees, parse_number
+from lifilab.hardware.scope import acquire_channels, cut_record, open_scope
+from lifilab.hardware.traffic import SCOPE, SENT, TrafficLog, read_traffic
 from lifilab.sim.instruments import SCOPES
 from lifilab.sim.scopes.base import Phase
 from lifilab.sim.scopes.rigol import SimulatedRigol
@@ -254,3 +257,153 @@ def test_any_other_text_is_a_finite_number_or_an_instrument_error(text):
         assert np.isfinite(parse_number(text))
     except InstrumentError as error:
         assert "where a number was due" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("sent", "same", "other"),
+    [
+        ("ON", "1", "0"),
+        ("OFF", "0", "ON"),
+        ("NORM", "NORMal", "AVER"),
+        ("SEQUENCE", "SEQ", "S"),
+        ("CHAN1", "CHAN1", "CHAN2"),
+        ("14K", "MSIZ 1.4E+04", "140K"),
+        ("VALUE,1", "1.00E+00", "10"),
+        ("1", "+1", "10x"),
+    ],
+)
+def test_a_setting_is_recognised_in_any_spelling(sent, same, other):
+    assert agrees(sent, same, 0.01)
+    assert not agrees(sent, other, 0.01)
+
+
+def deaf_to(twin, start, times=10**6):
+    """Has the twin lose the first `times` commands that begin so."""
+    run, lost = twin.run_message, []
+
+    def losing(line):
+        if line.startswith(start) and "?" not in line and len(lost) < times:
+            lost.append(line)
+            return b""
+        return run(line)
+
+    twin.run_message = losing
+    return twin
+
+
+@every_model
+def test_each_line_is_written_alone_and_each_setting_is_read_back(serve, sine, model, tmp_path):
+    rig = serve(SCOPES[model](sine))
+    with TrafficLog(tmp_path / "log", rig) as log, closing(open_scope(rig, log)) as scope:
+        scope.acquire()
+    events = read_traffic(tmp_path / "log").events[SCOPE]
+    writes = [event.data.decode() for event in events if event.kind == SENT]
+    assert {write.count("\n") for write in writes} == {1}
+    settings = {write.split()[0] for write in writes if " " in write and "?" not in write}
+    unread = {header.split(":")[-1] for header in settings if f"{header}?\n" not in writes}
+    shown_by_the_record = {"OFFS", "OFST", "POSITION", "STAR", "START", "STOP", "POIN", "WFSU"}
+    assert unread <= shown_by_the_record | {"DIG", "TRIGGER"}
+
+
+@pytest.mark.parametrize(
+    ("model", "setting"),
+    [("rigol", ":TIM:SCAL"), ("keysight", ":CHAN1:SCAL"), ("tektronix", "ACQUIRE:STOPAFTER")],
+)
+def test_a_lost_setting_is_sent_again_and_an_ignored_one_is_named(connect, sine, model, setting):
+    def twin(times):
+        scope = SCOPES[model](sine)
+        scope.timebase_s, scope.inputs[1].socket_scale_v = 0.1, 0.02
+        return deaf_to(scope, setting, times)
+
+    assert_faithful(connect(twin(1)).scope.acquire(), sine.last)
+    with pytest.raises(InstrumentError, match=f"did not take {setting}"):
+        connect(twin(3))
+
+
+@pytest.mark.parametrize(
+    ("model", "setting"), [("rigol", ":ACQ:MDEP"), ("siglent", "MSIZ"), ("siglent-hd", ":ACQ:MMAN")]
+)
+def test_a_record_far_longer_than_was_asked_for_is_a_fault(connect, sine, model, setting):
+    with pytest.raises(InstrumentError, match=r"00,000 samples, far more than it was asked for"):
+        connect(deaf_to(SCOPES[model](sine), setting))
+
+
+def test_a_rigols_trigger_is_moved_to_the_channel_so_that_it_takes_no_memory(connect, sine):
+    assert len(connect("rigol", channel=2).scope.acquire().samples) == 12_000
+    twin = SimulatedRigol(sine)
+    twin.receive(b":CHAN1:DISP OFF\n")
+    assert twin.receive(b":ACQ:MDEP 12000\n:ACQ:MDEP?\n") == b"AUTO\n"
+
+
+def test_a_rigol_is_not_read_until_its_preamble_counts_the_whole_record(connect, sine):
+    class Filling(SimulatedRigol):
+        counts = ()
+
+        def _counted_points(self):
+            count, *self.counts = self.counts or [12_000]
+            return count
+
+    twin = Filling(sine)
+    scope = connect(twin).scope
+    twin.counts = [0, 3000, 9000]
+    assert_faithful(scope.acquire(), sine.last)
+    assert not twin.counts
+
+
+@pytest.mark.parametrize(
+    ("sensed_gain", "external"), [(1, b"1.0000E+01\n"), (0.1, b"1.0000E+00\n")]
+)
+def test_a_tektronix_mso_is_given_the_attenuation_that_it_does_not_sense(
+    connect, sine, sensed_gain, external
+):
+    sine.level_v, sine.amplitude_v = 0.07, 0.02
+    twin = SCOPES["tektronix-mso"](sine)
+    twin.sensed_gain = sensed_gain
+    assert_faithful(connect(twin, probe=10).scope.acquire(), 10 * sine.last)
+    assert twin.receive(b"CH1:PROBEFUNC:EXTATTEN?\n") == external
+
+
+def with_detectors(rig, channels):
+    return rig.with_changes(detectors=[{"name": f"d{n}", "channel": n} for n in channels])
+
+
+@pytest.mark.parametrize(
+    ("model", "channels"),
+    [
+        *((model, (2, 1)) for model in SCOPES),
+        *((model, (4, 2, 3)) for model in ("rigol", "siglent-hd")),
+        ("siglent-hd", (1, 3)),
+    ],
+)
+def test_detectors_come_from_one_acquisition_each_on_its_own_range(serve, sine, model, channels):
+    gains = np.array([1, 0.05, 3][: len(channels)], np.float32)
+    twin = SCOPES[model](lambda *timing: np.outer(gains, sine(*timing)), channels)
+    rig = with_detectors(serve(twin), channels)
+    with closing(open_scope(rig)) as scope:
+        for _ in range(3):
+            before = sine.records
+            waveforms = acquire_channels(scope, rig)
+            for gain, waveform in zip(gains, waveforms, strict=True):
+                assert_faithful(waveform, gain * sine.last)
+    assert sine.records == before + 1
+    assert all(span_used(waveform) > 0.2 for waveform in waveforms)
+    assert len(sine.last) <= 20_000
+    assert not twin.errors
+
+
+def test_only_the_saturated_detector_is_flagged_behind_ac_coupling(serve, sine):
+    twin = SimulatedRigol(
+        lambda *timing: np.minimum(np.add.outer([0, 2.8], sine(*timing)), 3.6), (1, 2)
+    )
+    rig = with_detectors(serve(twin, coupling="ac"), (1, 2))
+    with closing(open_scope(rig)) as scope:
+        assert [waveform.saturated for waveform in scope.acquire_all()] == [False, True]
+
+
+def test_a_long_record_is_cut_into_frames_that_follow_each_other(serve, sine):
+    rig = serve(SimulatedRigol(sine), frames_per_record=10)
+    with closing(open_scope(rig)) as scope:
+        record = scope.acquire()
+    pieces = cut_record(record, rig.scope)
+    assert [piece.start_s for piece in pieces] == pytest.approx(0.012 * np.arange(10))
+    assert_faithful(pieces[3], sine.last[3600:4800])

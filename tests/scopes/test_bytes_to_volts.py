@@ -12,14 +12,20 @@ from lifilab.hardware.visa import VisaLink
 
 
 class Canned:
+    """Reads back whatever it is set to, unless it has a reply of its own."""
+
     def __init__(self, replies):
         self.replies = {b"*OPC?": b"1\n"} | replies
+        self.settings = {}
 
     def connect(self):
         return b""
 
     def receive(self, data):
-        return b"".join(self.replies[line] for line in data.splitlines() if b"?" in line)
+        for header, _, value in (line.partition(b" ") for line in data.splitlines()):
+            self.settings[header + b"?"] = value + b"\n"
+        known = self.settings | self.replies
+        return b"".join(known[line] for line in data.splitlines() if b"?" in line)
 
 
 def siglent_descriptor(codes_per_division):
@@ -37,6 +43,7 @@ RIGOL = {
 }
 TEKTRONIX = {
     b"HORIZONTAL:RECORDLENGTH?": b"4\n",
+    b"CH1:PROBE:GAIN?": b"1.0000\n",
     b"WFMOUTPRE:XINCR?": b"1.0000E-6\n",
     b"WFMOUTPRE:YMULT?": b"4.0000E-3\n",
     b"WFMOUTPRE:YOFF?": b"-50.0000\n",
@@ -102,7 +109,7 @@ CASES = [
 def read(serve):
     def run(name, replies):
         settings = serve(Canned(replies)).scope
-        with closing(VisaLink(settings)) as link:
+        with closing(VisaLink(settings, paced=False)) as link:
             dialect = DIALECTS[name](link, settings, "")
             dialect.set_up(1e-3, dialect.depths[0])
             return read_record(dialect)
@@ -143,6 +150,8 @@ def test_a_reply_that_makes_no_sense_is_refused(read, name, replies, cause):
         ("RIGOL TECHNOLOGIES,MSO5074,MS5A1,00.01.02.00.02", "rigol-mso5000"),
         ("RIGOL TECHNOLOGIES,DHO802,DHO8A1,00.01.04", "rigol-dho"),
         ("AGILENT TECHNOLOGIES,DSO-X 2024A,MY1,02.50.2019022736", "keysight"),
+        ("AGILENT TECHNOLOGIES,MSO7104B,MY1,06.16", "keysight"),
+        ("KEYSIGHT TECHNOLOGIES,DSOX1204G,CN1,02.10", "keysight"),
         ("KEYSIGHT TECHNOLOGIES,EDUX1052G,CN1,02.10", "keysight"),
         ("TEKTRONIX,TBS 1202B-EDU,C1,CF:91.1CT FV:v4.0", "tektronix-tds"),
         ("TEKTRONIX,TDS 2024C,C1,CF:91.1CT FV:v24.26", "tektronix-tds"),
@@ -165,6 +174,8 @@ def test_the_identity_picks_the_dialect(identity, name):
     [
         "KEYSIGHT TECHNOLOGIES,DSO9404A,MY1,06.20",
         "KEYSIGHT TECHNOLOGIES,DSOX91604A,MY1,06.20",
+        "Agilent Technologies,DSO1024A,CN1,00.04.06",
+        "Agilent Technologies,DSO3102A,CN1,00.04.02",
         "RIGOL TECHNOLOGIES,DP832,DP8,00.01.14",
     ],
 )

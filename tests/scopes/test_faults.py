@@ -91,13 +91,13 @@ def test_an_unknown_kind_of_fault_is_refused():
 
 def watch_detector(scene):
     """A list that holds the detector's latest record."""
-    latest, sample = deque(maxlen=1), scene.detector_volts
+    latest, sample = deque(maxlen=1), scene.record_volts
 
     def watched(count, rate_hz):
         latest.append(sample(count, rate_hz))
         return latest[0]
 
-    scene.detector_volts = watched
+    scene.record_volts = watched
     return latest
 
 
@@ -117,7 +117,7 @@ def test_ten_thousand_frames_with_faults_store_no_wrong_reading_as_good(cell, tm
             if number in reboots:
                 bench.twins.devices["modulator main"].reboot()
             batch.append(frame := bench.capture())
-            assert frame.waveform is None or is_copy(frame.waveform, latest[0])
+            assert frame.waveform is None or is_copy(frame.waveform, latest[0][0])
             if len(batch) == 50:
                 recorder.append(*batch)
                 batch.clear()

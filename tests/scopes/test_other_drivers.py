@@ -83,7 +83,7 @@ def test_pymeasure_siglent_sds1000xhd(address, sine, stack):
     stack.callback(scope.adapter.close)
     scope.channel_1.scale = 0.1
     scope.channel_1.offset = -0.6
-    scope.write(":ACQuire:MDEPth 10k;:TRIGger:STOP")
+    scope.write(":ACQuire:MMANagement FMDepth;MDEPth 10k;:TRIGger:STOP")
     times_s, volts = scope.wf_C1.get_data()
     assert_is_the_sine(volts, sine)
     assert np.diff(times_s).mean() == pytest.approx(1e-6)

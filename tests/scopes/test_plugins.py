@@ -2,11 +2,16 @@
 
 import sys
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
 from lifilab.errors import InputError, InstrumentError
 from lifilab.hardware import scope as scopes
+from lifilab.hardware.dialects.base import Dialect
+from lifilab.hardware.dialects.siglent import Siglent
+from lifilab.hardware.visa_scope import VisaScope
+from lifilab.sim.instruments import SCOPES
 from lifilab.sim.scopes.rigol import SimulatedRigol
 
 MODULE = """
@@ -63,3 +68,19 @@ def test_listing_leaves_out_serial_ports(monkeypatch):
 
     monkeypatch.setattr(scopes, "resource_manager", lambda _: Manager())
     assert scopes.list_addresses() == ["USB0::1::2::3::INSTR"]
+
+
+def test_a_plugin_that_knows_one_channel_serves_one_detector_and_refuses_two(serve, sine):
+    class OneChannel(Siglent):
+        select = Dialect.select
+
+    one = serve(SCOPES["siglent"](sine))
+    two = one.with_changes(detectors=[{"name": "a", "channel": 1}, {"name": "b", "channel": 2}])
+    with closing(VisaScope(one, lambda _: OneChannel)) as scope:
+        assert abs(scope.acquire().volts() - sine.last).max() < 0.02
+    with pytest.raises(InputError, match="reads one channel, and the rig has 2"):
+        VisaScope(two, lambda _: OneChannel)
+    card = SimpleNamespace(identity="a card", acquire=lambda: "a record")
+    assert scopes.acquire_channels(card, one) == ("a record",)
+    with pytest.raises(InputError, match="a card reads one channel"):
+        scopes.acquire_channels(card, two)

@@ -6,13 +6,17 @@ from abc import ABC, abstractmethod
 from enum import Enum, auto
 from typing import NamedTuple
 
-from lifilab.errors import InstrumentError
-from lifilab.hardware.replies import parse_number
+from lifilab.errors import InputError, InstrumentError
+from lifilab.hardware.replies import model_of, normalized, parse_number
 from lifilab.hardware.visa import VisaLink
 from lifilab.rig.instruments import ScopeSettings
 
+_FEWEST_CHANNELS = 2
+
 
 class State(Enum):
+    """How a record is getting on."""
+
     BUSY = auto()
     WAITING = auto()  # For a trigger.
     STOPPED = auto()  # Perhaps still from the last record.
@@ -32,7 +36,10 @@ class Dialect(ABC):
     """`identities` is a pattern for the reply to *IDN?, in capitals and without spaces.
 
     `depths` are the record lengths to choose from, `page_points` the most to read at once and
-    `code_type` the numpy type of a sample.
+    `code_type` the numpy type of a sample. Commands are sent at least `gap_s` apart, and a record
+    takes about `overhead_s` beyond its length and its transfer.
+
+    Each instance speaks for one `channel`. `channels` lists all that are in use.
     """
 
     identities: str
@@ -41,17 +48,21 @@ class Dialect(ABC):
     code_type = "u1"
     divisions = 10
     timebase_steps: tuple[float, ...] = (1, 2, 5)
+    gap_s = 0.0
     overhead_s = 0.5  # Real Rigols and Siglents give one to five records a second.
 
     def __init__(self, link: VisaLink, settings: ScopeSettings, identity: str) -> None:
         self.link = link
+        link.gap_s = self.gap_s
         self.channel = settings.channel
+        self.channels: tuple[int, ...] = (settings.channel,)
         self.probe = settings.probe
-        self.model = identity.upper().replace(" ", "").partition(",")[2].partition(",")[0]
+        self.model = model_of(identity)
 
     @classmethod
     def speaks_to(cls, identity: str) -> bool:
-        return bool(re.search(cls.identities, identity.upper().replace(" ", "")))
+        """Whether this dialect suits the scope that gave that reply to *IDN?."""
+        return bool(re.search(cls.identities, normalized(identity)))
 
     @abstractmethod
     def set_up(self, seconds_per_division: float, depth: int) -> None:
@@ -60,6 +71,12 @@ class Dialect(ABC):
     @abstractmethod
     def set_input(self, coupling: str, volts_per_division: float, centre_v: float) -> None:
         """`coupling` is "ac" or "dc", and `centre_v` the voltage at mid-screen."""
+
+    def set_channel(self, coupling: str, volts_per_division: float, offset_v: float) -> None:
+        """Sends `input_commands`. A scope may limit the offset, which its next record shows."""
+        *exact, offset = self.input_commands(coupling, volts_per_division, offset_v)
+        self.link.set(*exact)
+        self.link.send_slowly(offset)
 
     def input_commands(
         self, coupling: str, volts_per_division: float, offset_v: float
@@ -81,6 +98,14 @@ class Dialect(ABC):
     def state(self, force: bool) -> State:
         """How the record is getting on, after forcing a trigger if `force`."""
 
+    def select(self) -> None:
+        """Makes this channel the one that `scaling` and `page` read from a stopped scope."""
+        if len(self.channels) > 1:
+            raise InputError(
+                f"the driver of the {self.model} reads one channel, and the rig has "
+                f"{len(self.channels)} detectors"
+            )
+
     @abstractmethod
     def scaling(self) -> Scaling:
         """The length and the scales of the record that is held."""
@@ -93,8 +118,13 @@ class Dialect(ABC):
     def other_channels(self) -> list[int]:
         """Those that would take a share of the memory. A model's number ends in their count."""
         number = re.search(r"\d{3,4}", self.model)
-        count = int(number[0][-1]) if number else 0
-        return [channel for channel in range(1, count + 1) if channel != self.channel]
+        count = int(number[0][-1]) if number else _FEWEST_CHANNELS
+        return [channel for channel in range(1, count + 1) if channel not in self.channels]
+
+    @property
+    def memory_shares(self) -> int:
+        """What each of `depths` is divided by, when `channels` are all on."""
+        return 1
 
     def timebase_for(self, record_s: float) -> float:
         """The fastest timebase whose screen holds the record."""

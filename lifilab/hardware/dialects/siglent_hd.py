@@ -1,14 +1,24 @@
 """Siglent SDS2000X Plus, SDS5000X, SDS6000 and the HD models."""
 
+import re
 import struct
 
 from lifilab.errors import InstrumentError
 from lifilab.hardware.dialects.base import Dialect, Scaling, State, with_suffix
-from lifilab.hardware.dialects.siglent import STATES
+from lifilab.hardware.dialects.siglent import (
+    AFTER_TIMEBASE_S,
+    SLOW_GAP_S,
+    STATES,
+    share_a_converter,
+)
+from lifilab.hardware.visa import VisaLink
+from lifilab.rig.instruments import ScopeSettings
 
 # Volts per division and offset at 156, codes per division, interval at 176, probe at 328.
 _DESCRIPTOR = struct.Struct("<156x fff 8x f 148x f")
 _LONGEST_DESCRIPTOR = 4096
+_GAP_S = 0.005
+_MANAGES_MEMORY = r"HD|^SDS[67]"  # Other models may not know the command.
 
 
 class SiglentHd(Dialect):
@@ -17,28 +27,35 @@ class SiglentHd(Dialect):
     identities = r"SIGLENT.*,SDS(\d{3,4}X(PLUS|\+|HD)|[567]\d{3}[XAL])"
     depths = tuple(10**power for power in range(4, 9))
     code_type = "i1"
+    overhead_s = 0.3
+
+    def __init__(self, link: VisaLink, settings: ScopeSettings, identity: str) -> None:
+        super().__init__(link, settings, identity)
+        self.gap_s = link.gap_s = SLOW_GAP_S if re.search(r"PLUS|\+", self.model) else _GAP_S
 
     def set_up(self, seconds_per_division: float, depth: int) -> None:
-        if self.model.startswith("SDS2"):  # With one channel on, their depths start at 20k.
-            depth *= 2
-        self.link.send_slowly(
-            f":CHAN{self.channel}:SWIT ON",
+        if self.model.startswith("SDS2") and not share_a_converter(self.channels):
+            depth *= 2  # Their depths then start at 20k.
+        self.link.set(
+            *(f":CHAN{channel}:SWIT ON" for channel in self.channels),
             *(f":CHAN{other}:SWIT OFF" for other in self.other_channels),
-            f":CHAN{self.channel}:PROB VALUE,{self.probe:g}",
             ":ACQ:TYPE NORM",
             ":TRIG:EDGE:SOUR LINE",  # The mains triggers firmware that cannot be forced.
             ":TRIG:MODE AUTO",
-            ":TRIG:RUN",
-            f":TIM:SCAL {seconds_per_division:.2E}",
-            f":ACQ:MDEP {with_suffix(depth)}",
-            f":WAV:SOUR C{self.channel}",
             ":WAV:INT 1",
             ":WAV:WIDT BYTE",
+        )
+        self.link.send_slowly(":TRIG:RUN")
+        if re.search(_MANAGES_MEMORY, self.model):
+            self.link.offer(":ACQ:MMAN FMDepth")  # In automatic mode, the depth is ignored.
+        self.link.set(f":TIM:SCAL {seconds_per_division:.2E}", settle_s=AFTER_TIMEBASE_S)
+        self.link.offer(
+            f":CHAN{self.channel}:PROB VALUE,{self.probe:g}", f":ACQ:MDEP {with_suffix(depth)}"
         )
         self.page_points = max(1, round(self.link.number(":WAV:MAXP?")))
 
     def set_input(self, coupling: str, volts_per_division: float, centre_v: float) -> None:
-        self.link.send_slowly(*self.input_commands(coupling, volts_per_division, 0 - centre_v))
+        self.set_channel(coupling, volts_per_division, 0 - centre_v)
 
     def arm(self) -> None:
         self.link.send(":TRIG:MODE SINGLE")
@@ -47,6 +64,9 @@ class SiglentHd(Dialect):
         if force:
             self.link.send(":TRIG:MODE FTRIG")
         return self.poll(":TRIG:STAT?", STATES)
+
+    def select(self) -> None:
+        self.link.set(f":WAV:SOUR C{self.channel}")
 
     def scaling(self) -> Scaling:
         points = round(self.link.number(":ACQ:POIN?"))

@@ -5,6 +5,7 @@ import re
 from lifilab.hardware.dialects.base import Dialect, Scaling, State
 
 _STATES = {"1": State.WAITING, "0": State.STOPPED}
+_TIMEBASE_ROUNDING = 0.25  # Some models step by 5 where most step by 4.
 
 
 class Tektronix(Dialect):
@@ -15,30 +16,33 @@ class Tektronix(Dialect):
     code_type = "i1"
     timebase_steps: tuple[float, ...] = (1, 2, 4)
     _preamble = "WFMOUTPRE"
-    _gain = "PROBE:GAIN"
 
     def set_up(self, seconds_per_division: float, depth: int) -> None:
-        self.link.send(
+        self.link.set(
             "HEADER OFF",
             f"SELECT:CH{self.channel} ON",
             "ACQUIRE:MODE SAMPLE",
             "ACQUIRE:STOPAFTER SEQUENCE",
-            f"DATA:SOURCE CH{self.channel}",
             "DATA:ENCDG RIB",
             "DATA:WIDTH 1",
         )
         if re.match(r"(DPO|MSO)2\d{3}", self.model):  # These send a thinned record by default.
-            self.link.send("DATA:COMPOSITION SINGULAR_YT", "DATA:RESOLUTION FULL")
+            self.link.set("DATA:COMPOSITION SINGULAR_YT", "DATA:RESOLUTION FULL")
         self._set_vertical()
         self._points = self._set_horizontal(seconds_per_division, depth)
         self.link.send("DATA:START 1", f"DATA:STOP {self._points}")
 
     def set_input(self, coupling: str, volts_per_division: float, centre_v: float) -> None:
-        self.link.send(
+        self.set_channel(coupling, volts_per_division, 0 - centre_v)
+
+    def input_commands(
+        self, coupling: str, volts_per_division: float, offset_v: float
+    ) -> list[str]:
+        return [
             f"CH{self.channel}:COUPLING {coupling.upper()}",
             f"CH{self.channel}:SCALE {volts_per_division:g}",
-            f"CH{self.channel}:POSITION {0 - centre_v / volts_per_division:g}",
-        )
+            f"CH{self.channel}:POSITION {offset_v / volts_per_division:g}",
+        ]
 
     def read_input(self) -> tuple[str, float]:
         return self.link.query(f"CH{self.channel}:COUPLING?").lower(), self._read_probe()
@@ -50,6 +54,9 @@ class Tektronix(Dialect):
         if force:
             self.link.send("TRIGGER FORCE")
         return self.poll("ACQUIRE:STATE?", _STATES)
+
+    def select(self) -> None:
+        self.link.set(f"DATA:SOURCE CH{self.channel}")
 
     def scaling(self) -> Scaling:
         # By name, because the whole preamble's fields differ between models.
@@ -64,19 +71,17 @@ class Tektronix(Dialect):
         return self.link.block("CURVE?", count)
 
     def _set_vertical(self) -> None:
-        self.link.send(
-            f"CH{self.channel}:{self._gain} {1 / self.probe:g}", f"CH{self.channel}:OFFSET 0"
-        )
+        self.link.offer(f"CH{self.channel}:PROBE:GAIN {1 / self.probe:g}")
+        self.link.set(f"CH{self.channel}:OFFSET 0")
 
     def _read_probe(self) -> float:
-        gain = self.link.number(f"CH{self.channel}:{self._gain}?")
+        gain = self.link.number(f"CH{self.channel}:PROBE:GAIN?")
         return 1 / gain if gain else 0.0
 
     def _set_horizontal(self, seconds_per_division: float, depth: int) -> int:
         """Returns the record length that the scope settled on."""
-        self.link.send(
-            f"HORIZONTAL:RECORDLENGTH {depth}", f"HORIZONTAL:SCALE {seconds_per_division:g}"
-        )
+        self.link.send(f"HORIZONTAL:RECORDLENGTH {depth}")
+        self.link.set(f"HORIZONTAL:SCALE {seconds_per_division:g}", tolerance=_TIMEBASE_ROUNDING)
         return round(self.link.number("HORIZONTAL:RECORDLENGTH?"))
 
 
@@ -89,13 +94,13 @@ class TektronixTds(Tektronix):
     _preamble = "WFMPRE"
 
     def _set_vertical(self) -> None:
-        self.link.send(f"CH{self.channel}:PROBE {self.probe:g}")
+        self.link.offer(f"CH{self.channel}:PROBE {self.probe:g}")
 
     def _read_probe(self) -> float:
         return self.link.number(f"CH{self.channel}:PROBE?")
 
     def _set_horizontal(self, seconds_per_division: float, depth: int) -> int:
-        self.link.send(f"HORIZONTAL:SCALE {seconds_per_division:g}")
+        self.link.set(f"HORIZONTAL:SCALE {seconds_per_division:g}", tolerance=_TIMEBASE_ROUNDING)
         return depth
 
 
@@ -106,11 +111,20 @@ class TektronixMso(Tektronix):
     # The rates on offer are 1.25, 2.5 and 6.25 times a power of ten.
     depths = tuple(step * 10**power for power in range(1, 6) for step in (125, 250, 625))
     timebase_steps = (1, 2)
-    _gain = "PROBEFUNC:EXTATTEN"
+
+    def _set_vertical(self) -> None:
+        # The scope senses a probe's gain, and multiplies its attenuation by this one.
+        external = self.probe * self.link.number(f"CH{self.channel}:PROBE:GAIN?")
+        self.link.offer(f"CH{self.channel}:PROBEFUNC:EXTATTEN {external:g}")
+        self.link.set(f"CH{self.channel}:OFFSET 0")
+
+    def _read_probe(self) -> float:
+        return self.link.number(f"CH{self.channel}:PROBEFUNC:EXTATTEN?") * super()._read_probe()
 
     def _set_horizontal(self, seconds_per_division: float, depth: int) -> int:
         screen_s = self.divisions * seconds_per_division
-        self.link.send("HOR:MODE MAN", f"HOR:MODE:SAMPLER {depth / screen_s:g}")
+        self.link.set("HOR:MODE MAN")
+        self.link.send(f"HOR:MODE:SAMPLER {depth / screen_s:g}")
         points = round(self.link.number("HOR:MODE:SAMPLER?") * screen_s)
         self.link.send(f"HOR:MODE:RECO {points}")
         return round(self.link.number("HOR:MODE:RECO?"))

@@ -20,7 +20,7 @@ from lifilab.sim.scpi import Refused, ScpiDevice
 from lifilab.support.arrays import FloatArray
 
 Signal = Callable[[int, float], FloatArray]
-"""The volts at the scope's socket, given a count of samples and their rate."""
+"""The volts at the scope's sockets, (count,) or (channels, count), given a count and a rate."""
 
 _NOISE_DIVISIONS = 0.016
 _SLOW_TO_ARM_EVERY = 4
@@ -56,7 +56,7 @@ class Input:
 
 @dataclass
 class Stored:
-    """A record, with the settings that it was taken at."""
+    """A record, with a row for each wired channel, and the settings that it was taken at."""
 
     volts: FloatArray
     rate_hz: float
@@ -64,23 +64,41 @@ class Stored:
     codes: dict[tuple[Any, ...], NDArray[Any]] = field(default_factory=dict)
 
     def __len__(self) -> int:
-        return len(self.volts)
+        return self.volts.shape[1]
 
 
 class SimulatedScope(ScpiDevice, ABC):
-    """`signal` is wired to `channel`. Unless `triggers`, it never crosses the trigger level."""
+    """`signal` is wired to `channel`, or its rows to several. Unless `triggers`, it never triggers.
+
+    It answers at once, unless it runs at its `real_pace`. Then a record takes `arming_s` beyond its
+    length, and replies come at `bytes_per_s`. A command is lost, and counted in `lost`, if it comes
+    within `least_gap_s` of the last, or within `deaf_after_timebase_s` of a new timebase.
+    """
 
     identity: str
     channel_count = 4
     divisions = 10
     timebase_steps: tuple[float, ...] = (1, 2, 5)
     fastest_hz = 1e9
+    arming_s = 0.25
+    bytes_per_s = 1e6
+    least_gap_s = 0.0
+    deaf_after_timebase_s = 0.0
 
-    def __init__(self, signal: Signal, channel: int = 1, seed: int = 0) -> None:
+    def __init__(
+        self,
+        signal: Signal,
+        channel: int | Sequence[int] = 1,
+        seed: int = 0,
+        real_pace: bool = False,
+    ) -> None:
         super().__init__()
         self.triggers = True
+        self.real_pace = real_pace
+        self.lost = 0
+        self._deaf_until = self._ready_at = 0.0
         self._signal = signal
-        self._wired = channel
+        self._wired = np.atleast_1d(channel).tolist()
         self._random = np.random.default_rng(seed)
         self._times_armed = 0
         self._armed_at = 0.0
@@ -107,6 +125,17 @@ class SimulatedScope(ScpiDevice, ABC):
         self.phase = Phase.RUNNING
         self.options.clear()
         self._stored: Stored | None = None
+
+    def run_message(self, message: str) -> bytes:
+        if not self.real_pace:
+            return super().run_message(message)
+        if (now := time.monotonic()) < self._deaf_until:
+            self.lost += 1
+            return b""
+        self._deaf_until = now + self.least_gap_s
+        reply = super().run_message(message)
+        time.sleep(len(reply) / self.bytes_per_s)
+        return reply
 
     def fields(self, prefix: str, names: Iterable[str], tell: Callable[[str], str]) -> None:
         """Declares a query for each field of a preamble."""
@@ -144,6 +173,7 @@ class SimulatedScope(ScpiDevice, ABC):
         wanted_s = scpi.number(text, 1e-9, 100)
         steps = (step * 10.0**power for power in range(-9, 3) for step in self.timebase_steps)
         self.timebase_s = min(steps, key=lambda step: abs(np.log(step / wanted_s)))
+        self._deaf_until = max(self._deaf_until, time.monotonic() + self.deaf_after_timebase_s)
 
     def set_source(self, text: str, prefix: str) -> None:
         self.source = int(scpi.word(text, [f"{prefix}{n}" for n in self.inputs])[-1])
@@ -158,6 +188,13 @@ class SimulatedScope(ScpiDevice, ABC):
         points = max(1, min(self.depth(), round(self.fastest_hz * screen_s)))
         return points, points / screen_s
 
+    @property
+    def busy(self) -> bool:
+        """Whether an armed record still needs time, which it does only at the real pace."""
+        return (
+            self.phase not in (Phase.RUNNING, Phase.STOPPED) and time.monotonic() < self._ready_at
+        )
+
     def run(self) -> None:
         self.phase = Phase.RUNNING
 
@@ -169,20 +206,30 @@ class SimulatedScope(ScpiDevice, ABC):
     def single(self) -> None:
         self._times_armed += 1
         self._armed_at = time.monotonic()
+        if self.real_pace:
+            points, rate_hz = self.timing()
+            self._ready_at = self._armed_at + self.arming_s + points / rate_hz
         slow = self.phase is Phase.STOPPED and self._times_armed % _SLOW_TO_ARM_EVERY == 2
         self.phase = Phase.STALE if slow else Phase.WAITING
 
     def force(self) -> None:
-        if self.phase is Phase.WAITING:
+        if self.phase is Phase.WAITING and not self.busy:
             self._trigger()
 
     def finish(self) -> None:
         """Lets the time pass that an armed record needs."""
         if self.triggers and self.phase not in (Phase.RUNNING, Phase.STOPPED):
+            self.wait_while_busy()
             self._trigger()
+
+    def wait_while_busy(self) -> None:
+        if self.busy:
+            time.sleep(max(self._ready_at - time.monotonic(), 0))
 
     def poll(self, words: Sequence[str]) -> str:
         """The word, in the order of `Phase`, for the present phase, which then moves on."""
+        if self.busy:
+            return words[Phase.FILLING.value - 1]
         phase = self.phase
         if phase is Phase.WAITING:
             self.finish()
@@ -192,7 +239,7 @@ class SimulatedScope(ScpiDevice, ABC):
 
     def record(self) -> Stored:
         """Until the trigger comes, this is still the last record."""
-        if time.monotonic() - self._armed_at > _TRIGGER_WAIT_S:
+        if time.monotonic() - self._armed_at > _TRIGGER_WAIT_S and not self.busy:
             self.finish()
         if self._stored is None or self.phase is Phase.RUNNING:
             return self._capture()
@@ -205,7 +252,8 @@ class SimulatedScope(ScpiDevice, ABC):
         key = (self.source, per_division, middle, ends, dtype)
         if key not in record.codes:
             channel = record.inputs[self.source]
-            volts = record.volts if self.source == self._wired else np.zeros_like(record.volts)
+            rows = dict(zip(self._wired, record.volts, strict=True))
+            volts = rows[self.source] if self.source in rows else np.zeros_like(record.volts[0])
             zero_v = channel.socket_centre_v + (volts.mean() if channel.coupling == "AC" else 0)
             levels = self._random.standard_normal(len(volts), np.float32)
             levels *= _NOISE_DIVISIONS * per_division
@@ -224,5 +272,5 @@ class SimulatedScope(ScpiDevice, ABC):
     def _capture(self) -> Stored:
         points, rate_hz = self.timing()
         inputs = {number: replace(channel) for number, channel in self.inputs.items()}
-        self._stored = Stored(self._signal(points, rate_hz), rate_hz, inputs)
+        self._stored = Stored(np.atleast_2d(self._signal(points, rate_hz)), rate_hz, inputs)
         return self._stored

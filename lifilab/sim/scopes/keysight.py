@@ -86,10 +86,12 @@ class SimulatedKeysight(SimulatedScope):
         self._wanted_points = round(scpi.number(text, 100))
 
     def _digitize(self) -> None:
+        self.single()
         self.phase = Phase.WAITING
         self._blocked = not self.triggers and self.options.get("TRIGger:SWEep") == "NORM"
         if not self._blocked:
-            self.force()
+            self.wait_while_busy()
+            self._trigger()
 
     @property
     def _format(self) -> str:

@@ -1,5 +1,7 @@
 """Simulated Rigol scopes."""
 
+from collections.abc import Sequence
+
 from lifilab.sim import scpi
 from lifilab.sim.scopes.base import Phase, SimulatedScope, Stored
 from lifilab.sim.scpi import Refused
@@ -9,7 +11,10 @@ _FIELDS = ("XINCrement", "XORigin", "XREFerence", "YINCrement", "YORigin", "YREF
 
 
 class SimulatedRigol(SimulatedScope):
-    """A DS1054Z, with the firmware whose preamble always counts the screen's points."""
+    """A DS1054Z, with the firmware whose preamble always counts the screen's points.
+
+    At its real pace, it says STOP throughout every other record, and meanwhile its memory is empty.
+    """
 
     identity = "RIGOL TECHNOLOGIES,DS1054Z,SIMULATED,00.04.02.SP4"
     divisions = 12
@@ -20,6 +25,7 @@ class SimulatedRigol(SimulatedScope):
     def reset(self) -> None:
         super().reset()
         self._depth: int | None = None
+        self._trigger_source = 1
         self._first, self._last = 1, self.screen_points
 
     def declare(self) -> None:
@@ -41,6 +47,9 @@ class SimulatedRigol(SimulatedScope):
         self.do("ACQuire:MDEPth?", self._tell_depth)
         self.do("ACQuire:SRATe?", lambda: f"{self.timing()[1]:e}")
         self.option("TRIGger:SWEep", "AUTO", "NORMal", "SINGle")
+        self.option("TRIGger:MODE", "EDGE")
+        self.on("TRIGger:EDGe:SOURce", self._set_trigger_source)
+        self.do("TRIGger:EDGe:SOURce?", lambda: f"CHAN{self._trigger_source}")
         self.do("TRIGger:STATus?", lambda: self.poll(_STATUS))
         self.do("RUN", self.run)
         self.do("STOP", self.stop)
@@ -51,6 +60,16 @@ class SimulatedRigol(SimulatedScope):
 
     def depth(self) -> int:
         return (self._depth or self.depths[2]) // self._sharing
+
+    def poll(self, words: Sequence[str]) -> str:
+        if not (self.real_pace and self.triggers and self._times_armed % 2):
+            return super().poll(words)
+        if not self.busy:
+            self.finish()
+        return super().poll(words) if self.phase is Phase.RUNNING else "STOP"
+
+    def _set_trigger_source(self, _number: int, text: str) -> None:
+        self._trigger_source = int(scpi.word(text, [f"CHANnel{n}" for n in self.inputs])[-1])
 
     def _declare_transfer(self) -> None:
         self.on("WAVeform:SOURce", lambda _, text: self.set_source(text, "CHANnel"))
@@ -68,7 +87,9 @@ class SimulatedRigol(SimulatedScope):
 
     @property
     def _sharing(self) -> int:
-        return 4 if self.shown_count > 2 else max(self.shown_count, 1)
+        """The trigger's source takes its share of the memory even when it is hidden."""
+        count = self.shown_count + (not self.inputs[self._trigger_source].shown)
+        return 4 if count > 2 else count
 
     @property
     def _raw(self) -> bool:
@@ -136,11 +157,14 @@ class SimulatedRigol(SimulatedScope):
 
 
 class SimulatedRigolMso5000(SimulatedRigol):
+    """An MSO5074."""
+
     identity = "RIGOL TECHNOLOGIES,MSO5074,SIMULATED,00.01.03.00.03"
     divisions = 10
     screen_points = 1000
     depths = (*(10**power for power in range(3, 8)), 25_000_000, 50_000_000, 100_000_000)
     page_bytes = 100_000_000
+    arming_s = 0.75
 
     @property
     def _sharing(self) -> int:

@@ -17,12 +17,17 @@ class SimulatedSiglent(SimulatedScope):
     identity = "Siglent Technologies,SDS1202X-E,SIMULATED,7.1.1.3.23"
     channel_count = 2
     divisions = 14
+    arming_s = 0.1
+    least_gap_s = 0.015  # PyMeasure's 20 ms is the shortest gap that is known to work.
+    deaf_after_timebase_s = 0.5
 
     def reset(self) -> None:
         super().reset()
         self._depth_step = 2
         self._transfer = {"SP": 0, "NP": 0, "FP": 0}
         self._new_record = False
+        self._trigger_kind = "EDGE,SR,C1,HT,OFF"
+        self._trigger_mode = "AUTO"
 
     def declare(self) -> None:
         self.option("CHDR", "SHORT", "LONG", "OFF")
@@ -46,7 +51,9 @@ class SimulatedSiglent(SimulatedScope):
         self.do("SARA?", lambda: f"{self.timing()[1]:.2E}")
         self.do("SANU?", lambda: f"{self.timing()[0]:.2E}")
         self.on("TRSE", self._select_trigger)
+        self.do("TRSE?", lambda: self._trigger_kind)
         self.on("TRMD", self._set_trigger_mode)
+        self.do("TRMD?", lambda: self._trigger_mode)
         self.do("ARM", self.single)
         self.do("STOP", self.stop)
         self.do("FRTR", self.force)
@@ -88,11 +95,12 @@ class SimulatedSiglent(SimulatedScope):
 
     def _select_trigger(self, _number: int, text: str) -> None:
         sources = ["LINE", *(f"C{number}" for number in self.inputs)]
-        scpi.word(text, [f"EDGE,SR,{source},HT,OFF" for source in sources])
+        self._trigger_kind = scpi.word(text, [f"EDGE,SR,{source},HT,OFF" for source in sources])
 
     def _set_trigger_mode(self, _number: int, text: str) -> None:
         modes = {"AUTO": self.run, "NORM": self.run, "SINGLE": self.single, "STOP": self.stop}
-        modes[scpi.word(text, modes)]()
+        self._trigger_mode = scpi.word(text, modes)
+        modes[self._trigger_mode]()
 
     def _read_state_changes(self) -> str:
         if self.poll(STATUS) == "Ready":

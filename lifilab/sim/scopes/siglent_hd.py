@@ -22,10 +22,13 @@ class SimulatedSiglentHd(SimulatedScope):
 
     identity = "Siglent Technologies,SDS2104X HD,SIMULATED,2.5.1.2.3.1"
     fastest_hz = 2e9
+    arming_s = 0.15
+    deaf_after_timebase_s = 0.5
 
     def reset(self) -> None:
         super().reset()
         self._depth_step = 2
+        self._trigger_mode = "AUTO"
         self._transfer = {"STARt": 0, "INTerval": 1, "POINt": 0}
 
     def declare(self) -> None:
@@ -42,12 +45,14 @@ class SimulatedSiglentHd(SimulatedScope):
         self.on("TIMebase:SCALe", self.set_timebase)
         self.do("TIMebase:SCALe?", lambda: f"{self.timebase_s:.2E}")
         self.option("ACQuire:TYPE", "NORMal")
+        self.option("ACQuire:MMANagement", "AUTO", "FSRate", "FMDepth")
         self.on("ACQuire:MDEPth", self._set_depth)
         self.do("ACQuire:MDEPth?", lambda: self._depth_names[self._depth_step])
         self.do("ACQuire:POINts?", lambda: f"{self.timing()[0]:.2E}")
         self.do("ACQuire:SRATe?", lambda: f"{self.timing()[1]:.2E}")
         self.option("TRIGger:EDGE:SOURce", "C1", "C2", "C3", "C4", "LINE")
         self.on("TRIGger:MODE", self._set_trigger_mode)
+        self.do("TRIGger:MODE?", lambda: self._trigger_mode)
         self.do("TRIGger:RUN", self.run)
         self.do("TRIGger:STOP", self.stop)
         self.do("TRIGger:STATus?", lambda: self.poll(STATUS))
@@ -62,7 +67,7 @@ class SimulatedSiglentHd(SimulatedScope):
             self._declare_count(name)
 
     def depth(self) -> int:
-        return 10 ** (4 + self._depth_step) * (1 if self.shown_count > 1 else 2)
+        return 10 ** (4 + self._depth_step) * (1 if self._shared else 2)
 
     def most_offset_v(self, scale_v: float) -> float:
         return 1.6 if scale_v < 0.0051 else 4.0 if scale_v < 0.0101 else 8.0
@@ -75,8 +80,12 @@ class SimulatedSiglentHd(SimulatedScope):
         self.do(f"WAVeform:{name}?", lambda: str(self._transfer[name]))
 
     @property
+    def _shared(self) -> bool:
+        return any(self.inputs[n].shown and self.inputs[n + 1].shown for n in (1, 3))
+
+    @property
     def _depth_names(self) -> tuple[str, ...]:
-        return _DEPTHS if self.shown_count > 1 else _UNSHARED_DEPTHS
+        return _DEPTHS if self._shared else _UNSHARED_DEPTHS
 
     @property
     def _words(self) -> bool:
@@ -91,10 +100,12 @@ class SimulatedSiglentHd(SimulatedScope):
         if self.phase is Phase.STOPPED:
             raise Refused(scpi.CONFLICT)
         names = [name.upper() for name in self._depth_names]
-        self._depth_step = names.index(scpi.word(text, names))
+        step = names.index(scpi.word(text, names))
+        if self.options.get("ACQuire:MMANagement") == "FMD":  # Otherwise it is ignored in silence.
+            self._depth_step = step
 
     def _set_trigger_mode(self, _number: int, text: str) -> None:
-        mode = scpi.word(text, ("AUTO", "NORMal", "SINGle", "FTRIG"))
+        self._trigger_mode = mode = scpi.word(text, ("AUTO", "NORMal", "SINGle", "FTRIG"))
         {"SING": self.single, "FTRIG": self.force}.get(mode, self.run)()
 
     def _preamble(self) -> bytes:

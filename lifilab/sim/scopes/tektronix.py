@@ -29,6 +29,7 @@ class SimulatedTektronix(SimulatedScope):
 
     def declare(self) -> None:
         self.on("HEADer", self._set_headers)
+        self.do("HEADer?", lambda: f"{self.headers:d}")
         self.on("SELect:CH#", self.set_shown)
         self.on("SELect:CH#?", lambda n, _: f"{self.input(n).shown:d}")
         self.on("CH#:COUPling", self.set_coupling)
@@ -192,6 +193,7 @@ class SimulatedTektronixMso(SimulatedTektronix):
     """An MSO54, which folds YOFF into YZERO, and whose rate and length are set directly."""
 
     identity = "TEKTRONIX,MSO54,SIMULATED,CF:91.1CT FV:1.44.3.433"
+    sensed_gain = 1.0  # Of the probes that are plugged in: 0.1 for a 10x one.
     _rates_hz = tuple(step * 10.0**power for power in range(1, 10) for step in (1.25, 2.5, 6.25))
 
     def reset(self) -> None:
@@ -200,8 +202,11 @@ class SimulatedTektronixMso(SimulatedTektronix):
 
     def declare_model(self) -> None:
         self.option("CH#:OFFSet", "0")
-        self.on("CH#:PROBEFunc:EXTAtten", self._set_gain)
-        self.on("CH#:PROBEFunc:EXTAtten?", lambda n, _: f"{1 / self.input(n).probe:.4E}")
+        self.do("CH#:PRObe:GAIN?", lambda: f"{self.sensed_gain:.4E}")
+        self.on("CH#:PROBEFunc:EXTAtten", self._set_external_attenuation)
+        self.on(
+            "CH#:PROBEFunc:EXTAtten?", lambda n, _: f"{self.input(n).probe * self.sensed_gain:.4E}"
+        )
         self.option("HORizontal:MODe", "AUTO", "MANual")
         self.on("HORizontal:MODe:SAMPLERate", self._set_rate)
         self.do("HORizontal:MODe:SAMPLERate?", lambda: f"{self._rate_hz:.4E}")
@@ -210,6 +215,9 @@ class SimulatedTektronixMso(SimulatedTektronix):
 
     def timing(self) -> tuple[int, float]:
         return self._length, self._rate_hz
+
+    def _set_external_attenuation(self, number: int, text: str) -> None:
+        self.input(number).probe = scpi.number(text, 1e-10, 1e10) / self.sensed_gain
 
     def _set_rate(self, _number: int, text: str) -> None:
         wanted_hz = scpi.number(text, 1)
