@@ -11,11 +11,11 @@ import numpy as np
 
 import lifilab
 from benchmarks.harness import Result, best_times, compare, peak_mb, run_python
+from lifilab.bench.recorder import BenchRecorder
 from lifilab.bench.replay import remeasured, replay
 from lifilab.bench.survey import grid_points, take_point
 from lifilab.core.frame import Frame
 from lifilab.core.readings import readings_of
-from lifilab.storage.recordings.recorder import Recorder
 
 FRAME_S = 0.02
 REAL_TIME = "real time at 50 frames/s"
@@ -33,7 +33,7 @@ def start_up() -> Result:
 def record(path: Path, frames: list[Frame], count: int, waveforms: str = "decimated") -> Path:
     """A recording that walks to and fro over the frames."""
     stream = enumerate(itertools.islice(itertools.cycle(frames + frames[::-1]), count))
-    with Recorder.create(path, lifilab.load_rig(), waveforms=waveforms) as recorder:
+    with BenchRecorder.create(path, lifilab.load_rig(), waveforms=waveforms) as recorder:
         while block := list(itertools.islice(stream, 500)):
             recorder.append(*(replace(frame, time_s=k * FRAME_S) for k, frame in block))
     return path
@@ -43,7 +43,7 @@ def storing(scratch: Path, frames: list[Frame]) -> Result:
     """Against the usual growing datasets, which are as durable only if a kill is lucky."""
 
     def ours() -> None:
-        with Recorder.create(scratch / next(_names), lifilab.load_rig()) as recorder:
+        with BenchRecorder.create(scratch / next(_names), lifilab.load_rig()) as recorder:
             for frame in frames:
                 recorder.append(frame)
 
@@ -64,23 +64,24 @@ def storing(scratch: Path, frames: list[Frame]) -> Result:
     return compare("Recording", f"{len(frames)} frames", ours, "h5py, synced", growing_datasets)
 
 
-def live_chain(scratch: Path, frames: list[Frame], model: Path) -> Result:
+def live_chain(scratch: Path, frames: list[Frame], model: Path, case: str) -> Result:
+    """All that is done with a frame once the instruments have given its samples."""
     rig = lifilab.load_rig()
-    locator = lifilab.Locator({"calibrated": lifilab.load_model(model)}, rig.names)
-    with Recorder.create(scratch / next(_names), rig) as recorder:
+    locator = lifilab.Locator({"calibrated": lifilab.load_model(model)}, rig)
+    with BenchRecorder.create(scratch / next(_names), rig) as recorder:
 
         def chain() -> None:
+            locator.reset()
             for frame in frames:
                 locator.update(*recorder.append(remeasured(rig, frame)))
 
         frame_s, peak = best_times(chain)[0] / len(frames), peak_mb(chain)
-    case = "demodulate, locate, track, record"
     return Result("Live chain", "Python", case, frame_s, "one 20 ms frame", FRAME_S, 4, peak)
 
 
 def replaying(run: Path, model: Path, source: str, target: float) -> Iterator[Result]:
     with lifilab.Recording(run) as recording:
-        locator = lifilab.Locator({"calibrated": lifilab.load_model(model)}, recording.names)
+        locator = lifilab.Locator({"calibrated": lifilab.load_model(model)}, recording.rig)
 
         def work() -> None:
             locator.reset()
@@ -118,11 +119,21 @@ def run(scratch: Path) -> Iterator[Result]:
     lifilab.save_model(estimator.fit_readings(readings_of(survey, rig.names, None)), model)
     yield storing(scratch, frames)
     yield from recording_memory(scratch)
-    yield live_chain(scratch, frames, model)
+    yield live_chain(scratch, frames, model, "demodulate, locate, track, record")
+    with lifilab.Bench(rig.with_changes(imu={"port": "sim"})) as bench:
+        bench.scene.walk()
+        carried = list(bench.frames(300, paced=False))
+    yield live_chain(scratch, carried, model, "the same, with a 200 Hz IMU")
     for count in (1000, 10_000):
         yield from replaying(record(scratch / next(_names), frames, count), model, "waveforms", 20)
-    for count in (2000, 500_000):
+    peaks = []
+    for count in (10_000, 500_000):
         run_file = record(scratch / next(_names), frames, count, "none")
-        yield from replaying(run_file, model, "RSS", 1000)
+        results = list(replaying(run_file, model, "RSS", 1000 if count > 10_000 else 100))
+        peaks.append(results[-1].peak_mb)
+        yield from results
+    yield Result(
+        "Replay, memory", "CLI", "500,000 frames", peaks[1], "10,000", peaks[0], 0.9, unit="MB"
+    )
     our_s, peak = run_python("-m", "lifilab", "demo", "-o", scratch / "demo")
     yield Result("Demo", "CLI", "all six methods", our_s, "a minute", 60, 1, peak)

@@ -1,12 +1,17 @@
 import json
+import os
 import signal
 import subprocess
 import sys
+import time
+from dataclasses import replace
 
+import h5py
 import numpy as np
 import pytest
 
 import lifilab
+from lifilab.bench import LiveLoop, Surroundings
 from lifilab.bench.bench import Bench
 from lifilab.bench.locator import Locator
 from lifilab.bench.replay import replay
@@ -14,6 +19,7 @@ from lifilab.bench.survey import grid_points, take_point
 from lifilab.core.flags import Flag
 from lifilab.core.readings import readings_of
 from lifilab.errors import InputError, InstrumentError, StorageError
+from lifilab.hardware.source import Capture
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.inputs import all_ok, make_fixes
 from lifilab.storage.recordings.recorder import Recorder
@@ -181,3 +187,153 @@ def test_every_printed_frame_outlives_the_process(tmp_path, name, outcome):
         assert recording.outcome == outcome
         stored = recording.column("rss")[: len(printed)].tolist()
     assert stored == [list(row["rss"].values()) for row in printed]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_signals_close_together_are_one_stop(tmp_path):
+    run = tmp_path / "run.h5"
+    command = [sys.executable, "-m", "lifilab", "record", "-o", run, "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        for ending in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP) * 3:
+            process.send_signal(ending)
+            time.sleep(0.003)
+        assert b"Traceback" not in process.communicate()[1]
+    with h5py.File(run) as file:
+        assert file.attrs["outcome"] == "stopped"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+@pytest.mark.parametrize("command", ["record --json", "campaign plan.toml"])
+def test_a_closed_terminal_is_a_stop(tmp_path, command):
+    (tmp_path / "plan.toml").write_text('mover = "person"\npoints.grid = 2')
+    ours, theirs = os.openpty()
+    words = [sys.executable, "-m", "lifilab", *command.split(), "-o", "run.h5"]
+    with subprocess.Popen(words, cwd=tmp_path, stdin=theirs, stdout=theirs, stderr=theirs):
+        os.close(theirs)
+        os.read(ours, 1)
+        while not (tmp_path / "run.h5").exists():
+            os.read(ours, 1)
+        os.close(ours)  # No SIGHUP comes, so it is a failed read or write that tells.
+    with Recording(tmp_path / "run.h5") as recording:
+        assert recording.outcome == "stopped"
+
+
+def with_leds(rig, **changes):
+    """The first two LEDs changed."""
+    leds = [led.model_dump() for led in rig.leds]
+    return rig.with_changes(leds=[led | changes for led in leds[:2]] + leds[2:])
+
+
+def test_a_model_corrects_for_a_changed_duty_and_refuses_moved_leds(model, cell):
+    models, dimmer = {"m": lifilab.load_model(model)}, with_leds(cell, duty=0.3)
+    with Bench(dimmer) as bench:
+        frame = take_point(bench, (0.5, 1.2, 0), 0, 1)[0]
+    for rig in (dimmer, dimmer.names):
+        fix = Locator(models, rig).update(frame)["m"].fix
+        assert fix.position_m[:2] == pytest.approx((0.5, 1.2), abs=0.03)
+    with pytest.raises(InputError, match="L1, L2 moved"):
+        Locator(models, with_leds(cell, position_m=(0.5, 0.5, 2)))
+
+
+def test_live_runs_on_the_models_own_rig(cli, tmp_path):
+    model, run = tmp_path / "model.h5", tmp_path / "run.h5"
+    layout = lifilab.load_rig("one-board").layout()
+    lifilab.save_model(lifilab.make_estimator("trilateration", layout).fit(), model)
+    assert cli("live", "--model", model, "--frames", 1, "-o", run).returncode == 0
+    with Recording(run) as recording:
+        assert recording.rig.name == "one-board"
+    lifilab.save_model(
+        lifilab.make_estimator("trilateration", replace(layout, rig=None)).fit(),
+        model,
+        overwrite=True,
+    )
+    assert "--rig" in cli("live", "--model", model, "--frames", 1).stderr
+
+
+def test_an_outputs_name_decides_its_format(cli, model, tmp_path):
+    table, run = tmp_path / "x.csv", tmp_path / "x.h5"
+    assert cli("live", "--model", model, "--frames", 3, "-o", table, "-o", run).returncode == 0
+    rows = np.genfromtxt(table, delimiter=",", names=True)
+    with Recording(run) as recording:
+        assert rows["unix_time_s"].tolist() == recording.column("unix_time_s").tolist()
+    assert abs(rows["unix_time_s"][0] - time.time()) < 300
+    assert "name it" in cli("record", "--frames", 1, "-o", tmp_path / "y.csv").stderr
+
+
+def test_live_positions_outlive_a_failure(cli, model, tmp_path, monkeypatch):
+    capture, calls = Bench.capture, iter(range(9))
+
+    def failing(*arguments):
+        if next(calls) == 2:
+            raise InstrumentError("gone")
+        return capture(*arguments)
+
+    monkeypatch.setattr(Bench, "capture", failing)
+    assert cli("live", "--model", model, "-o", tmp_path / "x.csv").returncode == 1
+    assert len((tmp_path / "x.csv").read_text().splitlines()) == 3
+
+
+def test_replay_takes_a_table(cli, model, tmp_path):
+    run, table = tmp_path / "run.h5", tmp_path / "run.csv"
+    cli("record", "-o", run, "--frames", 5, "--walk", 1, "--unpaced")
+    cli("export", run, "-o", table)
+    replays = [json_lines(cli("replay", data, "--model", model, "--json")) for data in (run, table)]
+    assert [row["tracked_x"] for row in replays[1]] == pytest.approx(
+        [row["tracked_x"] for row in replays[0]]
+    )
+    table.write_text("L1,L2,L3,L4\n" + ",".join(map(str, replays[0][0]["rss"].values())))
+    (untimed,) = json_lines(cli("replay", table, "--model", model, "--json"))
+    assert (
+        untimed["x"] == pytest.approx(replays[0][0]["x"], abs=2e-3) and "tracked_x" not in untimed
+    )
+    assert "time_s" in cli("replay", table, "--speed", 1).stderr
+
+
+def test_a_source_that_gives_rss_is_surveyed_and_recorded(tmp_path):
+    class Logger:
+        identity, period_s, settings = "logger", 0.0, dict
+        lines = iter([[1, 2, 3, 4], None, [1, 2, 3, 4], [1, 0, np.nan, 4]])
+
+        def read(self, clock):
+            return Capture(clock.time_s, time.time(), rss=next(self.lines))
+
+        def discard(self):
+            pass
+
+    rig = lifilab.load_rig("free-running")
+    with Bench(rig, source=Logger(), surroundings=Surroundings(rig)) as bench:
+        assert [frame.index for frame in take_point(bench, (1, 1, 0), 0, 2)] == [0, 2]
+        LiveLoop(bench, recorder=bench.record_to(tmp_path / "run.h5")).step()
+    with Recording(tmp_path / "run.h5") as recording:
+        assert next(replay(recording)).flags.tolist() == [[0, Flag.TONE_MISSING, Flag.GAP, 0]]
+
+
+def test_a_long_record_is_cut_into_frames_that_show_the_motion(cell):
+    with Bench(cell.with_changes(scope={"frames_per_record": 20})) as bench:
+        bench.scene.walk(2)
+        bench.wait(0.6)
+        frames = list(bench.frames(15, paced=False))
+        truth_m = np.array([frame.truth_m for frame in frames])
+        assert np.diff([frame.time_s for frame in frames]) == pytest.approx(0.012, rel=0.01)
+        assert np.linalg.norm(truth_m[-1] - truth_m[0]) > 0.1
+        np.testing.assert_allclose(
+            [f.rss for f in frames], bench.scene.mean_rss(truth_m), rtol=0.03
+        )
+        # What is left of the record was taken elsewhere, and must not pass for the next point.
+        (still,) = take_point(bench, (0.1, 1.7, 0), 0, 1)
+        np.testing.assert_allclose(still.rss, bench.scene.mean_rss((0.1, 1.7, 0))[0], rtol=0.03)
+
+
+def test_one_model_follows_each_of_two_receivers(cell):
+    pair = [{"name": name, "channel": k + 1, "receiver": name} for k, name in enumerate("ab")]
+    rig = cell.with_changes(detectors=pair)
+    with Bench(rig) as bench:
+        frames = [take_point(bench, point, 0, 1)[0] for point in grid_points(rig, 4)]
+        survey = readings_of(frames, rig.columns).of_receiver(rig.names, ["a"])
+        model = lifilab.make_estimator("calibrated", rig.layout()).fit_readings(survey)
+        bench.scene.move_to((0.4, 0.5))
+        bench.scene.move_to((1.3, 1.4), receiver="b")
+        located = Locator({"m": model}, rig).update(bench.capture())
+    assert located["m"].fix.position_m[:2] == pytest.approx((0.4, 0.5), abs=0.03)
+    assert located["m@b"].fix.position_m[:2] == pytest.approx((1.3, 1.4), abs=0.1)

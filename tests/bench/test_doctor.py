@@ -1,7 +1,9 @@
 import json
 
+import numpy as np
 import pytest
 
+import lifilab
 from lifilab.bench.doctor.examination import examine
 from lifilab.rig.files import load_rig, save_rig
 from lifilab.sim.instruments import SimulatedInstruments
@@ -112,3 +114,48 @@ def test_saved_traffic_replays_to_the_same_report(cli, tmp_path):
     assert "departs from the log" in cli("doctor", "--replay", log).stdout
     log.write_text("".join(lines)[:-9])
     assert "is damaged" in cli("doctor", "--replay", log).stderr
+
+
+@pytest.fixture(scope="module")
+def model(cell):
+    places = np.random.default_rng(0).uniform(0, 1.8, (20, 3)) * (1, 1, 0)
+    return lifilab.make_estimator("calibrated", cell.layout()).fit(
+        Scene(cell).noisy_rss(places), places
+    )
+
+
+@pytest.mark.parametrize("swap", [None, ("L1", "L2"), ("L2", "L4"), ("L1", "L4")])
+@pytest.mark.parametrize("known", ["model", "two places"])
+def test_two_swapped_leads_are_found(cell, model, monkeypatch, swap, known):
+    drive, other = Scene.drive, dict([swap, swap[::-1]] if swap else [])
+    monkeypatch.setattr(
+        Scene,
+        "drive",
+        lambda scene, led, *wave, **on: drive(scene, other.get(led, led), *wave, **on),
+    )
+    if known == "model":
+        report = examine(cell, model=model, at=[(0.2, 0.6)])
+    else:
+        report = examine(cell, at=[(0.1, 0.5), (1.7, 1.2)])
+    level, subject, message = report.findings[-1]
+    assert (level, subject) == ("error" if swap else "ok", "leads")
+    assert not swap or " and ".join(swap) in message
+
+
+def test_a_place_that_cannot_show_a_swap_is_not_called_fine(cli):
+    assert "would look the same" in cli("doctor", "--at", "0.9,0.9").stdout
+
+
+def test_each_detector_each_shared_signal_and_the_imu_are_judged(cell):
+    leds = [led.model_dump() for led in cell.leds]
+    leds[3] |= {"signal": "L1", "tone_hz": leds[0]["tone_hz"]}
+    detectors = [{"name": "up", "channel": 1}, {"name": "down", "channel": 2, "axis": (0, 0, -1)}]
+    rig = cell.with_changes(
+        leds=leds, detectors=detectors, imu={"port": "sim"}, room={"floor": 0, "walls": 0}
+    )
+    report = examine(rig)
+    subjects = [finding.subject for finding in report.findings]
+    assert subjects[2:] == ["IMU", "LED L1", "LED L2", "LED L3", "detector up", "detector down"]
+    assert [(level, subject) for level, subject, _ in problems(report)] == [
+        ("error", "detector down")
+    ]

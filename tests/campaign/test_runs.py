@@ -1,9 +1,11 @@
 import io
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +14,8 @@ from lifilab.bench import Plan, Points, Sweep, check_campaign, run_campaign
 from lifilab.core.flags import Flag
 from lifilab.errors import Cancelled, InputError, InstrumentError, StorageError
 from lifilab.positioning.calibrated import Calibrated
+from lifilab.rig.files import save_rig
+from lifilab.sim.instruments import SimulatedInstruments
 from lifilab.sim.scene import Scene
 from lifilab.sim.stage import SimulatedStage
 from lifilab.storage.models import save_model
@@ -187,3 +191,51 @@ def test_after_kills_and_interrupts_no_point_is_lost_or_doubled(run, tmp_path):
     assert kept(run, "truth_m")[::3].tolist() == check_campaign(plan).positions_m.tolist()
     assert kept(run, "rss")[list(reported), 0].tolist() == list(reported.values())
     assert (np.diff(kept(run, "time_s")) > 0).all()
+
+
+@pytest.mark.parametrize("ending", ["killed", "stopped"])
+def test_a_half_done_version_1_campaign_resumes(run, ending):
+    shutil.copy(Path(__file__).parents[1] / "fixtures" / f"campaign-v1-{ending}.h5", run)
+    before = kept(run, "rss")
+    run_campaign(Plan(points=Points(grid=2), readings=1), run, resume=True)
+    assert (outcome(run), kept(run, "truth_m").tolist()) == ("completed", CORNERS)
+    assert kept(run, "rss")[:2].tolist() == before.tolist()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs file names that are not UTF-8")
+def test_a_plan_in_a_folder_with_a_latin_1_name_works(cli, cell, tmp_path):
+    folder = tmp_path / os.fsdecode("Büro".encode("latin-1"))
+    folder.mkdir()
+    save_rig(cell, folder / "rig.toml")
+    (folder / "marks.csv").write_text("x,y\n0,0\n1,1\n")
+    (folder / "plan.toml").write_text('rig = "rig.toml"\nreadings = 1\npoints.file = "marks.csv"')
+    plan, run = folder / "plan.toml", folder / "run.h5"
+    with pytest.raises(Cancelled):
+        run_campaign(plan, run, progress=stop_after(1))
+    assert run_campaign(plan, run, resume=True).recorded == [0, 1]
+
+
+def test_a_stage_that_leaves_the_receiver_behind_fails_the_run(cell, run, monkeypatch):
+    monkeypatch.setattr(Scene, "move_to", lambda *_, **__: None)
+    plan = Plan(points=Points(path=[(0.3, 0.3), (1.5, 0.3)], step_m=0.05), readings=1)
+    for resume in (False, True):
+        with pytest.raises(InstrumentError, match="has not moved"):
+            run_campaign(
+                plan, run, rig=cell.with_changes(stage={"travel_m": (2, 2, 0)}), resume=resume
+            )
+        assert outcome(run) == "failed" and len(kept(run, "point")) < 20
+
+
+def test_a_person_who_forgot_to_move_the_receiver_is_asked_again(cell, run):
+    scene, prompts = Scene(cell), []
+    visits = iter([CORNERS[0], CORNERS[0], *CORNERS[1:], CORNERS[3]])
+
+    def ask(prompt):
+        prompts.append(prompt)
+        scene.move_to(next(visits))
+        return ""
+
+    with SimulatedInstruments(cell, scene) as served:
+        run_campaign(SQUARE.model_copy(update={"settle_s": 0}), run, rig=served.rig, ask=ask)
+    assert ["has not moved" in prompt for prompt in prompts] == [0, 0, 1, 0, 0, 0]
+    assert kept(run, "rss") == pytest.approx(scene.mean_rss(kept(run, "truth_m")), rel=0.04)

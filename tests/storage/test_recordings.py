@@ -12,15 +12,31 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lifilab import export_recording, load_data, read_table
 from lifilab.core.frame import Frame
+from lifilab.core.imu import ImuSamples
 from lifilab.core.waveform import Waveform
 from lifilab.errors import InputError, StorageError
+from lifilab.storage import read_imu
+from lifilab.storage.recordings.columns import Column
 from lifilab.storage.recordings.journal import JournalWriter
 from lifilab.storage.recordings.recorder import Recorder
 from lifilab.storage.recordings.recording import Recording
 from lifilab.support import hdf5
 
-FIELDS = ("time_s", "rss", "frequency_hz", "snr_db", "flags", "tone_hz", "duty", "truth_m", "point")
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+FIELDS = (
+    "time_s",
+    "rss",
+    "frequency_hz",
+    "snr_db",
+    "flags",
+    "tone_hz",
+    "duty",
+    "truth_m",
+    "point",
+    "unix_time_s",
+)
 
 
 def frame(number, samples=50, dtype="u1", point=-1):
@@ -37,6 +53,11 @@ def frame(number, samples=50, dtype="u1", point=-1):
         duty=np.full(4, 0.5),
         truth_m=random.random(3),
         point=point,
+        unix_time_s=1.7e9 + number,
+        imu=ImuSamples(
+            np.arange(number % 3) + 3.0 * number, *random.uniform(5, 6, (2, number % 3, 3))
+        )
+        or None,
         waveforms=(Waveform(codes, 1e6, 0.01, -0.2, clipped=number % 2 == 1),) if samples else (),
     )
 
@@ -47,6 +68,7 @@ def assert_holds(path, frames, more=0):
         for found, expected in zip(recording.frames(), frames, strict=False):
             for name in FIELDS:
                 np.testing.assert_array_equal(getattr(found, name), getattr(expected, name))
+            np.testing.assert_equal(*(one.imu and vars(one.imu) for one in (found, expected)))
             assert (found.waveform is None) == (expected.waveform is None)
             if found.waveform:
                 np.testing.assert_equal(vars(found.waveform), vars(expected.waveform))
@@ -248,12 +270,135 @@ def test_memory_stays_flat(path, cell, monkeypatch):
 
 
 def test_the_kept_version_1_recordings_open():
-    fixtures = Path(__file__).parents[1] / "fixtures"
     for name, outcome in (("recording-v1", "completed"), ("recording-v1-killed", "unfinished")):
-        with Recording(fixtures / f"{name}.h5") as recording:
+        with Recording(FIXTURES / f"{name}.h5") as recording:
             assert (len(recording), recording.outcome) == (9, outcome)
             assert recording.names == ("L1", "L2", "L3", "L4")
             last = recording.frame(8)
         assert last.truth_m.tolist() == [1.8, 1.8, 0]
         assert last.rss.argmax() == 3
         assert last.waveform.duration_s == pytest.approx(0.012, rel=0.01)
+
+
+@pytest.mark.parametrize("name", ["recording-v1", "recording-v1-killed"])
+def test_a_copy_of_a_version_1_recording_has_all_of_it(path, name):
+    export_recording(FIXTURES / f"{name}.h5", path)
+    with Recording(FIXTURES / f"{name}.h5") as old:
+        assert_holds(path, list(old.frames()))
+    with h5py.File(path) as file:
+        assert file.attrs["format_version"] == 2
+        assert "stored" in file["frames/unix_time_s"].attrs["meaning"]
+
+
+def test_the_kept_version_1_matlab_export_opens():
+    exported = load_data(FIXTURES / "export-v1.mat").readings
+    recorded = load_data(FIXTURES / "campaign-v1-stopped.h5").readings
+    for name in ("rss", "snr_db", "positions_m", "time_s"):
+        np.testing.assert_array_equal(getattr(exported, name), getattr(recorded, name))
+
+
+@pytest.mark.parametrize("name", ["recording-v2", "recording-v2-killed"])
+def test_the_kept_version_2_recordings_open(name):
+    with Recording(FIXTURES / f"{name}.h5") as recording:
+        assert recording.column("temperature_c").tolist() == [21.5, 21.5]
+        assert recording.stream("mocap")["time_s"].tolist() == [100, 101]
+        assert recording.imu().accel_m_per_s2[:, 2] == pytest.approx(9.81, abs=0.4)
+        assert recording.frame(1).waveform.duration_s == pytest.approx(0.012, rel=0.01)
+
+
+@settings(max_examples=8)
+@given(st.lists(st.integers(0, 30), max_size=5), st.integers(0, 5), st.slices(60))
+def test_extra_columns_and_streams_come_back(tmp_path_factory, cell, counts, pause, rows):
+    path = tmp_path_factory.mktemp("run") / "run.h5"
+    stream = {"time_s": Column("s", "own"), "at": Column("m", "", "<f4", (3,)), "n": Column("", "")}
+    recorder = Recorder.create(path, cell, extra_columns={"ber": Column("", "errors", shape=(2,))})
+    recorder.declare_stream("mocap", stream)
+    times = np.arange(float(sum(counts)))
+    for number, part in enumerate(np.split(times, np.cumsum(counts))[:-1]):
+        if number == pause:
+            recorder.close("stopped")
+            recorder = Recorder.resume(path)
+            recorder.declare_stream("mocap", stream)
+        one = replace(frame(number), extras={"ber": [number, 1]} if number % 2 else {})
+        recorder.append(one, streams={"mocap": {"time_s": part, "at": np.outer(part, [1, 2, 3])}})
+    rows = slice(rows.start, rows.stop)
+    for _ in range(2):
+        with Recording(path) as recording:
+            assert recording.streams["mocap"] == stream
+            found, ber = recording.stream("mocap", rows), recording.column("ber")
+        assert found["at"].tolist() == np.outer(times[rows], [1, 2, 3]).tolist()
+        assert np.isnan(found["n"]).all() and np.isnan(ber[::2]).all()
+        assert ber[1::2, 0].tolist() == list(range(1, len(counts), 2))
+        recorder.close()
+
+
+def test_values_that_were_not_declared_are_refused_and_nothing_is_stored(path, cell):
+    with Recorder.create(path, cell) as recorder:
+        recorder.declare_stream("link", {"ber": Column("", "")})
+        for frames, streams, cause in [
+            ([replace(frame(0), extras={"ber": 1})], {}, "no column ber"),
+            ([frame(0)], {"mocap": {"x": [1]}}, "declare the stream"),
+            ([frame(0)], {"link": {"ber": [[1, 2]]}}, "do not fit"),
+        ]:
+            with pytest.raises(InputError, match=cause):
+                recorder.append(*frames, streams=streams)
+        with pytest.raises(InputError, match="cannot name"):
+            recorder.declare_stream("a/b", {"x": Column("", "")})
+    assert_holds(path, [])
+
+
+def test_columns_that_a_file_lacks_read_as_unknown(path, cell):
+    with Recorder.create(path, cell) as recorder:
+        recorder.append(frame(0), frame(1))
+    with h5py.File(path, "r+") as file:
+        del file["waveforms"]
+        for name in set(file["frames"]) - {"time_s", "rss"}:
+            del file["frames"][name]
+    with Recorder.resume(path) as recorder:
+        recorder.append(frame(2))
+    with Recording(path) as recording:
+        readings, last = recording.readings(), recording.frame(2)
+    assert readings.rss.tolist() == [frame(number).rss.tolist() for number in range(3)]
+    assert readings.positions_m is None and not readings.flags.any()
+    assert (last.point, last.waveform, last.tone_hz.tolist()) == (-1, None, list(cell.tones_hz))
+
+
+def test_several_detectors_give_the_file_a_detector_axis(path, cell):
+    rig = cell.with_changes(detectors=[{"name": "a", "channel": 1}, {"name": "b", "channel": 3}])
+    frames = []
+    for number in range(3):
+        a, b = frame(number, 20), frame(number + 9, 30, "<i2")
+        joined = {name: np.append(getattr(a, name), getattr(b, name)) for name in FIELDS[1:7]}
+        frames.append(replace(a, **joined, waveforms=a.waveforms + b.waveforms))
+    with Recorder.create(path, rig) as recorder:
+        recorder.append(*frames)
+        assert_holds(path, frames)
+    assert_holds(path, frames)
+    with Recording(path) as recording, h5py.File(path, locking=False) as file:
+        assert recording.readings().names[3:5] == ("L4@a", "L1@b")
+        assert list(file["detector_names"].asstr()) == ["a", "b"]
+        assert file["frames/rss"][2, 1].tolist() == frame(11).rss.tolist()
+        second = file["waveforms/samples"][file["waveforms/first_sample"][2, 1] :]
+        assert second.tolist() == recording.frame(2).waveforms[1].samples.tolist()
+        assert second.tolist() == frames[2].waveforms[1].samples.tolist()
+
+
+def test_an_export_keeps_a_sweeps_tones_and_duties_and_the_imu(path, cell, tmp_path):
+    from scipy.io import loadmat
+
+    swept = replace(frame(2), tone_hz=np.array([3700.0, 3000, 5000, 2200]), duty=np.full(4, 0.25))
+    with Recorder.create(path, cell) as recorder:
+        recorder.append(frame(1), swept)
+    for name in ("run.csv", "run.mat"):
+        export_recording(path, tmp_path / name)
+    table = np.genfromtxt(tmp_path / "run.csv", delimiter=",", names=True)
+    assert (table["L1_tone_hz"].tolist(), table["L4_duty"].tolist()) == ([4100, 3700], [0.5, 0.25])
+    assert read_table(tmp_path / "run.csv").names == cell.names
+    assert read_imu(tmp_path / "run.imu.csv").time_s.tolist() == [3, 6, 7]
+    matlab = loadmat(tmp_path / "run.mat")
+    for name, values in (
+        ("tone_hz", swept.tone_hz),
+        ("duty", swept.duty),
+        ("measured_rss", swept.rss),
+    ):
+        assert matlab[name][1].tolist() == values.tolist()
