@@ -377,7 +377,7 @@ def test_several_detectors_give_the_file_a_detector_axis(path, cell):
     with Recording(path) as recording, h5py.File(path, locking=False) as file:
         assert recording.readings().names[3:5] == ("L4@a", "L1@b")
         assert list(file["detector_names"].asstr()) == ["a", "b"]
-        assert file["frames/rss"][2, 1].tolist() == frame(11).rss.tolist()
+        assert file["frames/rss"][2, 1].tolist() == frames[2].rss[4:].tolist()
         second = file["waveforms/samples"][file["waveforms/first_sample"][2, 1] :]
         assert second.tolist() == recording.frame(2).waveforms[1].samples.tolist()
         assert second.tolist() == frames[2].waveforms[1].samples.tolist()
