@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from lifilab.bench.bench import Bench
@@ -36,10 +35,7 @@ class LiveLoop:
         self, bench: Bench, locator: Locator | None = None, recorder: Recorder | None = None
     ) -> None:
         self.bench, self.locator, self.recorder = bench, locator, recorder
-        self._names, self._duties = (
-            bench.rig.columns,
-            np.take(bench.rig.duties, bench.rig.column_leds),
-        )
+        self._names, self._duties = bench.rig.columns, bench.rig.column_duties
 
     @property
     def due(self) -> float:

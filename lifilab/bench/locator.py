@@ -9,14 +9,16 @@ import numpy as np
 
 from lifilab.core.fixes import Fix, Fixes
 from lifilab.core.frame import Frame
+from lifilab.core.imu import ImuSamples
 from lifilab.core.readings import Readings, column_order, readings_of
 from lifilab.positioning.estimator import Estimator
-from lifilab.positioning.tracking.tracker import Tracker
+from lifilab.positioning.tracking.receiver import ReceiverTracker
 from lifilab.rig.rig import Rig
 from lifilab.support.arrays import FloatArray
 from lifilab.support.columns import DETECTOR_MARK, column_names
 
 _TIMES = ("time_s", "unix_time_s")
+_REHEARSED_FRAMES, _REHEARSED_FRAME_S, _IMU_SAMPLES_A_FRAME = 3, 0.02, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +91,10 @@ class Locator:
             for suffix, subject in _subjects_of(model, rig)
         }
         self._track, self._ahead_s = track, ahead_s
-        self.reset()
-        # Kernels load on first use, which would otherwise hold up the first live frame.
-        self.update_many(Readings(self._names, np.ones((1, len(self._names))), time_s=np.zeros(1)))
+        # Kernels load on first use, which would otherwise hold up the first live frames.
+        for model, *_ in self._subjects.values():
+            rehearsal = _rehearsal(model, with_imu=isinstance(rig, Rig) and rig.imu is not None)
+            _Follower(_Subject(model, None), track, ahead_s).update(rehearsal)
         self.reset()
 
     def reset(self) -> None:
@@ -127,9 +130,9 @@ def _subjects_of(model: Estimator, rig: Rig | Sequence[str]) -> list[tuple[str, 
     if not isinstance(rig, Rig):
         column_order(rig, model.names_)
         own = model.rig
-        duties = np.take(own.duties, own.column_leds) if own and own.columns == tuple(rig) else None
+        duties = own.column_duties if own and own.columns == tuple(rig) else None
         return [("", _Subject(model, duties))]
-    duties, subjects = np.take(rig.duties, rig.column_leds), []
+    duties, subjects = rig.column_duties, []
     needed, signals = {name.casefold() for name in model.names_}, list(rig.signals)
     for place, (receiver, detectors) in enumerate(rig.receivers.items()):
         own_columns = {name.casefold() for name in column_names(signals, detectors)}
@@ -151,11 +154,25 @@ def _of_receiver(
     return own if is_first else replace(own, positions_m=None, normals=None, imu=None)
 
 
+def _rehearsal(model: Estimator, with_imu: bool) -> Readings:
+    """A few frames of a receiver at rest, where the model can place it if it knows the light."""
+    rss = np.ones(len(model.names_))
+    if (light := model.light_model) and light.layout and light.names_ == model.names_:
+        rss = light.expected_rss(light.layout.positions_m[:, :2].mean(axis=0, keepdims=True))[0]
+    time_s, imu = np.arange(1, _REHEARSED_FRAMES + 1) * _REHEARSED_FRAME_S, None
+    if with_imu:
+        ticks_s = np.linspace(0, time_s[-1], _REHEARSED_FRAMES * _IMU_SAMPLES_A_FRAME)
+        still = np.zeros((len(ticks_s), 3))
+        imu = np.full(len(time_s), None)
+        imu[0] = ImuSamples(ticks_s, still, still + np.array([0, 0, 9.81]))
+    return Readings(model.names_, np.tile(rss, (len(time_s), 1)), time_s=time_s, imu=imu)
+
+
 class _Follower:
     def __init__(self, subject: _Subject, track: bool, ahead_s: float | None) -> None:
         self.subject, self._model = subject, subject.model
         self._recent: Readings | None = None
-        self._tracker = Tracker() if track else None
+        self._tracker = ReceiverTracker(subject.model) if track else None
         self._look_ahead = None
         if ahead_s is not None:
             from lifilab.mobility.look_ahead import LookAhead
@@ -168,10 +185,9 @@ class _Follower:
         fixes = self._model.locate_readings(window).rows(slice(len(window) - len(readings), None))
         if self._model.history > 1:
             self._recent = window.rows(slice(1 - self._model.history, None))
-        times = {name: getattr(readings, name) for name in _TIMES}
         tracked, ahead_m = None, None
         if readings.time_s is not None and self._tracker:
-            tracked = replace(self._tracker.update_many(readings.time_s, fixes), **times)
+            tracked = self._tracker.update(readings, fixes)
         if readings.time_s is not None and self._look_ahead:
             ahead_m = self._look_ahead.update_many(readings.time_s, fixes.position_m)
         return LocatedRows(fixes, tracked, ahead_m)

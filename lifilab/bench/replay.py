@@ -50,7 +50,7 @@ def _demodulated(recording: Recording) -> Iterator[Readings]:
     rig = recording.rig
     frames = (remeasured(rig, frame).without_waveforms() for frame in recording.frames())
     while block := list(itertools.islice(frames, _WAVEFORMS_AT_ONCE)):
-        yield readings_of(block, recording.names, np.take(rig.duties, rig.column_leds))
+        yield readings_of(block, recording.names, rig.column_duties)
 
 
 def _paced(blocks: Iterator[Readings], speed: float) -> Iterator[Readings]:

@@ -25,6 +25,7 @@ def replay(
     stored_rss: Annotated[
         bool, typer.Option("--stored-rss", help="Do not demodulate the waveforms again.")
     ] = False,
+    track: Annotated[bool, typer.Option(help="Also track, which takes longer.")] = True,
     ahead: Ahead = None,
     rig: Annotated[
         str | None, typer.Option("--rig", metavar="RIG", help="The rig that a table came from.")
@@ -50,7 +51,7 @@ def replay(
         PositionLog([output] if output else [], force, udp) as positions,
         progress_bars() as bar,
     ):
-        locator = Locator(models, bench, ahead_s=ahead)
+        locator = Locator(models, bench, track, ahead)
         for readings in replayed(run, speed, stored_rss):
             table = positions.add(readings, locator.update_many(readings))
             if json or not output:

@@ -148,8 +148,10 @@ def test_replay_gives_the_live_runs_fixes(cli, model, tmp_path, waveforms):
     run, shared = tmp_path / "run.h5", ("--model", model, "--ahead", 0.2, "--json")
     options = ("-o", run, "--frames", 40, "--unpaced", "--waveforms", waveforms)
     live = json_lines(cli("live", *shared, *options))
-    assert json_lines(cli("replay", run, *shared)) == live
-    assert json_lines(cli("replay", run, *shared, "--stored-rss", "--speed", 50)) == live
+    assert json_lines(cli("replay", run, *shared, "--speed", 50)) == live
+    for options in ((), ("--stored-rss",)):  # In blocks, sums are rounded in another order.
+        for row, same in zip(json_lines(cli("replay", run, *shared, *options)), live, strict=True):
+            assert row == {name: pytest.approx(value, abs=1e-9) for name, value in same.items()}
     errors = [np.hypot(row["x"] - row["truth_m"][0], row["y"] - row["truth_m"][1]) for row in live]
     assert np.mean(errors) < 0.02
     assert live[-1]["truth_m"] != live[0]["truth_m"]

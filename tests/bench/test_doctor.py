@@ -83,10 +83,10 @@ def test_too_much_or_too_little_light(changes, cause):
 class Miswired(Scene):
     """L1's signal also reaches L2's driver, L3 never goes off, and L4's input is inverted."""
 
-    def detector_volts(self, count, sample_rate_hz):
+    def record_volts(self, count, sample_rate_hz):
         first, second, _, fourth = before = self._on.copy()
         self._on[1:3] = first or second, True
-        volts = super().detector_volts(count, sample_rate_hz) + 0.2 * (not fourth)
+        volts = super().record_volts(count, sample_rate_hz) + 0.2 * (not fourth)
         self._on[:] = before
         return volts
 

@@ -109,6 +109,7 @@ def test_a_replay_gives_the_tracker_the_live_runs_samples(cli, cell, tmp_path):
     live = cli("live", "--model", model, "--frames", 40, "--unpaced", "--json", "-o", run).stdout
     assert json.loads(live.splitlines()[-1])["frame"] == 39
     for options in ((), ("--stored-rss",)):
-        assert cli("replay", run, "--model", model, "--json", *options).stdout == live
+        replayed = cli("replay", run, "--model", model, "--json", "--speed", 99, *options)
+        assert replayed.stdout == live
     with lifilab.Recording(run) as recording:
         assert len(recording.imu()) == pytest.approx(4 * 40, abs=12)

@@ -118,7 +118,8 @@ def judge_detector(report: Report, rig: Rig, subject: str, dark: Sample, togethe
 def _switching_faults(rig: Rig, led: int, dark: Sample, own: Sample, together: Sample) -> list[str]:
     faults = []
     change = together.rss[led] / own.rss[led] - 1
-    if abs(change) > _bound(_MOST_SAG, together, led) and not together.saturated:
+    beats = np.count_nonzero(rig.layout().signal_of_led == led) > 1  # LEDs that share a tone do.
+    if abs(change) > _bound(_MOST_SAG, together, led) and not (together.saturated or beats):
         faults.append(f"it reads {change:+.0%} with all LEDs lit; does a shared supply sag?")
     if rig.scope.coupling == "dc" and own.record and dark.record:
         rise_v = own.record.volts().mean() - dark.record.volts().mean()

@@ -127,9 +127,7 @@ class Recording:
         columns: dict[str, Any] = self.columns([*FRAME_FIELDS, "discarded"], rows or slice(None))
         if rows:
             columns["imu"] = self._imu_of(range(len(self))[rows])
-        readings = frame_readings(
-            self.names, np.take(self.rig.duties, self.rig.column_leds), columns
-        )
+        readings = frame_readings(self.names, self.rig.column_duties, columns)
         discarded = columns["discarded"] != 0
         return readings.rows(~discarded) if not rows and discarded.any() else readings
 
