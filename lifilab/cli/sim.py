@@ -1,14 +1,19 @@
 """`lifilab sim`."""
 
+import signal
+import sys
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from lifilab.cli.capture import At, parse_position
 from lifilab.cli.console import say
 from lifilab.cli.options import DEFAULT_RIG, Force, OutputFile, RigOption
+from lifilab.errors import InputError
 
 sim = typer.Typer(help="Simulated instruments.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -27,24 +32,41 @@ def serve(
     output: OutputFile,
     rig: RigOption = DEFAULT_RIG,
     scope: ScopeOption = None,
+    at: At = None,
     force: Force = False,
 ) -> None:
-    """Serve a rig's instruments on loopback until Ctrl-C, and write a rig that reaches them."""
-    from lifilab.errors import InputError
-    from lifilab.rig.files import load_rig, save_rig
-    from lifilab.sim.instruments import SimulatedInstruments, simulated_twin
-    from lifilab.sim.scene import Scene
-    from lifilab.support.outputs import require_writable
+    """Serve a rig's instruments on loopback until Ctrl-C, and write a rig that reaches them.
 
-    require_writable(output, overwrite=force)
+    Type X,Y or X,Y,Z to move the receiver. Run again with the same output, it keeps its ports.
+    """
+    from lifilab.rig.files import load_rig
+    from lifilab.sim.serving import ServedBench
+
     if output.exists() and Path(rig).exists() and output.samefile(rig):
         raise InputError(f"{output} is the rig itself; choose another name for the served one")
-    simulated = simulated_twin(load_rig(rig))
+    loaded = load_rig(rig)
+    start_m = None if at is None else parse_position(at, loaded)
     with (
         suppress(KeyboardInterrupt),
-        SimulatedInstruments(simulated, Scene(simulated), scope) as served,
+        ServedBench(loaded, output, scope, start_m, overwrite=force) as served,
     ):
-        save_rig(served.rig, output, overwrite=force)
         say(f"Serving a scope at {served.rig.scope.address}. Use --rig {output}; Ctrl-C stops.")
+        say("Type X,Y or X,Y,Z to move the receiver.")
+        for line in _typed_lines():
+            try:
+                served.scene.move_to(
+                    parse_position(",".join(line.replace(",", " ").split()), loaded)
+                )
+                say("The receiver is at {:g}, {:g}, {:g}.".format(*served.scene.pose()[0]))
+            except InputError:
+                say(f"{line.strip()!r} is not X,Y or X,Y,Z in metres, or is outside the room.")
         while True:
             time.sleep(1)
+
+
+def _typed_lines() -> Iterator[str]:
+    """Lines that are not blank. A job in the background gets none, rather than being stopped."""
+    if hasattr(signal, "SIGTTIN"):
+        signal.signal(signal.SIGTTIN, signal.SIG_IGN)
+    with suppress(OSError, UnicodeError):
+        yield from filter(str.strip, sys.stdin or ())

@@ -1,8 +1,10 @@
 """A stage that carries the receiver, run by GRBL 1.1."""
 
+import logging
 import re
 import time
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +12,9 @@ from lifilab.errors import InputError, InstrumentError
 from lifilab.hardware.serial_line import SerialLine
 from lifilab.hardware.traffic import STAGE, TrafficLog
 from lifilab.rig.instruments import StageSettings
-from lifilab.support.arrays import FloatArray
+from lifilab.support.arrays import BoolArray, FloatArray, IntArray
+
+log = logging.getLogger(__name__)
 
 _RESET = b"\x18"
 _GREETINGS = 3
@@ -20,13 +24,37 @@ _POLL_S = (0.001, 0.2)  # GRBL's authors ask for at most five status queries a s
 _HOMING_MARGIN_S = 60
 _NUMBER = r"-?\d+(?:\.\d*)?"
 _INCHES, _HOMING, _HOMING_DIRECTIONS, _SEEK_RATE, _PULL_OFF, _X_TRAVEL = 13, 22, 23, 25, 27, 130
+_SOFT_LIMITS, _HARD_LIMITS = 20, 21
+_SEARCH_TRAVELS = 1.5  # How far GRBL looks for a switch, as a multiple of the travel.
+_SEEK_STEP_MM = 2.0  # No more than a lever switch can be pressed past its click.
+_RELEASE_STEP_MM = 0.1
+_MOST_RELEASE_MM = 10.0
+_STEP_S = 2.0  # Allowed for a step, at GRBL's slow default acceleration.
+_NO_SWITCH = "9"
+_TWO_AXIS_ADVICE = (
+    "stock GRBL homes Z first, and this stage has no Z axis; send $20=0 and $21=0 so that lifilab "
+    "can find the X and Y switches itself, or rebuild GRBL with HOMING_CYCLE_0 set to X and Y, and "
+    "no HOMING_CYCLE_1, in grbl/config.h"
+)
 _ALARMS = {
     "1": "a limit switch was hit",
     "2": "a move went past its soft limits",
     "3": "it was reset while moving",
     "8": "it could not pull off a switch while homing",
-    "9": "it found no switch while homing",
+    _NO_SWITCH: "it found no switch while homing",
 }
+
+
+class _Status(NamedTuple):
+    """`machine_mm` is the position, and `pressed` says which axes are on their switches."""
+
+    state: str
+    machine_mm: FloatArray
+    pressed: BoolArray
+
+
+class _NoSwitchFound(InstrumentError):
+    """GRBL's own homing cycle failed."""
 
 
 def spelled(point_m: Iterable[float]) -> str:
@@ -35,6 +63,7 @@ def spelled(point_m: Iterable[float]) -> str:
 
 
 def require_reachable(settings: StageSettings, points_m: FloatArray) -> None:
+    """Refuses points, (points, 3) in the room, that lie outside the stage's travel."""
     low, high = settings.reach_m
     inside = ((points_m >= low - _ROUNDING_M) & (points_m <= high + _ROUNDING_M)).all(axis=1)
     if not inside.all():
@@ -62,14 +91,23 @@ class GrblStage:
             self.close()
             raise
 
+    @property
+    def advice(self) -> str | None:
+        """Why homing may fail, where the settings alone cannot tell."""
+        limits_on = self._grbl.get(_SOFT_LIMITS) or self._grbl.get(_HARD_LIMITS)
+        return _TWO_AXIS_ADVICE if limits_on and not self._settings.travel_m[2] else None
+
     def home(self) -> None:
+        """Find the switches, and take that place as the rig's `origin_m`."""
         # Z and then X and Y may each search for one and a half times their travel.
         longest_mm = max(self._grbl.get(_X_TRAVEL + axis, 0) for axis in range(3))
         search_s = 3 * 60 * longest_mm / max(self._grbl.get(_SEEK_RATE, 0), 1)
         self._moving = True
-        self._command("$H", search_s + _HOMING_MARGIN_S)
-        _, self._home_mm = self._status()
-        self._target_mm = self._home_mm
+        try:
+            self._command("$H", search_s + _HOMING_MARGIN_S)
+        except _NoSwitchFound as alarm:
+            self._home_without_z(alarm)
+        self._target_mm = self._home_mm = self._status().machine_mm
         self._moving = False
 
     def move_to(self, position_m: FloatArray) -> None:
@@ -78,9 +116,8 @@ class GrblStage:
             raise InstrumentError("the stage must be homed before it moves")
         require_reachable(self._settings, np.atleast_2d(position_m))
         # Whichever way the room's axes point, the machine can only go away from its switches.
-        homes_low = int(self._grbl.get(_HOMING_DIRECTIONS, 0)) >> np.arange(3) & 1
         away_mm = 1000 * np.abs(np.subtract(position_m, self._settings.origin_m))
-        self._target_mm = self._home_mm + np.where(homes_low, away_mm, -away_mm)
+        self._target_mm = self._home_mm - self._homeward * away_mm
         words = " ".join(f"{'XYZ'[axis]}{self._target_mm[axis]:.3f}" for axis in self._axes)
         feed_mm_per_min = 60_000 * self._settings.speed_m_per_s
         self._moving = True
@@ -92,7 +129,7 @@ class GrblStage:
 
     def verify(self) -> None:
         """Raise unless it is still at rest where it was sent."""
-        state, machine_mm = self._status()
+        state, machine_mm, _ = self._status()
         if state != "Idle" or not self._is_there(machine_mm):
             raise InstrumentError(f"the stage did not stay where it was sent (it is in {state})")
 
@@ -106,6 +143,43 @@ class GrblStage:
             pass  # With the cable out, the error that ended the move says more.
         finally:
             self._line.close()
+
+    @property
+    def _homeward(self) -> FloatArray:
+        """(3,): 1 for an axis whose switch is at its high end, and -1 for one at its low end."""
+        return 1.0 - 2 * (int(self._grbl.get(_HOMING_DIRECTIONS, 0)) >> np.arange(3) & 1)
+
+    def _home_without_z(self, alarm: InstrumentError) -> None:
+        """Does for X and Y what stock GRBL would, had it not given up on a Z that is not there."""
+        self._greet()
+        pull_off_mm = self._grbl.get(_PULL_OFF, 1.0)
+        searched_in_z = abs(self._status().machine_mm[2]) > pull_off_mm + _ARRIVED_MM
+        if self._settings.travel_m[2] or not searched_in_z:
+            raise alarm
+        if self.advice:
+            raise InstrumentError(f"{alarm}: {self.advice}")
+        log.warning("The stage has no Z switch, so it is homed in small steps; this takes a while")
+        self._command("$X", self._settings.timeout_s)
+        search_mm = _SEARCH_TRAVELS * 1000 * np.abs(self._settings.travel_m).max()
+        self._step_until(True, _SEEK_STEP_MM, search_mm)
+        self._step_until(False, -_RELEASE_STEP_MM, _MOST_RELEASE_MM)
+        self._step(self._axes, -pull_off_mm)
+
+    def _step_until(self, pressed: bool, homeward_mm: float, most_mm: float) -> None:
+        """Steps are short and awaited, so that nothing runs on if this program dies."""
+        for _ in range(round(most_mm / abs(homeward_mm)) + 1):
+            axes = self._axes[self._status().pressed[self._axes] != pressed]
+            if not len(axes):
+                return
+            self._step(axes, homeward_mm)
+        problem = "was not found" if pressed else "stays pressed; check $5"
+        raise InstrumentError(f"the stage's {'XYZ'[axes[0]]} switch {problem}")
+
+    def _step(self, axes: IntArray, homeward_mm: float) -> None:
+        words = " ".join(f"{'XYZ'[axis]}{self._homeward[axis] * homeward_mm:.3f}" for axis in axes)
+        feed_mm_per_min = max(self._grbl.get(_SEEK_RATE, 0), 1)
+        self._command(f"G21 G91 G94 G1 {words} F{feed_mm_per_min:.1f}", self._settings.timeout_s)
+        self._command("G4 P0", self._settings.timeout_s + _STEP_S)  # Answered once it is at rest.
 
     def _greet(self) -> tuple[str, dict[int, float]]:
         """Opening the port restarts an Arduino, which may swallow the first try or two."""
@@ -145,7 +219,7 @@ class GrblStage:
         last_run_s = time.monotonic()
         was_there = False
         while True:
-            state, machine_mm = self._status()
+            state, machine_mm, _ = self._status()
             is_there = state == "Idle" and self._is_there(machine_mm)
             if is_there and was_there:
                 return
@@ -160,8 +234,8 @@ class GrblStage:
     def _is_there(self, machine_mm: FloatArray) -> bool:
         return bool(np.all(np.abs(machine_mm - self._target_mm) <= _ARRIVED_MM))
 
-    def _status(self) -> tuple[str, FloatArray]:
-        """The state, and the machine's position in millimetres, however it is set to report."""
+    def _status(self) -> _Status:
+        """The position is the machine's own, in millimetres, however GRBL is set to report it."""
         self._line.write(b"?")
         report = next(line for line in self._replies(self._settings.timeout_s) if line[0] == "<")
         triples = re.findall(rf"\|(\w+):({_NUMBER}),({_NUMBER}),({_NUMBER})", report)
@@ -170,7 +244,12 @@ class GrblStage:
             raise InstrumentError(f"the stage gave no position in {report[:60]!r}")
         self._work_offset = fields.get("WCO", self._work_offset)
         position = fields["MPos"] if "MPos" in fields else fields["WPos"] + self._work_offset
-        return report[1:].split("|")[0], position * (25.4 if self._grbl.get(_INCHES) else 1)
+        pins = "".join(re.findall(r"\|Pn:(\w+)", report))
+        return _Status(
+            report[1:].split("|")[0],
+            position * (25.4 if self._grbl.get(_INCHES) else 1),
+            np.array([axis in pins for axis in "XYZ"]),
+        )
 
     def _command(self, command: str, timeout_s: float) -> None:
         self._line.write(f"{command}\n".encode())
@@ -182,8 +261,10 @@ class GrblStage:
         """Lines until the time is up, which is an error, as an alarm or a restart is."""
         for line in self._line.lines(timeout_s):
             if line.startswith("ALARM:"):
-                cause = _ALARMS.get(line.removeprefix("ALARM:"), "see GRBL's list of alarms")
-                raise InstrumentError(f"the stage raised {line[:20]}: {cause}")
+                code = line.removeprefix("ALARM:")
+                cause = _ALARMS.get(code, "see GRBL's list of alarms")
+                error = _NoSwitchFound if code == _NO_SWITCH else InstrumentError
+                raise error(f"the stage raised {line[:20]}: {cause}")
             if "Grbl" in line:
                 raise InstrumentError("the stage restarted, and lost its position")
             yield line

@@ -38,15 +38,24 @@ GENERATOR_TWINS: dict[str, type[SimulatedGenerator]] = {
 
 
 class ServedDevices:
-    """Serves `devices`, named as in a traffic log. `rig` reaches them as real instruments."""
+    """Serves `devices`, named as in a traffic log. `rig` reaches them as real instruments.
+
+    Those that `ports` leaves out get any free port.
+    """
 
     def __init__(
-        self, rig: Rig, devices: Mapping[str, Device], faults: Faults | None = None
+        self,
+        rig: Rig,
+        devices: Mapping[str, Device],
+        faults: Faults | None = None,
+        ports: Mapping[str, int] | None = None,
     ) -> None:
         self.devices = devices
         with ExitStack() as stack:
             servers = {
-                label: stack.enter_context(LoopbackServer(device, faults))
+                label: stack.enter_context(
+                    LoopbackServer(device, faults, (ports or {}).get(label, 0))
+                )
                 for label, device in devices.items()
             }
             self.rig = _readdressed(rig, servers)
@@ -63,10 +72,15 @@ class ServedDevices:
 
 
 class SimulatedInstruments(ServedDevices):
-    """`dialect` overrides the rig's `simulation.scope`."""
+    """A twin for each instrument at "sim". `dialect` overrides the rig's `simulation.scope`."""
 
     def __init__(
-        self, rig: Rig, scene: Scene, dialect: str | None = None, faults: Faults | None = None
+        self,
+        rig: Rig,
+        scene: Scene,
+        dialect: str | None = None,
+        faults: Faults | None = None,
+        ports: Mapping[str, int] | None = None,
     ) -> None:
         devices: dict[str, Device] = {
             modulator_label(board.name): _modulator(scene, board)
@@ -78,7 +92,7 @@ class SimulatedInstruments(ServedDevices):
         if rig.simulated:
             devices[SCOPE] = _scope(rig, scene, dialect or rig.simulation.scope)
             rig = rig.with_changes(scope={"driver": None, "paced": rig.simulation.real_pace})
-        super().__init__(rig, devices, faults)
+        super().__init__(rig, devices, faults, ports)
 
 
 def simulated_twin(rig: Rig) -> Rig:

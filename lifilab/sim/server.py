@@ -9,6 +9,7 @@ import time
 from contextlib import suppress
 from typing import Protocol, Self
 
+from lifilab.errors import InstrumentError
 from lifilab.sim.faults import Faults, Outcome
 
 HOST = "127.0.0.1"
@@ -33,14 +34,23 @@ class Device(Protocol):
 
 
 class LoopbackServer:
-    """Serves one client at a time, from a thread. A new client displaces the last."""
+    """Serves one client at a time, from a thread. A new client displaces the last.
 
-    def __init__(self, device: Device, faults: Faults | None = None) -> None:
+    With `port` 0, the system picks a free one.
+    """
+
+    def __init__(self, device: Device, faults: Faults | None = None, port: int = 0) -> None:
         self.device = device
         self._faults = faults
         self._late = b""
         self._client: socket.socket | None = None
-        self._listener = socket.create_server((HOST, 0))
+        try:
+            self._listener = socket.create_server((HOST, port))
+        except (OSError, OverflowError) as error:
+            raise InstrumentError(
+                f"cannot serve on port {port}; stop the simulated bench that has it, or save the "
+                "served rig under another name"
+            ) from error
         self.port: int = self._listener.getsockname()[1]
         self._stop, self._stopped = socket.socketpair()
         self._thread = threading.Thread(target=self._serve, name="simulated device", daemon=True)

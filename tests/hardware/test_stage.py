@@ -71,14 +71,16 @@ def test_a_conversation_in_grbls_own_words(connect):
     assert (stage.identity, grbl.left) == ("Grbl 1.1f", [])
 
 
+@pytest.mark.parametrize("homes_z", [True, False], ids=["stock", "rebuilt"])
 @pytest.mark.parametrize("grbl", [{}, {10: 0}, {13: 1}, {23: 3}], ids=str)
-def test_the_receiver_is_there_when_a_move_returns(connect, twin, scene, grbl):
+def test_the_receiver_is_there_when_a_move_returns(connect, twin, scene, grbl, homes_z):
     twin.grbl |= grbl
+    twin.homes_z = homes_z
     stage = connect(twin)
     stage.home()
     for target in (TARGET, np.array([0, 1.8, 0]), np.array([1.8, 0, 0])):
         stage.move_to(target)
-        assert scene.pose()[0] == pytest.approx(target, abs=1e-5)
+        assert scene.pose()[0] == pytest.approx(target, abs=1.1e-4 if homes_z else 1e-5)
         stage.verify()
 
 
@@ -90,7 +92,7 @@ def test_nothing_moves_before_homing_or_past_the_travel(connect, twin, scene):
     for target in ([1.81, 0, 0], [0, 0, 0.1], [np.nan, 0, 0]):
         with pytest.raises(InputError, match="cannot reach"):
             stage.move_to(np.array(target))
-    assert scene.pose()[0] == pytest.approx(SETTINGS.origin_m)
+    assert scene.pose()[0] == pytest.approx(SETTINGS.origin_m, abs=1.1e-4)
 
 
 def test_a_controller_that_does_not_suit_the_rig_is_refused(connect, twin):
@@ -123,3 +125,45 @@ def test_closing_in_mid_move_stops_the_motors(connect, twin, monkeypatch):
     with pytest.raises(KeyboardInterrupt), closing(stage):
         stage.move_to(TARGET)
     assert sent[-1] == b"\x18"
+
+
+def test_stock_grbl_gives_up_on_a_stage_with_no_z_axis(twin):
+    assert twin.receive(b"$H\n").startswith(b"ALARM:9\r\n")
+    assert twin.receive(b"G21 G90 G53 G1 X-5 F100\n") == b"error:9\r\n"
+
+
+@pytest.mark.parametrize("limit", [20, 21])
+def test_limits_that_stand_in_the_way_of_two_axis_homing_are_named(connect, twin, limit):
+    twin.grbl[limit] = 1
+    stage = connect(twin)
+    assert "$20=0 and $21=0" in stage.advice
+    with pytest.raises(InstrumentError, match=r"ALARM:9.*homes Z first.*config\.h"):
+        stage.home()
+    twin.homes_z = False
+    stage.home()
+    stage.move_to(TARGET)
+
+
+def test_a_switch_that_is_always_pressed_is_not_taken_for_home(connect, twin):
+    twin._from_switch_mm[1] = -100
+    with pytest.raises(InstrumentError, match="Y switch stays pressed"):
+        connect(twin).home()
+
+
+def test_a_failure_to_home_x_or_y_is_not_searched_for_again(connect, twin, monkeypatch):
+    monkeypatch.setattr(twin, "_home", lambda: twin.alarm(9))
+    with pytest.raises(InstrumentError, match=r"found no switch while homing$"):
+        connect(twin).home()
+
+
+def test_a_stage_with_three_axes_is_homed_by_grbl(scene):
+    settings = StageSettings(travel_m=(1, 1, 0.5))
+    twin = SimulatedStage(scene, settings)
+    twin.grbl[20] = 1
+    with LoopbackServer(twin) as server:
+        served = settings.model_copy(update={"port": server.serial_url})
+        with closing(GrblStage(served)) as stage:
+            stage.home()
+            stage.move_to(np.array([0.3, 0.4, 0.2]))
+    assert stage.advice is None
+    assert scene.pose()[0] == pytest.approx([0.3, 0.4, 0.2], abs=1e-5)

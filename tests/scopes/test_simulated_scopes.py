@@ -3,7 +3,6 @@
 import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -11,9 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lifilab.bench.bench import Bench
+from lifilab.errors import InstrumentError, StorageError
 from lifilab.rig.files import load_rig, save_rig
 from lifilab.sim.instruments import SCOPES
 from lifilab.sim.scene import Scene
+from lifilab.sim.serving import ServedBench
 
 
 def level(volts):
@@ -113,31 +114,49 @@ def test_no_input_upsets_a_scope(model, pieces):
 def test_sim_serve_is_a_real_bench_to_another_process(cell, tmp_path, stack):
     real = {"address": "USB0::1::2::3::INSTR", "driver": "rigol"}
     save_rig(cell.with_changes(scope=real, modulators=[{"port": "COM3"}]), tmp_path / "lab.toml")
-    arguments = [
-        "-m",
-        "lifilab",
-        "sim",
-        "serve",
-        "--rig",
-        "lab.toml",
-        "--scope",
-        "siglent",
-        "-o",
-        "served.toml",
-    ]
-    server = stack.enter_context(subprocess.Popen([sys.executable, *arguments], cwd=tmp_path))
+    command = "lifilab sim serve --rig lab.toml --scope siglent -o served.toml --at 0.2,0.3"
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "bufsize": 1}
+    server = subprocess.Popen([sys.executable, "-m", *command.split()], cwd=tmp_path, **pipes)
+    stack.enter_context(server)
     stack.callback(server.kill)
-    while not (tmp_path / "served.toml").exists():
-        assert server.poll() is None
-        time.sleep(0.01)
-    for _ in range(2):
+
+    def type_in(line, answer):
+        server.stdin.write(f"{line}\n")
+        assert any(answer in said for said in server.stderr)
+
+    def assert_receiver_is_at(x, y):
         with Bench(load_rig(tmp_path / "served.toml")) as bench:
             assert bench.scene is None
             assert "SDS1202X-E" in bench.scope.identity
             rss = bench.capture().rss
-        assert rss == pytest.approx(Scene(cell).mean_rss([0.9, 0.9, 0])[0], rel=0.03)
+        assert rss == pytest.approx(Scene(cell).mean_rss([x, y, 0])[0], rel=0.05)
+
+    type_in("99,0", "outside")
+    assert_receiver_is_at(0.2, 0.3)
+    type_in("1.5 1.2", "is at 1.5, 1.2, 0")
+    server.stdin.close()
+    assert_receiver_is_at(1.5, 1.2)
     server.send_signal(signal.SIGTERM)
     assert server.wait() == 0
+
+
+def test_a_restarted_bench_keeps_its_ports_and_its_clients_carry_on(cell, tmp_path):
+    rig = cell.with_changes(stage={"travel_m": (1, 1, 0)}, scope={"timeout_s": 1})
+    path = tmp_path / "served.toml"
+    first = ServedBench(rig, path)
+    with pytest.raises(InstrumentError, match="cannot serve on port"):
+        ServedBench(rig, path)
+    with Bench(path) as bench:
+        first.close()
+        assert bench.capture().waveform is None
+        with ServedBench(rig, path) as second:
+            assert second.rig == first.rig
+            assert not [bench.capture() for _ in range(3)][-1].flags.any()
+            bench.close()
+    with pytest.raises(StorageError, match="exists already"):
+        ServedBench(rig.with_changes(name="another"), path)
+    with ServedBench(rig.with_changes(name="another"), path, overwrite=True) as third:
+        assert third.rig.scope.address == first.rig.scope.address
 
 
 def test_sim_serve_refuses_bad_input_in_one_line(cli, cell, tmp_path):

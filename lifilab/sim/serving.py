@@ -1,0 +1,101 @@
+"""A simulated bench that runs in real time, for other programs to use as a real one."""
+
+import re
+import threading
+import time
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import Self
+
+from numpy.typing import ArrayLike
+
+from lifilab.errors import InputError
+from lifilab.hardware.imu import IMU
+from lifilab.hardware.traffic import SCOPE, STAGE, modulator_label
+from lifilab.rig.files import load_rig, save_rig
+from lifilab.rig.rig import Rig
+from lifilab.sim.imu import SimulatedImu
+from lifilab.sim.instruments import SimulatedInstruments, simulated_twin
+from lifilab.sim.scene import Scene
+from lifilab.sim.server import HOST
+from lifilab.support.outputs import StrPath, require_writable
+
+_TICK_S = 0.02
+_OUR_ADDRESS = re.compile(rf"(?:socket://|TCPIP0::){re.escape(HOST)}::?(\d{{1,5}})(?:::SOCKET)?")
+
+
+class ServedBench:
+    """Serves a twin of each of a rig's instruments, and saves at `path` a rig that reaches them.
+
+    If an earlier run saved that file, its ports are used again, so that its clients can reconnect.
+    `dialect` overrides the rig's `simulation.scope`. The receiver rests at `start_m`, or in
+    mid-room, until it is moved through `scene`.
+    """
+
+    def __init__(
+        self,
+        rig: Rig,
+        path: StrPath,
+        dialect: str | None = None,
+        start_m: ArrayLike | None = None,
+        *,
+        overwrite: bool = False,
+    ) -> None:
+        earlier = _earlier_rig(Path(path))
+        ports = _ports_of(earlier) if earlier else {}
+        require_writable(path, overwrite=overwrite or bool(ports))
+        twin = simulated_twin(rig)
+        self.scene = Scene(twin)
+        if start_m is not None:
+            self.scene.move_to(start_m)
+        self._imu: SimulatedImu | None = None
+        self._closing = threading.Event()
+        with ExitStack() as stack:
+            twins = SimulatedInstruments(twin, self.scene, dialect, ports=ports)
+            self.rig = stack.enter_context(twins).rig
+            if twin.imu:
+                self._imu = SimulatedImu(self.scene, twin.imu)
+                stack.enter_context(closing(self._imu))
+                self.rig = self.rig.with_changes(imu=self._imu.settings.model_dump())
+            if self.rig != earlier:
+                save_rig(self.rig, path, overwrite=overwrite)
+            clock = threading.Thread(target=self._keep_time, name="simulated time", daemon=True)
+            clock.start()
+            stack.callback(clock.join)
+            stack.callback(self._closing.set)
+            self._stack = stack.pop_all()
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _keep_time(self) -> None:
+        last_s = time.monotonic()
+        while not self._closing.wait(_TICK_S):
+            before_s, last_s = last_s, time.monotonic()
+            self.scene.advance(last_s - before_s)
+            if self._imu:
+                self._imu.catch_up()
+
+
+def _earlier_rig(path: Path) -> Rig | None:
+    with suppress(InputError):
+        return load_rig(path) if path.is_file() else None
+    return None
+
+
+def _ports_of(rig: Rig) -> dict[str, int]:
+    """The port of each device that the rig reaches on this computer."""
+    addresses = {modulator_label(board.name): board.port for board in rig.modulators}
+    addresses[SCOPE] = rig.scope.address
+    if rig.stage:
+        addresses[STAGE] = rig.stage.port
+    if rig.imu:
+        addresses[IMU] = rig.imu.port
+    found = {label: _OUR_ADDRESS.fullmatch(address) for label, address in addresses.items()}
+    return {label: int(match[1]) for label, match in found.items() if match}
