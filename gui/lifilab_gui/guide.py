@@ -14,6 +14,7 @@ from lifilab.core.flags import Flag
 _ENOUGH_POINTS = 10
 _LOW_SNR_DB = 20
 _SILENCE_S = 2.0
+_MOST_TROUBLES = 2  # More would squeeze the map. Unticking a model brings up the next.
 _DOING = {
     Task.START: "Starting",
     Task.FIND: "Looking for instruments",
@@ -52,14 +53,17 @@ def complaint(problem: state.Problem) -> str:
 
 
 def troubles(tracks: Sequence[state.Track]) -> str:
-    """A line for each refusal or lasting misfit, with the models that it concerns."""
+    """The first refusals and lasting misfits, each with the models that it concerns."""
     labels: dict[str, list[str]] = defaultdict(list)
     for track in tracks:
         if track.refusal:
             labels[f"cannot be used here: {track.refusal}"].append(track.label)
         elif track.misfit:
             labels[f"r95 is widened, as the light does not fit: {track.misfit}"].append(track.label)
-    return "\n".join(f"{', '.join(names)} – {trouble}" for trouble, names in labels.items())
+    return "\n".join(
+        f"{', '.join(names)} – {trouble}"
+        for trouble, names in list(labels.items())[:_MOST_TROUBLES]
+    )
 
 
 def health(

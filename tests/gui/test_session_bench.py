@@ -29,9 +29,9 @@ from lifilab.positioning.methods.registry import make_estimator
 from lifilab.rig.files import dump_rig, load_rig, save_rig
 from lifilab.sim.instruments import SimulatedInstruments
 from lifilab.sim.scene import Scene
+from lifilab.storage import write_table
 from lifilab.storage.models import load_model, save_model
 from lifilab.storage.recordings.recording import Recording
-from lifilab.storage.tables.csv_tables import write_table
 from lifilab_gui.guide import complaint, health, troubles
 
 

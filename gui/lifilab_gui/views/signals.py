@@ -43,6 +43,8 @@ class Signals(QWidget):
         if legend != self._legend:
             self._legend = legend
             self.rss.getAxis("bottom").setLabel("RSS (mV)" if in_volts else "RSS")
+            self.waveform.setVisible(in_volts)
+            self.spectrum.setVisible(in_volts)
             self._label(short_names(signals), legend[1])
         rss = np.nan_to_num(frame.rss) * (1e3 if in_volts else 1)
         self._draw_bars(len(signals), rss, (frame.flags != 0).tolist())

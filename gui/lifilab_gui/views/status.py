@@ -38,8 +38,8 @@ class Status(QStatusBar):
         self.addPermanentWidget(self.progress)
         self.addPermanentWidget(self.cancel)
         self.setFixedHeight(self.cancel.sizeHint().height() + 6)
-        self._news, self._news_until = "", 0.0
-        hub.listen(state.News, lambda news: self._tell(news.text))
+        self._news, self._tone, self._news_until = "", "", 0.0
+        hub.listen(state.News, lambda news: self._tell(news.text, "warning"))
         hub.listen(
             state.Used, lambda used: self._tell(f"Saved {used.path}") if used.written else None
         )
@@ -51,8 +51,11 @@ class Status(QStatusBar):
         timer.start(_REFRESH_MS)
         self._refresh()
 
-    def _tell(self, news: str) -> None:
-        self._news, self._news_until = news, time.monotonic() + _NEWS_S
+    def _tell(self, news: str, tone: str = "muted") -> None:
+        """A warning stays its full time, unless another warning comes."""
+        now = time.monotonic()
+        if tone == "warning" or self._tone != "warning" or now > self._news_until:
+            self._news, self._tone, self._news_until = news, tone, now + _NEWS_S
 
     def _tell_of_addresses(self, found: state.Addresses) -> None:
         self._tell(f"Found {len(found.scopes)} VISA instruments and {len(found.ports)} ports")
@@ -84,7 +87,10 @@ class Status(QStatusBar):
         work, step = (busy.work if busy else state.Work(state.Task.START)) or job.work, job.step
         more = f" ({job.waiting} more to do)" if job.waiting and work is job.work else ""
         news = self._news if time.monotonic() < self._news_until else ""
-        self.message.setText(f"{doing(work)}{more}…" if work else news)
+        if work and not (news and self._tone == "warning"):
+            self.message.say(f"{doing(work)}{more}…", "muted")
+        else:
+            self.message.say(news, self._tone)
         self.progress.setVisible(bool(work))
         self.cancel.setVisible(bool(job.work))
         self.progress.setRange(0, 100 if step and step.total else 0)

@@ -164,7 +164,9 @@ class _Drawing:
         self.ahead.place(track.ahead_m)
         self.marker.place([position_m, *(other_m[:2] for other_m in track.others_m)])
         self._draw_facing(track.fix)
-        self.near_ellipse.place(100 * (ellipse_m - centre_m[:2]))
+        near_cm = 100 * (ellipse_m - centre_m[:2])
+        in_view = np.ptp(near_cm, axis=0).max() < 4 * edges_cm.min() if len(near_cm) else False
+        self.near_ellipse.place(near_cm if in_view else None)  # A far wider one is only clutter.
         offset_cm = 100 * (position_m - centre_m[:2])
         beyond = np.max(np.abs(offset_cm) / edges_cm)
         self.near_marker.place(None if beyond > 1 else offset_cm)

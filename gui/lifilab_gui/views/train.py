@@ -29,7 +29,9 @@ from lifilab_gui.widgets import (
 )
 
 _SMALLEST_ERROR_M = 1e-4
-_TICKS_CM = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
+_LOG_TICKS = [
+    (np.log10(tick), f"{tick:g}") for tick in np.outer(10.0 ** np.arange(-12, 7), (1, 3)).flat
+]
 _NO_HEIGHT_M = -0.05
 
 
@@ -43,11 +45,12 @@ class TrainPage(Page):
         self._job = JobState()
         self.loss = Plot("iteration", "training loss")
         self.loss.setLogMode(y=True)
+        self.loss.getAxis("left").setTicks([_LOG_TICKS])
         self.loss_curve = self.loss.plot(pen=theme.pen(theme.ACCENT, width=1))
         self.cdf = Plot("held-out error (cm)", "share of readings")
         self.cdf.setLogMode(x=True)
         self.cdf.caption("Five folds, by point")
-        self.cdf.getAxis("bottom").setTicks([[(np.log10(cm), f"{cm:g}") for cm in _TICKS_CM]])
+        self.cdf.getAxis("bottom").setTicks([_LOG_TICKS])
         self.cdf.setYRange(0, 1, padding=0.08)
         self.cdf.showGrid(True, True, 0.15)
         self.calibration = CalibrationView(hub, dialogs)

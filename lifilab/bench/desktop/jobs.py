@@ -1,5 +1,6 @@
 """Long work, one job at a time, in a process that can be killed."""
 
+import logging
 import os
 import queue
 import sys
@@ -14,7 +15,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lifilab.bench.desktop.connection import Child, Hangup, Pipe, on_end_signals
-from lifilab.bench.desktop.state import JobState, Problem, Publish, Work, explain
+from lifilab.bench.desktop.desk import Desk
+from lifilab.bench.desktop.state import JobState, News, Problem, Publish, Work, explain
 from lifilab.support.progress import Step
 
 Result = TypeVar("Result")
@@ -88,6 +90,8 @@ class Jobs:
             if isinstance(message, Hangup):
                 self.close()
                 message = Problem("its process ended unexpectedly, perhaps for want of memory")
+            if isinstance(message, News):
+                self._publish(message)
             if job is None:
                 continue
             if isinstance(message, JobState):
@@ -160,6 +164,7 @@ def _serve(connection: Connection) -> None:
     pipe = Pipe(
         connection, lambda work: os._exit(0) if isinstance(work, Hangup) else inbox.put(work)
     )
+    logging.getLogger("lifilab").addHandler(Desk(pipe.send))
     while True:
         (work, answered), reporter = inbox.get(), _Reporter(pipe)
         try:

@@ -24,8 +24,8 @@ from lifilab.errors import InputError
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.estimator import Estimator
 from lifilab.rig.files import save_rig
+from lifilab.storage import write_table
 from lifilab.storage.models import save_model
-from lifilab.storage.tables.csv_tables import write_table
 from lifilab.support.arrays import FloatArray
 
 
