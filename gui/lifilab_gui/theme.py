@@ -68,7 +68,8 @@ def styles(methods: Sequence[str]) -> list[int]:
     """A style for each model: its method's own, as in the figures, unless that one is taken."""
     chosen: list[int] = []
     for method in methods:
-        wanted = [COLOURS.index(series_colour(method)), *reversed(range(len(COLOURS)))]
+        own = [style for style, ink in enumerate(COLOURS) if ink == series_colour(method)]
+        wanted = [*own, *reversed(range(len(COLOURS)))]
         chosen.append(next((style for style in wanted if style not in chosen), len(chosen)))
     return chosen
 
