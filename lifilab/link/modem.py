@@ -1,0 +1,90 @@
+"""What every modem offers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from lifilab.core.waveform import Waveform
+from lifilab.link.coding import payload_bytes
+from lifilab.link.report import ErrorCount, LinkReport
+from lifilab.support.arrays import FloatArray, IntArray
+
+OFDM_MODEMS = ("dco", "aco")
+PAM_BITS = {"ook": 1, "pam4": 2, "pam8": 3, "pam16": 4}
+MODEMS = (*OFDM_MODEMS, *PAM_BITS)
+
+
+@dataclass(frozen=True, eq=False)
+class ReceivedFrame:
+    """A frame's `bits`, before error correction, and the `points` that they were decided from.
+
+    `points` is (symbols, subcarriers), scaled so that the symbols sent have a mean power of 1.
+    The frame starts at the capture's sample `start`, and the sender's samples are `step` of the
+    capture's apart. `gain` is OFDM's RMS on each subcarrier, noise included, in the capture's
+    volts for a unit of the waveform. `scrambler` is the one that the sender chose.
+    """
+
+    bits: IntArray
+    points: np.ndarray
+    start: float
+    step: float
+    clock_ppm: float
+    gain: FloatArray | None = None
+    scrambler: int = 0
+    eye: FloatArray | None = None
+
+
+class Modem(Protocol):
+    """Turns bits into frames of a waveform between -1 and 1, and finds them again in a capture."""
+
+    @property
+    def rate_hz(self) -> float: ...
+
+    @property
+    def bits(self) -> IntArray:
+        """(subcarriers,): the bits in each one's symbol."""
+
+    @property
+    def frequencies_hz(self) -> FloatArray:
+        """(subcarriers,): for OOK and PAM, half the symbol rate."""
+
+    @property
+    def gross_bps(self) -> float: ...
+
+    @property
+    def frame_sizes(self) -> range:
+        """The counts of bits that a frame can have."""
+
+    def frame_samples(self, frame_bits: int) -> int: ...
+
+    def modulate(self, bits: IntArray) -> FloatArray:
+        """One frame, as float32. The count of bits is one of `frame_sizes`."""
+
+    def receive(self, capture: Waveform) -> Iterator[ReceivedFrame]:
+        """Every whole frame in the capture, in order. Only slices of it are held at a time."""
+
+    def ideal_points(self, bits: IntArray, scrambler: int) -> np.ndarray:
+        """The points that a perfect link would have given for these bits."""
+
+
+def net_bps(modem: Modem, frame_bits: int) -> float:
+    """The rate after training, headers and error correction, in frames of this size."""
+    return 8 * payload_bytes(frame_bits) * modem.rate_hz / modem.frame_samples(frame_bits)
+
+
+def score(modem: Modem, frame: ReceivedFrame, sent_bits: IntArray) -> LinkReport:
+    """The frame against the bits that were sent in it."""
+    errors = frame.points - modem.ideal_points(sent_bits, frame.scrambler)
+    return LinkReport(
+        errors=ErrorCount.between(frame.bits, sent_bits),
+        frequencies_hz=modem.frequencies_hz,
+        bits_per_symbol=modem.bits,
+        error_power=np.mean(errors.real**2 + errors.imag**2, axis=0, dtype=float) + 1e-12,
+        gross_bps=modem.gross_bps,
+        net_bps=net_bps(modem, len(sent_bits)),
+        clock_ppm=frame.clock_ppm,
+        points=frame.points,
+        eye=frame.eye,
+    )
