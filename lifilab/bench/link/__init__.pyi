@@ -1,0 +1,10 @@
+from .files import send_file as send_file
+from .link_bench import LinkBench as LinkBench
+from .runs import LinkUpdate as LinkUpdate
+from .runs import replay_link as replay_link
+from .runs import run_link as run_link
+from .sharing import measure_sharing as measure_sharing
+from .survey import POINT_COLUMNS as POINT_COLUMNS
+from .survey import LinkMap as LinkMap
+from .survey import measure_point as measure_point
+from .survey import read_link_map as read_link_map
