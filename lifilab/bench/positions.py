@@ -18,6 +18,7 @@ from lifilab.rig.rig import Rig
 from lifilab.storage.data import load_data
 from lifilab.storage.positions import positions_writer
 from lifilab.storage.recordings.recording import Recording
+from lifilab.support.columns import DETECTOR_MARK
 from lifilab.support.hdf5 import RECORDING, file_kind
 from lifilab.support.json_lines import UdpSender, rows_of
 from lifilab.support.outputs import StrPath
@@ -72,7 +73,7 @@ class PositionLog:
                 self._sender.send(row)
         self.frames += len(readings)
         if located:
-            self._score(next(iter(located.values())), readings)
+            self._score(*next(iter(located.items())), readings)
         return table
 
     def summary(self) -> str:
@@ -84,9 +85,9 @@ class PositionLog:
             text += f"; mean horizontal error {100 * self._error_m / self._scored:.2f} cm"
         return text
 
-    def _score(self, rows: LocatedRows, readings: Readings) -> None:
+    def _score(self, label: str, rows: LocatedRows, readings: Readings) -> None:
         self._located += int(rows.fixes.located.sum())
-        if readings.positions_m is not None:
+        if readings.positions_m is not None and DETECTOR_MARK not in label:  # The first receiver.
             errors_m = np.hypot(*(rows.fixes.position_m - readings.positions_m).T[:2])
             self._scored += int(np.isfinite(errors_m).sum())
             self._error_m += float(np.nansum(errors_m))
@@ -114,7 +115,8 @@ def open_run(
                 raise InputError(f"{source} is a recording, which has its own rig", setting="rig")
         else:
             names = list(dict.fromkeys(name for model in models.values() for name in model.names_))
-            run, _, bench = load_data(source, rig, names=names or None, columns=columns)
+            wanted = names if names and rig is None else None
+            run, _, bench = load_data(source, rig, names=wanted, columns=columns)
         if not len(run):
             raise InputError(f"{source} has no frames")
         yield run, bench if bench and bench.columns == run.names else run.names

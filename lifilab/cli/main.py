@@ -16,7 +16,7 @@ from lifilab.errors import LifilabError
 # Each is a module of this package, holding a function or a Typer group of the same name.
 COMMANDS = (
     "gui", "demo", "record", "campaign", "train", "locate", "live", "replay", "evaluate",
-    "demod", "info", "export", "doctor", "plan", "sim", "study", "sequences",
+    "demod", "info", "export", "doctor", "plan", "sim", "study", "sequences", "link",
 )  # fmt: skip
 # The library's arguments whose options are spelled differently.
 _OPTIONS = {"overwrite": "--force", "rate_hz": "--rate", "height_m": "--height"}

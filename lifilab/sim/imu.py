@@ -29,7 +29,9 @@ class SimulatedImu:
     not pass by itself. The rig's `simulation.seed` fixes its flaws, and `seed` its noise.
     """
 
-    def __init__(self, scene: Scene, settings: ImuSettings, seed: int | None = None) -> None:
+    def __init__(
+        self, scene: Scene, settings: ImuSettings, seed: int | None = None, port: int = 0
+    ) -> None:
         flaws = np.random.default_rng(scene.rig.simulation.seed)
         self._noise = np.random.default_rng([scene.rig.simulation.seed, seed or 0, 1])
         self._scene, self._rate_hz = scene, settings.rate_hz
@@ -39,7 +41,7 @@ class SimulatedImu:
         self._uptime_s = self._noise.uniform(0, _LONGEST_UPTIME_S)
         self._next = math.ceil(scene.time_s / self._step_s)
         self._connected = threading.Event()
-        self._server = LoopbackServer(self)
+        self._server = LoopbackServer(self, port=port)
         self.settings = settings.model_copy(update={"port": self._server.serial_url})
 
     def connect(self) -> bytes:

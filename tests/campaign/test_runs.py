@@ -239,3 +239,12 @@ def test_a_person_who_forgot_to_move_the_receiver_is_asked_again(cell, run):
         run_campaign(SQUARE.model_copy(update={"settle_s": 0}), run, rig=served.rig, ask=ask)
     assert ["has not moved" in prompt for prompt in prompts] == [0, 0, 1, 0, 0, 0]
     assert kept(run, "rss") == pytest.approx(scene.mean_rss(kept(run, "truth_m")), rel=0.04)
+
+
+def test_the_link_is_measured_at_each_point_where_the_rig_can_send(run):
+    plan = Plan(points=Points(random=1), readings=2, link=True)
+    with pytest.raises(InputError):
+        check_campaign(plan)
+    run_campaign(plan, run, rig="link-bench")
+    with Recording(run) as recording:
+        assert max(recording.frame(1).extras.values()) > 1000

@@ -22,6 +22,7 @@ from lifilab.support.arrays import FloatArray
 from lifilab.support.outputs import StrPath
 
 _BY_HAND_S = 20.0
+_RECORDS_A_LINK = 4  # A probe and a frame of data, each with its upload and its ranging.
 _POINTS_TO_CALIBRATE = 3
 
 
@@ -56,6 +57,7 @@ class Campaign:
         if rig.simulated and rig.scope.driver not in FILTERING_DRIVERS:
             rig = rig.with_changes(scope={"address": "USB::INSTR", "driver": rig.simulation.scope})
         records = math.ceil(self.plan.readings / rig.scope.frames_per_record)
+        records += _RECORDS_A_LINK * self.plan.link
         seconds = self.points * (self.plan.settle_s + records * record_period_s(rig))
         if self.mover == "person":
             seconds += self.stops * _BY_HAND_S
@@ -85,6 +87,10 @@ def check_campaign(plan: StrPath | Plan, rig: StrPath | Rig | None = None) -> Ca
     require_few_enough(campaign.points)
     if plan.then_suggest and len(np.unique(campaign.positions_m, axis=0)) < _POINTS_TO_CALIBRATE:
         raise InputError(f"then_suggest needs {_POINTS_TO_CALIBRATE} different points before it")
+    if plan.link:
+        from lifilab.link.prediction import data_leds
+
+        data_leds(rig)  # It refuses a rig that cannot send.
     if mover == "stage" and rig.stage:
         require_reachable(rig.stage, campaign.positions_m)
     return campaign

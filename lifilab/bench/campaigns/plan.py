@@ -81,6 +81,8 @@ class Sweep(Section):
 
 
 class Plan(Section):
+    """A campaign: its `points`, and what to do at each. docs/campaigns.md explains every key."""
+
     version: int = PLAN_VERSION
     rig: str = DEFAULT_RIG
     mover: Literal["auto", "simulator", "person", "stage"] = "auto"
@@ -93,6 +95,7 @@ class Plan(Section):
     settle_s: Annotated[NonNegative, Field(le=86_400)] = 0.5
     sweep: tuple[Sweep, ...] = ()
     waveforms: Literal["decimated", "raw", "none"] = "decimated"
+    link: bool = False
     seed: Annotated[int, Field(ge=0)] = 0
 
     @model_validator(mode="after")

@@ -40,6 +40,7 @@ def require_unchanged(recording: Recording, campaign: Campaign) -> None:
         stored = {}
     if "positions" not in stored:
         raise InputError(f"cannot resume {recording.path}: it was not made by a campaign")
+    stored.setdefault("link", False)  # Release 0.1.0 had no such key.
     planned = tomllib.loads(plan_text(campaign))
     moved = stored.pop("positions") != planned.pop("positions")
     differences = [

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ from lifilab.core.flags import flag_names
 from lifilab.core.frame import Frame
 from lifilab.errors import InstrumentError, StorageError
 from lifilab.rig.rig import Rig
+from lifilab.storage import load_data
+from lifilab.storage.recordings.columns import Columns
 from lifilab.storage.recordings.recorder import Recorder, require_new_recording
 from lifilab.storage.recordings.recording import Recording
 from lifilab.support.arrays import FloatArray
@@ -57,7 +60,11 @@ def run_campaign(
                 bench.stage.verify()  # It is homed before there is a file to leave behind.
             person = Person(ask, campaign.stops) if campaign.mover == "person" else None
             recorder = bench.record_to(
-                path, campaign.plan.waveforms, plan_text(campaign), resume and path.exists()
+                path,
+                campaign.plan.waveforms,
+                plan_text(campaign),
+                resume and path.exists(),
+                _extra_columns(campaign.plan),
             )
             _Run(campaign, bench, person, recorder, on_frame, progress).visit_all()
     with Recording(path) as recording:
@@ -86,6 +93,14 @@ def check_output(campaign: Campaign, path: Path, resume: bool) -> bool:
             f"writing {path} needs {needed / 1e6:,.0f} MB; {free / 1e6:,.0f} are free"
         )
     return True
+
+
+def _extra_columns(plan: Plan) -> Columns:
+    if not plan.link:
+        return {}
+    from lifilab.bench.link import POINT_COLUMNS
+
+    return POINT_COLUMNS
 
 
 class _Run:
@@ -154,6 +169,11 @@ class _Run:
         )
         if self._movement.is_stuck(frames):
             return False
+        if plan.link:
+            from lifilab.bench.link import measure_point
+
+            extras = measure_point(self._bench)
+            frames = [replace(frame, extras=extras) for frame in frames]
         if self._person:
             self._person.tell(self._problems(frames))
         for frame in self._recorder.append(*frames):
@@ -181,8 +201,8 @@ class _Run:
         from lifilab.positioning.calibrated import Calibrated
 
         rig, planned = self._campaign.rig, len(self._campaign.positions_m)
+        model = Calibrated(rig.layout()).fit_readings(load_data(self._recorder.path).readings)
         with Recording(self._recorder.path) as recording:
-            model = Calibrated(rig.layout()).fit_readings(recording.readings())
             declined = sum(point >= planned for point in recording.skipped)
         among = None
         if self._campaign.mover == "stage" and rig.stage:

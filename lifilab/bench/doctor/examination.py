@@ -125,6 +125,8 @@ class _Doctor:
                 _require_served(settings.port)
                 with closing(GrblStage(settings, self._traffic)) as stage:
                     self.report.add("ok", STAGE, f"{stage.identity}; the travel fits")
+                    if stage.advice:
+                        self.report.add("warning", STAGE, stage.advice)
 
     def check_imu(self) -> None:
         if (settings := self._served.imu) is None:

@@ -98,7 +98,7 @@ def packed(columns: Columns, values: Mapping[str, ArrayLike], count: int) -> byt
     for name, column in columns.items():
         given = values[name] if name in values else blank(column, count)
         try:
-            rows[name] = np.reshape(given, (count, *column.shape))
+            rows[name] = np.asarray(given).reshape(count, *column.shape)
         except (TypeError, ValueError) as error:
             raise InputError(f"the values of {name} do not fit its column: {error}") from error
     return rows.tobytes()
