@@ -1,4 +1,8 @@
-"""Trilateration, MMBP, the LSTM and the baselines, against what a user would write."""
+"""Trilateration, MMBP, the LSTM and the baselines, against what a user would write.
+
+The peers neither check readings nor give error bars. So each method is timed alone, and
+`checking` times what the check adds.
+"""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -6,6 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import Result, best_times, compare, compare_command
+from lifilab.positioning.estimator import Estimator
+from lifilab.positioning.inputs import as_readings
 from lifilab.positioning.methods.mmbp import PRESETS
 from lifilab.positioning.methods.registry import make_estimator
 from lifilab.rig.layout import Layout
@@ -30,6 +36,12 @@ def survey(layout: Layout, rows: int, seed: int = 0) -> tuple[FloatArray, FloatA
     positions = random.uniform(0, layout.positions_m[:, 0].max(), (rows, 2))
     distance2 = ((positions[:, None] - layout.positions_m[:, :2]) ** 2).sum(axis=2) + DROP_M**2
     return DROP_M**2 / distance2**2 * random.lognormal(0, 0.01, distance2.shape), positions
+
+
+def fit_alone(model: Estimator, rss: FloatArray, positions: FloatArray) -> Estimator:
+    return model.fit_readings(
+        as_readings(rss, model.layout and model.layout.names, positions), check=False
+    )
 
 
 def numpy_trilateration(layout: Layout, rss: FloatArray) -> FloatArray:
@@ -98,7 +110,6 @@ def training() -> Iterator[Result]:
     for leds, points, preset in [
         (4, 20, "even"),
         (4, 20, "arbitrary"),
-        (3, 200, "even"),
         (11, 2000, "arbitrary"),
         (64, 500, "arbitrary"),
     ]:
@@ -106,18 +117,18 @@ def training() -> Iterator[Result]:
         yield compare(
             "train mmbp",
             f"{preset} preset, {points:,} points, {leds} LEDs",
-            lambda model=model, data=data: model.fit(*data),
+            lambda model=model, data=data: fit_alone(model, *data),
             "the same loop in torch autograd",
             lambda data=data, preset=preset: torch_mmbp(*data, preset),
             target=5,
         )
-    for method, points in [("gp", 20), ("gp", 1200), ("knn", 20), ("knn", 50_000)]:
+    for method, points in [("gp", 20), ("gp", 1000), ("knn", 20), ("knn", 50_000)]:
         data, model = survey(room(9), points), make_estimator(method)
         name, peer = scikit_learn_peer(method)
         yield compare(
             f"train {method}",
             f"{points:,} points, 9 LEDs",
-            lambda model=model, data=data: model.fit(*data),
+            lambda model=model, data=data: fit_alone(model, *data),
             name,
             lambda peer=peer, data=data: peer.fit(*data),
         )
@@ -132,7 +143,7 @@ def locating(leds: int, points: int, counts: tuple[int, ...]) -> Iterator[Result
         peers[method] = name, peer.fit(*data).predict
     for method, (name, predict) in peers.items():
         settings = {"preset": "arbitrary"} if method == "mmbp" else {}
-        model = make_estimator(method, layout, **settings).fit(*data)
+        model = fit_alone(make_estimator(method, layout, **settings), *data)
         for rows in counts:
             rss = survey(layout, rows, seed=1)[0]
             yield compare(
@@ -142,6 +153,16 @@ def locating(leds: int, points: int, counts: tuple[int, ...]) -> Iterator[Result
                 name,
                 lambda predict=predict, rss=rss: predict(rss),
             )
+
+
+def checking() -> Iterator[Result]:
+    layout, peer = room(9), "the same with no check"
+    data, rss = survey(layout, 20), survey(layout, 100_000, seed=1)[0]
+    checked, alone = (make_estimator("gp", layout) for _ in range(2))
+    seconds = best_times(lambda: checked.fit(*data), lambda: fit_alone(alone, *data))
+    yield Result("train gp, checked", "Python", "20 points, 9 LEDs", seconds[0], peer, seconds[1])
+    seconds = best_times(lambda: checked.locate(rss), lambda: alone.locate(rss))
+    yield Result("locate gp, checked", "Python", "100,000 readings", seconds[0], peer, seconds[1])
 
 
 def lstm() -> Iterator[Result]:
@@ -192,7 +213,7 @@ def commands(scratch: Path) -> Iterator[Result]:
     script = _READ.format(data) + _TRAIN.format(theirs)
     yield compare_command("train mmbp", "20 points, choosing its size", words, peer, script)
     save_model(make_estimator("mmbp", layout).fit(*survey(layout, 20)), model, overwrite=True)
-    for rows in (1, 1_000_000):
+    for rows in (1, 100_000):
         data = table(rows)
         words = ["locate", data, "--model", model, "-o", fixes, "--force"]
         script = _READ.format(data) + _LOCATE.format(theirs, fixes)
@@ -204,8 +225,8 @@ def commands(scratch: Path) -> Iterator[Result]:
 
 def run(scratch: Path) -> Iterator[Result]:
     yield from training()
-    yield from locating(4, 20, (1, 100_000, 1_000_000))
-    yield from locating(3, 20, (10_000,))
-    yield from locating(64, 300, (1, 20_000))
+    yield from locating(4, 20, (100_000,))
+    yield from locating(64, 300, (20_000,))
+    yield from checking()
     yield from lstm()
     yield from commands(scratch)

@@ -89,7 +89,8 @@ def train(
     with progress_bars() as progress:
         training.train(model, loaded, progress)
     save_model(model, output, force)
-    facts = training.training_facts(model) | {"rows": len(loaded.readings)}
+    facts = training.training_facts(model)
+    facts["rows"] = len(loaded.readings)
     for warning in facts.get("warnings", ()):
         say(f"lifilab: warning: {warning}")
     if calibrated:

@@ -6,6 +6,7 @@ a method that answers p has an error whose second moment is C + (p - c)(p - c)áµ
 """
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -24,7 +25,8 @@ if TYPE_CHECKING:
 
 # A round Gaussian holds 95% within 2.448 deviations of its mean, and 95% on the near side of a
 # line 1.645 deviations away. A radius about a point far from the mean tends to the second.
-_ONE_SIDED_SHARE = 1.645 / 2.448
+_R95_DEVIATIONS = 2.448
+_ONE_SIDED_SHARE = 1.645 / _R95_DEVIATIONS
 # A shadow: an LED expected at over a quarter of the brightest one reads under half of that.
 _BRIGHT_SHARE, _SHADOW_SHARE = 0.25, 0.5
 
@@ -48,23 +50,22 @@ def fit_check(
         return None
 
 
-def expected_rss(
-    check: "Calibrated", readings: Readings, reference: Fixes, rows: BoolArray
-) -> FloatArray:
-    """(rows, columns): what these located rows should read at their `reference` fixes."""
-    normals = readings.normals
-    if normals is not None:
-        normals = np.where(np.isnan(normals[rows]), (0, 0, 1), normals[rows])
-    return np.nan_to_num(check.expected_rss(reference.position_m[rows], normals))
+def checked(
+    locate: Callable[[Readings], Fixes], check: "Calibrated", readings: Readings, fill_gaps: bool
+) -> Fixes:
+    """`locate`'s fixes with error bars, less the rows that `check` refuses or a shadow misleads."""
+    reference = check._locate(readings)
+    rss = np.where(reference.located[:, None], readings.rss, np.nan)
+    if fill_gaps and (gaps := reference.located & np.isnan(rss).any(axis=1)).any():
+        expected = _expected_rss(check, readings, reference, gaps)
+        rss[gaps] = np.where(np.isnan(rss[gaps]), expected, rss[gaps])
+    fixes = locate(replace(readings, rss=rss))
 
-
-def judged(fixes: Fixes, check: "Calibrated", readings: Readings, reference: Fixes) -> Fixes:
-    """`fixes` with error bars, less the rows that `check` refused or that a shadow led astray."""
     offset_m = fixes.position_m - reference.position_m
     apart_m = np.hypot(offset_m[:, 0], offset_m[:, 1])
     status = np.where(reference.located, fixes.status, reference.status).astype(STATUS_DTYPE)
     if (astray := (status == Status.OK.value) & (apart_m > reference.r95_m)).any():
-        expected = expected_rss(check, readings, reference, astray)
+        expected = _expected_rss(check, readings, reference, astray)
         bright = expected > _BRIGHT_SHARE * expected.max(axis=1, keepdims=True)
         shadowed = (bright & (readings.rss[astray] < _SHADOW_SHARE * expected)).any(axis=1)
         status[np.flatnonzero(astray)[shadowed]] = Status.BLOCKED.value
@@ -78,7 +79,8 @@ def unchecked(fixes: Fixes, extent_m: FloatArray) -> Fixes:
     low, high = extent_m[:, :2]
     from_centre_m = np.linalg.norm(fixes.position_m[:, :2] - (low + high) / 2, axis=1)
     radius_m = from_centre_m + np.linalg.norm(high - low)
-    return _at_least(fixes, (radius_m[:, None, None] / 2.448) ** 2 * np.diag([1, 1, 0]), radius_m)
+    variance_m2 = (radius_m / _R95_DEVIATIONS) ** 2
+    return _at_least(fixes, variance_m2[:, None, None] * np.diag([1, 1, 0]), radius_m)
 
 
 def offset_r95(r95_m: FloatArray, offset_m: FloatArray) -> FloatArray:
@@ -89,10 +91,19 @@ def offset_r95(r95_m: FloatArray, offset_m: FloatArray) -> FloatArray:
     return _ONE_SIDED_SHARE * r95_m + np.hypot(offset_m, (1 - _ONE_SIDED_SHARE) * r95_m)
 
 
+def _expected_rss(
+    check: "Calibrated", readings: Readings, reference: Fixes, rows: BoolArray
+) -> FloatArray:
+    """(rows, columns): what these located rows should read at their `reference` fixes."""
+    normals = readings.normals
+    if normals is not None:
+        normals = np.where(np.isnan(normals[rows]), (0, 0, 1), normals[rows])
+    return np.nan_to_num(check.expected_rss(reference.position_m[rows], normals))
+
+
 def _at_least(fixes: Fixes, covariance_m2: FloatArray, r95_m: FloatArray) -> Fixes:
     """A method's own error bar stands where it is the wider. Refused rows become NaN."""
-    own, kept = fixes.r95_m > r95_m, np.where(fixes.located, 1, np.nan)
-    own |= np.isnan(r95_m)
+    own, kept = (fixes.r95_m > r95_m) | np.isnan(r95_m), np.where(fixes.located, 1, np.nan)
     covariance_m2 = np.where(own[:, None, None], fixes.covariance_m2, covariance_m2)
     return replace(
         fixes,

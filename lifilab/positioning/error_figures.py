@@ -85,7 +85,7 @@ def plot_track(axes: "Axes", truth_m: FloatArray, fixes: Fixes, label: str = "es
     shown = slice(None, None, len(fixes) // _MOST_MARKS + 1)
     style: dict[str, Any] = {"color": series_colour(label), "label": literal(label)}
     axes.plot(*fixes.position_m[shown, :2].T, ".", markersize=2, **style)
-    axes.plot(*truth_m[shown, :2].T, color="black", linewidth=0.5, label="truth")
+    axes.plot(*truth_m[shown, :2].T, color="0.3", linewidth=0.5, label="truth", zorder=1.9)
     axes.set(xlabel="x (m)", ylabel="y (m)", aspect="equal")
 
 
@@ -95,7 +95,7 @@ def plot_error_over_time(
     """Each fix's error as a dot, over a band that reaches up to its `r95`."""
     shown = slice(None, None, len(fixes) // _MOST_MARKS + 1)
     # Several files each bring their own clock, and are shown one after another.
-    time_s = np.cumsum(np.diff(time_s, prepend=0).clip(0))[shown]
+    time_s = np.nancumsum(np.diff(time_s, prepend=0).clip(0))[shown]
     colour, errors_cm = series_colour(label), 100 * horizontal_errors(fixes, truth_m)[shown]
     axes.fill_between(time_s, 100 * fixes.r95_m[shown], color=colour, alpha=0.25, linewidth=0)
     axes.plot(time_s, errors_cm, ".", markersize=1.5, color=colour, label=literal(label))

@@ -12,8 +12,8 @@ from lifilab.core.fixes import Fixes
 from lifilab.core.model import Model
 from lifilab.core.readings import Readings
 from lifilab.errors import InputError
-from lifilab.positioning.check import expected_rss, fit_check, judged, unchecked
-from lifilab.positioning.inputs import as_readings, screen, training_rss
+from lifilab.positioning.check import checked, fit_check, unchecked
+from lifilab.positioning.inputs import as_readings, extent_of, screen, training_rss, whole_positions
 from lifilab.positioning.trained_bench import layout_from_state, layout_state, rss_correction
 from lifilab.rig.layout import Layout
 from lifilab.support.arrays import FloatArray
@@ -110,21 +110,22 @@ class Estimator(Model):
             readings = Readings(readings.names, np.full((1, len(readings.names)), np.nan))
         survey = replace(readings, rss=training_rss(readings), flags=None)
         self.names_, self.coordinates_ = readings.names, 3
+        checking = self.needs_check and check is not False
         try:
             self.height_m_ = self._usual_height(readings.positions_m)
-            survey = replace(survey, positions_m=self._whole_positions(readings))
-            self.extent_m_ = self._extent(survey.positions_m, self.height_m_)
-            if self.needs_check and check is True:
+            survey = replace(survey, positions_m=whole_positions(readings, self.height_m_))
+            self.extent_m_ = extent_of(survey.positions_m, self.layout, self.height_m_)
+            if checking and isinstance(check, bool):
                 self.check_ = fit_check(self.layout, self.height_m, self.seed, survey, progress)
-            elif self.needs_check:
-                self.check_ = check or None
+            elif checking:
+                self.check_ = cast("Calibrated", check)
             self._fit(survey, progress)
         except BaseException:
             self._forget()
             raise
-        if self.needs_check and check:
-            self.check_ = self.check_ or self._check_with_no_survey()
-        if self.needs_check and check and not self.check_:
+        if checking and not self.check_:
+            self.check_ = self._check_with_no_survey()
+        if checking and not self.check_:
             logging.getLogger(__name__).warning(
                 "calibrated cannot be fitted to this data, so nothing checks the readings of %s, "
                 "and its r95 spans the whole area",
@@ -237,7 +238,7 @@ class Estimator(Model):
 
     def _from_version_1(self, state: State) -> State:
         """Add what a file of format version 1 lacks: the extent and, where it can be, a check."""
-        return state | {"extent_m_": self._extent(None, state["height_m_"])}
+        return state | {"extent_m_": extent_of(None, self.layout, state["height_m_"])}
 
     def _get_state(self) -> State:
         """By default, the method's own attributes that end in an underscore."""
@@ -288,12 +289,7 @@ class Estimator(Model):
             return self._locate(readings)
         if not self.check_:
             return unchecked(self._locate(readings), self.extent_m_)
-        reference = self.check_._locate(readings)
-        rss = np.where(reference.located[:, None], readings.rss, np.nan)
-        if self.fills_gaps and (gaps := reference.located & np.isnan(rss).any(axis=1)).any():
-            expected = expected_rss(self.check_, readings, reference, gaps)
-            rss[gaps] = np.where(np.isnan(rss[gaps]), expected, rss[gaps])
-        return judged(self._locate(replace(readings, rss=rss)), self.check_, readings, reference)
+        return checked(self._locate, self.check_, readings, self.fills_gaps)
 
     def _rows_at_once(self) -> int:
         return _ROWS_AT_ONCE
@@ -310,18 +306,3 @@ class Estimator(Model):
         if positions_m is not None and (known := np.isfinite(positions_m[:, 2])).any():
             return float(np.median(positions_m[known, 2]))
         return float(self.layout.height_m or 0.0) if self.layout else 0.0
-
-    def _whole_positions(self, readings: Readings) -> FloatArray:
-        if readings.positions_m is None:
-            return np.full((len(readings), 3), np.nan)
-        positions = readings.positions_m.astype(float)
-        positions[np.isnan(positions[:, 2]), 2] = self.height_m_
-        positions[~np.isfinite(positions).all(axis=1)] = np.nan
-        return positions
-
-    def _extent(self, positions_m: FloatArray | None, height_m: float) -> FloatArray:
-        """With no points, the box under the LEDs; NaN if those are unknown too."""
-        if positions_m is None or np.isnan(positions_m).all():
-            positions_m = self.layout.positions_m.copy() if self.layout else np.full((1, 3), np.nan)
-            positions_m[:, 2] = height_m
-        return np.array([np.fmin.reduce(positions_m), np.fmax.reduce(positions_m)])

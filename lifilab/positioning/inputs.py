@@ -11,6 +11,7 @@ from lifilab.core.fixes import STATUS_DTYPE, Fixes, Status
 from lifilab.core.flags import Flag
 from lifilab.core.readings import Readings, column_order
 from lifilab.errors import InputError
+from lifilab.rig.layout import Layout
 from lifilab.support.arrays import BoolArray, FloatArray
 from lifilab.support.limits import MAX_LEDS, require_within
 
@@ -70,6 +71,24 @@ def training_rss(readings: Readings) -> FloatArray:
             "finite amplitude in linear units, not negative and not in dB"
         )
     return np.maximum(rss, 0)
+
+
+def whole_positions(readings: Readings, height_m: float) -> FloatArray:
+    """(rows, 3): `height_m` stands in for a missing z, and a row with no x or y is all NaN."""
+    if readings.positions_m is None:
+        return np.full((len(readings), 3), np.nan)
+    positions = readings.positions_m.astype(float)
+    positions[np.isnan(positions[:, 2]), 2] = height_m
+    positions[~np.isfinite(positions).all(axis=1)] = np.nan
+    return positions
+
+
+def extent_of(positions_m: FloatArray | None, layout: Layout | None, height_m: float) -> FloatArray:
+    """(2, 3): the box around the points or, with none, under the LEDs; NaN if both are unknown."""
+    if positions_m is None or np.isnan(positions_m).all():
+        positions_m = layout.positions_m.copy() if layout else np.full((1, 3), np.nan)
+        positions_m[:, 2] = height_m
+    return np.array([np.fmin.reduce(positions_m), np.fmax.reduce(positions_m)])
 
 
 def screen(readings: Readings, locate: Callable[[Readings], Fixes], weighs_snr: bool) -> Fixes:

@@ -87,7 +87,7 @@ class Learned(Estimator):
     def _each_frame(self, rss: FloatArray) -> tuple[FloatArray, FloatArray, BoolArray]:
         """Each row's features and regressed target, and whether it had every reading."""
         features = self.scaling_.features(rss[:, self.scaling_.used])
-        whole = ~np.isnan(features).any(axis=1)
+        whole = ~np.isnan(features.sum(axis=1))
         features[~whole] = 0
         return features, np.asarray(self._regress(features), float), whole
 
@@ -123,7 +123,7 @@ class Learned(Estimator):
         if not known.any():
             raise InputError(f"{self.method} needs training points, and no row has an x and a y")
         present = ~np.isnan(survey.rss)
-        used = present[known].any(axis=0)
+        used = present[known].sum(axis=0) > 0
         known &= (present.sum(axis=1) >= min(MIN_LEDS, used.sum())) & (survey.rss > 0).any(axis=1)
         points = point_numbers(survey.positions_m[known])
         if (count := points.max(initial=-1) + 1) < MIN_POINTS:

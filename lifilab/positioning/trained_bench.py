@@ -47,7 +47,7 @@ def layout_from_state(layout: State | None, rig_toml: str | None) -> Layout | No
         return None
     detectors = layout.get("detectors") and Detectors(**layout["detectors"])
     rig = parse_rig(rig_toml) if rig_toml else None
-    return Layout(**layout | {"detectors": detectors, "rig": rig})
+    return replace(Layout(**layout), detectors=detectors, rig=rig)
 
 
 def rss_correction(model: "Estimator", rig: "Rig") -> FloatArray | None:

@@ -51,7 +51,7 @@ def draw_figures(rows: Sequence[Row]) -> dict[str, "Figure"]:
 def plot_rate_trace(axes: "Axes", rows: Sequence[Row], series: str) -> None:
     """One predictor's delivered rate over time, with that of perfect knowledge in grey."""
     traces = curves_of(rows, "rate-vs-time")
-    axes.fill_between(*traces["perfect"], color="0.85", step="post")
+    axes.fill_between(traces["perfect"][0], traces["perfect"][1], color="0.85", step="post")
     axes.step(*traces[series], color=series_colour(series), where="post", linewidth=0.7)
     axes.set(xlabel="Time (s)", ylabel="Gbit/s")
 

@@ -1,7 +1,7 @@
 """The proactive study's figures, drawn from its rows alone."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lifilab.studies.curves import plot_curves
 from lifilab.studies.proactive_poses import ANGLES
@@ -73,14 +73,14 @@ def draw_figures(rows: Sequence[Row]) -> dict[str, "Figure"]:
     for stem, (heading, *panels) in _SHEETS.items():
         shape = (2, 2) if len(panels) == 4 else (1, len(panels))
         figure, grid = new_figure(*shape, 1 if len(panels) == 3 else 0.75, squeeze=False)
-        legend = {}
+        lines: dict[str, Any] = {}
         for axes, (name, title, x_label, y_label) in zip(grid.flat, panels, strict=True):
             _plot_panel(axes, rows, name)
             axes.set(title=title, xlabel=x_label, ylabel=y_label)
-            legend |= {line.get_label(): line for line in axes.get_lines()}
+            lines |= {line.get_label(): line for line in axes.get_lines()}
         figure.suptitle(f"{heading} (simulated)")
         figure.legend(
-            handles=list(legend.values()),
+            handles=list(lines.values()),
             loc="outside lower center",
             ncols=min(3 * shape[1], 6),
             fontsize="x-small",

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
 from lifilab.errors import InputError
+from lifilab.optics.detector import mean_rss
 from lifilab.storage.model_file import ModelFile, model_summary, read_model_file, write_model_file
 from lifilab.storage.models import load_model, save_model
 from lifilab.storage.tables.csv_tables import read_table
@@ -82,3 +83,12 @@ def test_a_model_of_format_version_1_gives_the_fixes_that_it_gave(method):
     fixes = load_model(FIXTURES / f"model-v1-{method}.h5").locate_readings(table)
     expected = read_table(FIXTURES / "model-v1-fixes.csv", [f"{method}_x", f"{method}_y"]).rss
     np.testing.assert_allclose(fixes.position_m[:, :2], expected, atol=1e-3)
+
+
+def test_a_model_of_format_version_2_opens_with_its_rig(cell):
+    """It was trained on noiseless readings at a grid that has this point."""
+    model = load_model(FIXTURES / "model-v2-knn.h5")
+    assert model.rig.names == cell.names
+    assert model_summary(FIXTURES / "model-v2-knn.h5")["rig"] == "mmbp-cell"
+    rss = mean_rss(model.rig, [(0.45, 0.9, 0)], (0, 0, 1))
+    np.testing.assert_allclose(model.predict(rss), [(0.45, 0.9, 0)], atol=1e-3)
