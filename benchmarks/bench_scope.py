@@ -53,12 +53,14 @@ def _transfer(points: int, content: str, divisions: float, target: float) -> Res
     twin = OneBlockRigol(noise)
     with LoopbackServer(twin) as ours, LoopbackServer(twin) as theirs:
         settings = ScopeSettings(address=ours.visa_address, timeout_s=60)
-        with closing(VisaLink(settings)) as link, _plain_pyvisa(theirs.visa_address) as visa:
+        with (
+            closing(VisaLink(settings, paced=False)) as link,
+            _plain_pyvisa(theirs.visa_address) as visa,
+        ):
             dialect = Rigol(link, settings, twin.identity)
             dialect.set_up(1e-3, points)
             dialect.set_input("dc", 1.0, 0.0)
             link.send(":STOP")
-            dialect.state(force=False)
             query = f":WAV:STAR 1;STOP {points};DATA?"
 
             def peer() -> np.ndarray:

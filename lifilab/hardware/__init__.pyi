@@ -1,4 +1,11 @@
+from .lights import Lights as Lights
 from .modulator import Modulator as Modulator
+from .modulator import Output as Output
+from .modulator import Player as Player
+from .modulator import PlayLimits as PlayLimits
+from .scope import MultiChannelScope as MultiChannelScope
 from .scope import Scope as Scope
 from .scope import list_addresses as list_addresses
+from .scope import open_scope as open_scope
+from .scope import record_period_s as record_period_s
 from .traffic import TrafficLog as TrafficLog

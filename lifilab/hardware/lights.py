@@ -54,15 +54,23 @@ def require_workable(rig: Rig, outputs: Mapping[str, Output]) -> None:
 
 
 class Lights:
-    """Wired LEDs start and end in their board's safe state. Lamps are always on. Thread-safe."""
+    """A rig's LEDs, by name. Any thread may call it.
+
+    Wired LEDs start in their modulator's safe state, and return to it on closing or when the
+    program ends. Lamps with no modulator are always on.
+    """
 
     def __init__(self, rig: Rig, traffic: TrafficLog | None = None) -> None:
         self._rig = rig
         self._wiring = rig.wiring()
         self._outputs = rig_outputs(rig)
         self._signals = {led.name: led.signal or led.name for led in rig.leds}
+        safe: dict[str, dict[int, Output]] = {settings.name: {} for settings in rig.modulators}
+        for name, output in self._safe_outputs().items():
+            board, channel = self._wiring[name]
+            safe[board][channel] = output
         self._boards = {
-            settings.name: Board(settings, self._safe_channels(settings.name), traffic)
+            settings.name: Board(settings, safe[settings.name], traffic)
             for settings in rig.modulators
         }
         self._lock = threading.RLock()
@@ -81,11 +89,12 @@ class Lights:
 
     @property
     def tones_hz(self) -> FloatArray:
+        """(LEDs,): each LED's tone, whether it is on or off."""
         return np.array([output.tone_hz for output in self._outputs.values()])
 
     @property
     def duties(self) -> FloatArray:
-        """Zero for an LED that is off."""
+        """(LEDs,): each LED's duty as a fraction, and zero for one that is off."""
         return np.array([output.duty * output.on for output in self._outputs.values()])
 
     @property
@@ -103,6 +112,7 @@ class Lights:
         return {name: board.device for name, board in self._boards.items() if board.device}
 
     def identities(self) -> dict[str, str]:
+        """What each connected board says that it is."""
         return {name: board.identity for name, board in self.boards.items()}
 
     def set(
@@ -217,10 +227,6 @@ class Lights:
         outputs = rig_outputs(self._rig)
         wired = self._wiring.items()
         return {name: replace(outputs[name], on=lit[board]) for name, (board, _) in wired}
-
-    def _safe_channels(self, board: str) -> dict[int, Output]:
-        wired = ((*self._wiring[name], output) for name, output in self._safe_outputs().items())
-        return {channel: output for wired_to, channel, output in wired if wired_to == board}
 
     def _make_safe(self) -> None:
         safe = self._safe_outputs() if self._boards else {}

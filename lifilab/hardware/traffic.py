@@ -18,7 +18,8 @@ _FORMAT = "lifilab traffic"
 _ONE_CHARACTER_A_BYTE = "latin-1"
 
 OPENED, SENT, RECEIVED = "opened", "sent", "received"
-SCOPE, STAGE = "scope", "stage"
+SCOPE = "scope"
+STAGE = "stage"
 
 
 def modulator_label(name: str) -> str:

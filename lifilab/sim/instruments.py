@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import cache
 from typing import Any, Self
 
 from lifilab.errors import InputError
 from lifilab.hardware.traffic import SCOPE, STAGE, modulator_label
+from lifilab.rig.files import load_rig
 from lifilab.rig.instruments import GENERATORS, SIMULATED, ModulatorSettings
 from lifilab.rig.rig import Rig
 from lifilab.sim.faults import Faults
@@ -119,12 +121,19 @@ def _scope(rig: Rig, scene: Scene, dialect: str) -> SimulatedScope:
     if max(rig.channels) > model.channel_count:
         key = "detector.channel" if rig.detectors else "scope.channel"
         raise InputError(f"{key}: the simulated {dialect} has {model.channel_count}")
+    _load_kernels()
     return model(
         lambda count, rate_hz: scene.record_volts(count, rate_hz) / rig.scope.probe,
         rig.channels,
         rig.simulation.seed,
         rig.simulation.real_pace,
     )
+
+
+@cache
+def _load_kernels() -> None:
+    """A scene's first record may compile for seconds, which a driver would take for a timeout."""
+    Scene(load_rig()).record_volts(1, 1e6)
 
 
 def _readdressed(rig: Rig, servers: Mapping[str, LoopbackServer]) -> Rig:
