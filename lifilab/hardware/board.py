@@ -81,6 +81,7 @@ class Board:
             raise
 
     def verify(self) -> None:
+        """Raises if the light may have been wrong since the last call, after trying to mend it."""
         failure, self._unreported = self._unreported, None
         if not self.device:
             self._connect()
@@ -102,6 +103,7 @@ class Board:
                 self.device.end_lease()
 
     def disconnect(self) -> None:
+        """Closes the device, and keeps its settings for the next connection."""
         device, self.device = self.device, None
         if device:
             device.close()

@@ -46,7 +46,8 @@ class Modulator(Protocol):
     def verify(self) -> None:
         """Raise unless every output is still as it was set. Called once a frame."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Let go of the device. It may be called after any error."""
 
 
 @runtime_checkable

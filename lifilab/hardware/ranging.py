@@ -17,6 +17,8 @@ _STEPS_OUT = 2
 
 
 class Range(NamedTuple):
+    """A channel's vertical scale, and the volts at mid-screen."""
+
     volts_per_division: float
     centre_v: float
 

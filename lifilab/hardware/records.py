@@ -41,6 +41,7 @@ class Record:
 
     @cached_property
     def extent(self) -> Extent:
+        """The volts that the samples span, and whether they reach the converter's ends."""
         _, _, volts_per_code, offset_v = self.scaling
         span = np.iinfo(self.codes.dtype)
         low, high = int(self.codes.min()), int(self.codes.max())

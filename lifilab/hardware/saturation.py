@@ -33,6 +33,7 @@ class SaturationWatch:
         self._swing_v = self._crowding = 0.0
 
     def judge(self, record: Record, take_direct: Callable[[], Extent]) -> bool:
+        """Whether the detector was saturated. `take_direct` takes a DC-coupled record."""
         swing_v, crowding = record.extent.high_v - record.extent.low_v, _crowding(record)
         steady = abs(swing_v - self._swing_v) < _SWING_CHANGE * self._swing_v
         if self._unchecked_left and steady and crowding < _CROWDING_GROWTH * self._crowding:

@@ -47,7 +47,8 @@ class Scope(Protocol):
     def acquire(self) -> Waveform:
         """A new record. After an `InstrumentError`, the next call tries afresh."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Let go of the instrument. It may be called after any error."""
 
 
 @runtime_checkable
@@ -114,6 +115,7 @@ def open_scope(rig: Rig, traffic: TrafficLog | None = None) -> Scope:
 
 
 def dialect_for(identity: str) -> type[Dialect]:
+    """The built-in dialect, or else the plug-in, that suits a reply to *IDN?."""
     for dialect in DIALECTS.values():
         if dialect.speaks_to(identity):
             return dialect

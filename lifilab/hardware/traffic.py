@@ -58,15 +58,19 @@ class TrafficLog:
         self._write(format=_FORMAT, version=TRAFFIC_VERSION, lifilab=__version__, rig=dump_rig(rig))
 
     def opened(self, device: str) -> None:
+        """Notes a new connection to the device."""
         self._log(device, OPENED, b"")
 
     def sent(self, device: str, data: bytes) -> None:
+        """Notes bytes that went to the device."""
         self._log(device, SENT, data)
 
     def received(self, device: str, data: bytes) -> None:
+        """Notes bytes that came from the device."""
         self._log(device, RECEIVED, data)
 
     def close(self) -> None:
+        """Raises `StorageError` if any of the log could not be written."""
         try:
             self._file.close()
         except OSError as error:

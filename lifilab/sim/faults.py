@@ -38,6 +38,7 @@ class Faults:
         self._random = random.Random(seed)
 
     def apply(self, reply: bytes, can_reboot: bool = False) -> Outcome:
+        """What becomes of one reply."""
         if self._random.random() >= self.rate:
             return Outcome(reply)
         kind = self._random.choice(self.kinds)

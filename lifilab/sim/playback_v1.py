@@ -6,6 +6,7 @@ the log knows nothing, so those requests are granted here. No sample or scale is
 """
 
 import re
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ class _Exchange:
     answer: bytes = b""
 
 
-class _OldDevice:
+class _OldDevice(ABC):
     """A `Device` that answers the logged questions in their order."""
 
     def __init__(self, events: Iterable[Event]) -> None:
@@ -68,9 +69,9 @@ class _OldDevice:
     def _is_question(self, line: bytes) -> bool:
         return True
 
+    @abstractmethod
     def _grant(self, line: bytes) -> bytes | None:
         """The reply to a line that old drivers did not send, or None for any other."""
-        raise NotImplementedError
 
     def _answer(self, line: bytes) -> bytes:
         if not self._is_next(line):

@@ -17,6 +17,8 @@ _PREFIXES = {"": 1, "M": 1e-3, "U": 1e-6, "N": 1e-9}
 
 
 class Problem(NamedTuple):
+    """An entry in the error queue."""
+
     code: int
     text: str
 
@@ -98,6 +100,7 @@ class ScpiDevice:
         self.do(f"{header}?", lambda: self.options.get(header) or word(choices[0], choices))
 
     def next_error(self) -> Problem:
+        """Takes the oldest entry from the error queue."""
         return self.errors.popleft() if self.errors else Problem(0, "No error")
 
     def decorate(self, header: str, reply: str) -> str:
@@ -133,6 +136,7 @@ class ScpiDevice:
 
 
 def number(text: str, low: float = -math.inf, high: float = math.inf) -> float:
+    """The value that `text` spells, which must lie from `low` to `high`."""
     if not (found := _NUMBER.fullmatch(text)):
         raise Refused(ILLEGAL)
     value = float(found[1]) * _PREFIXES[found[2].upper()]
@@ -151,10 +155,12 @@ def word(text: str, choices: Iterable[str]) -> str:
 
 
 def switch(text: str) -> bool:
+    """Whether `text` spells ON."""
     return word(text, ("ON", "OFF", "1", "0")) in ("ON", "1")
 
 
 def block(payload: bytes, digits: int | None = None) -> bytes:
+    """An IEEE 488.2 block, whose count is padded to `digits`."""
     size = str(len(payload)).zfill(digits or 0)
     return f"#{len(size)}{size}".encode() + payload
 

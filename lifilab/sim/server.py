@@ -58,10 +58,12 @@ class LoopbackServer:
 
     @property
     def visa_address(self) -> str:
+        """Where a VISA driver finds the device."""
         return f"TCPIP0::{HOST}::{self.port}::SOCKET"
 
     @property
     def serial_url(self) -> str:
+        """Where a serial driver finds the device."""
         return f"socket://{HOST}:{self.port}"
 
     def send(self, data: bytes) -> None:

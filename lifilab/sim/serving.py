@@ -3,7 +3,7 @@
 import re
 import threading
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Self
 
@@ -54,7 +54,7 @@ class ServedBench:
             twins = SimulatedInstruments(twin, self.scene, dialect, ports=ports)
             self.rig = stack.enter_context(twins).rig
             if twin.imu:
-                self._imu = SimulatedImu(self.scene, twin.imu)
+                self._imu = SimulatedImu(self.scene, twin.imu, port=ports.get(IMU, 0))
                 stack.enter_context(closing(self._imu))
                 self.rig = self.rig.with_changes(imu=self._imu.settings.model_dump())
             if self.rig != earlier:
@@ -66,6 +66,7 @@ class ServedBench:
             self._stack = stack.pop_all()
 
     def close(self) -> None:
+        """Stops serving. The saved rig stays, and with it the ports."""
         self._stack.close()
 
     def __enter__(self) -> Self:
@@ -84,9 +85,10 @@ class ServedBench:
 
 
 def _earlier_rig(path: Path) -> Rig | None:
-    with suppress(InputError):
+    try:
         return load_rig(path) if path.is_file() else None
-    return None
+    except InputError:
+        return None
 
 
 def _ports_of(rig: Rig) -> dict[str, int]:

@@ -141,12 +141,14 @@ def test_sim_serve_is_a_real_bench_to_another_process(cell, tmp_path, stack):
 
 
 def test_a_restarted_bench_keeps_its_ports_and_its_clients_carry_on(cell, tmp_path):
-    rig = cell.with_changes(stage={"travel_m": (1, 1, 0)}, scope={"timeout_s": 1})
+    rig = cell.with_changes(
+        stage={"travel_m": (1, 1, 0)}, imu={"port": "sim"}, scope={"timeout_s": 1}
+    )
     path = tmp_path / "served.toml"
     first = ServedBench(rig, path)
     with pytest.raises(InstrumentError, match="cannot serve on port"):
         ServedBench(rig, path)
-    with Bench(path) as bench:
+    with Bench(first.rig.with_changes(imu=None)) as bench:
         first.close()
         assert bench.capture().waveform is None
         with ServedBench(rig, path) as second:

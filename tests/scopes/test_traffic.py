@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from lifilab.bench.bench import Bench
 from lifilab.bench.doctor import examine_traffic
 from lifilab.errors import InputError, InstrumentError, StorageError
+from lifilab.hardware.lights import Lights
 from lifilab.hardware.scope import open_scope
 from lifilab.hardware.traffic import SCOPE, Event, TrafficLog, read_traffic
 from lifilab.sim.faults import Faults
@@ -171,3 +172,16 @@ def test_a_version_1_log_makes_up_no_record(unpacked):
             open_scope(playback.rig.with_changes(scope={"channel": 2, "timeout_s": 0.5}))
         with pytest.raises(InstrumentError, match="where the log has b':CHAN1:COUP"):
             playback.verify()
+
+
+def light_and_look(rig, traffic=None):
+    with closing(open_scope(rig, traffic)) as scope, Lights(rig, traffic) as lights:
+        lights.switch_all(True)
+        return scope.acquire()
+
+
+def test_a_stored_version_2_log_replays_byte_for_byte(unpacked):
+    """If the drivers must send other bytes, logs need a new version, and this one a migration."""
+    with Playback(unpacked("v2")) as playback:
+        assert len(light_and_look(playback.rig).samples) == 2000
+        playback.verify()

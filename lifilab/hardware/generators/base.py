@@ -12,6 +12,8 @@ _SLOWEST_UPLOAD_BYTES_PER_S = 50e3  # Assumed: well under what full-speed USB ca
 
 
 class Shape(Enum):
+    """The kind of wave that a channel makes."""
+
     SQUARE = auto()
     ARBITRARY = auto()
     OTHER = auto()
@@ -48,6 +50,7 @@ class GeneratorDialect(ABC):
 
     @property
     def channel_count(self) -> int:
+        """How many outputs this model has."""
         return 2
 
     @property

@@ -100,9 +100,11 @@ class SimulatedGenerator(ScpiDevice, ABC):
         """Declares the dialect's commands."""
 
     def reset(self) -> None:
+        """As *RST does."""
         self.channels = {n: Channel(self.first_amplitude_v, self.first_load_ohms) for n in (1, 2)}
 
     def channel(self, number: int) -> Channel:
+        """The channel of that number, or a refusal of the command."""
         if number not in self.channels:
             raise Refused(scpi.UNDEFINED)
         return self.channels[number]

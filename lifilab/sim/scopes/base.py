@@ -28,6 +28,8 @@ _TRIGGER_WAIT_S = 0.05
 
 
 class Phase(Enum):
+    """Where the scope is in taking a record."""
+
     RUNNING = auto()
     STALE = auto()  # Armed, but still reporting the last stop.
     FILLING = auto()
@@ -119,6 +121,7 @@ class SimulatedScope(ScpiDevice, ABC):
         """The most points that a record taken now would have."""
 
     def reset(self) -> None:
+        """As *RST does."""
         self.inputs = {n: Input(shown=n <= 2) for n in range(1, self.channel_count + 1)}
         self.timebase_s = 10.0**-3
         self.source = 1
@@ -143,6 +146,7 @@ class SimulatedScope(ScpiDevice, ABC):
             self.do(f"{prefix}:{name}?", partial(tell, name))
 
     def input(self, number: int) -> Input:
+        """The channel of that number, or a refusal of the command."""
         if number not in self.inputs:
             raise Refused(scpi.UNDEFINED)
         return self.inputs[number]
@@ -167,6 +171,7 @@ class SimulatedScope(ScpiDevice, ABC):
         channel.socket_centre_v = min(max(centre_v / channel.probe, -most_v), most_v)
 
     def most_offset_v(self, scale_v: float) -> float:
+        """The largest offset that the model allows at that many volts a division."""
         return 2.0 if scale_v < 0.499 else 100.0
 
     def set_timebase(self, _number: int, text: str) -> None:
@@ -204,6 +209,7 @@ class SimulatedScope(ScpiDevice, ABC):
         self.phase = Phase.STOPPED
 
     def single(self) -> None:
+        """Arms for one record."""
         self._times_armed += 1
         self._armed_at = time.monotonic()
         if self.real_pace:
@@ -213,6 +219,7 @@ class SimulatedScope(ScpiDevice, ABC):
         self.phase = Phase.STALE if slow else Phase.WAITING
 
     def force(self) -> None:
+        """Triggers, if the scope is waiting for that."""
         if self.phase is Phase.WAITING and not self.busy:
             self._trigger()
 
