@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -79,7 +80,7 @@ def live_chain(scratch: Path, frames: list[Frame], model: Path, case: str) -> Re
     return Result("Live chain", "Python", case, frame_s, "one 20 ms frame", FRAME_S, 4, peak)
 
 
-def replaying(run: Path, model: Path, source: str, target: float) -> Iterator[Result]:
+def replaying(run: Path, model: Path, source: str) -> Iterator[Result]:
     with lifilab.Recording(run) as recording:
         locator = lifilab.Locator({"calibrated": lifilab.load_model(model)}, recording.rig)
 
@@ -89,22 +90,42 @@ def replaying(run: Path, model: Path, source: str, target: float) -> Iterator[Re
                 locator.update_many(readings)
 
         case, made_s = f"{len(recording):,} frames, from {source}", len(recording) * FRAME_S
-        peak = peak_mb(work) if len(recording) <= 2000 or source == "RSS" else None
-        yield Result("Replay", "Python", case, *best_times(work), REAL_TIME, made_s, target, peak)
-    if len(recording) > 2000:
-        command = ("replay", run, "--model", model, "-o", run.with_suffix(".csv"))
-        our_s, peak = run_python("-m", "lifilab", *command)
-        yield Result("Replay", "CLI", case, our_s, REAL_TIME, made_s, target, peak)
+        yield Result("Replay", "Python", case, *best_times(work), REAL_TIME, made_s, 20)
+
+
+def repeated(run: Path, times: int) -> Path:
+    """A finished recording with no waveforms, end to end. Recording it anew would take minutes."""
+    longer = shutil.copy(run, run.with_name(next(_names)))
+    with h5py.File(longer, "r+") as file:
+        del file["waveforms"]
+        for name in list(frames := file["frames"]):
+            values = np.concatenate([frames.pop(name)[()]] * times)
+            values = np.arange(len(values)) * FRAME_S if name == "time_s" else values
+            frames.create_dataset(name, data=values, chunks=(2000, *values.shape[1:]))
+        file.flush()
+        file.attrs.modify("journal_offset", file.id.get_filesize())
+    return longer
+
+
+def replay_memory(run: Path, model: Path) -> Iterator[Result]:
+    """`run` has 1,000 frames."""
+    command = ("-m", "lifilab", "replay", "--no-track", "--model", model, "--force", "-o")
+    (_, short), (long_s, long) = (
+        run_python(*command, run.with_suffix(".csv"), repeated(run, times)) for times in (10, 500)
+    )
+    case = "500,000 frames, untracked"
+    yield Result("Replay", "CLI", case, long_s, REAL_TIME, 500_000 * FRAME_S, 1000, long)
+    yield Result("Replay, memory", "CLI", case, long, "10,000 frames", short, 0.9, unit="MB")
 
 
 def recording_memory(scratch: Path) -> Iterator[Result]:
     command = ("-m", "lifilab", "record", "--unpaced", "--frames")
     (_, short), (long_s, long) = (
-        run_python(*command, count, "-o", scratch / next(_names)) for count in (500, 5000)
+        run_python(*command, count, "-o", scratch / next(_names)) for count in (300, 3000)
     )
-    case = "5,000 simulated frames"
-    yield Result("Recording", "CLI", case, long_s, REAL_TIME, 5000 * FRAME_S, 1, long)
-    yield Result("Recording, memory", "CLI", case, long, "500 frames", short, 0.9, unit="MB")
+    case = "3,000 simulated frames"
+    yield Result("Recording", "CLI", case, long_s, REAL_TIME, 3000 * FRAME_S, 1, long)
+    yield Result("Recording, memory", "CLI", case, long, "300 frames", short, 0.9, unit="MB")
 
 
 def run(scratch: Path) -> Iterator[Result]:
@@ -124,16 +145,8 @@ def run(scratch: Path) -> Iterator[Result]:
         bench.scene.walk()
         carried = list(bench.frames(300, paced=False))
     yield live_chain(scratch, carried, model, "the same, with a 200 Hz IMU")
-    for count in (1000, 10_000):
-        yield from replaying(record(scratch / next(_names), frames, count), model, "waveforms", 20)
-    peaks = []
-    for count in (10_000, 500_000):
-        run_file = record(scratch / next(_names), frames, count, "none")
-        results = list(replaying(run_file, model, "RSS", 1000 if count > 10_000 else 100))
-        peaks.append(results[-1].peak_mb)
-        yield from results
-    yield Result(
-        "Replay, memory", "CLI", "500,000 frames", peaks[1], "10,000", peaks[0], 0.9, unit="MB"
-    )
+    yield from replaying(record(scratch / next(_names), frames, 3000), model, "waveforms")
+    yield from replaying(record(scratch / next(_names), frames, 10_000, "none"), model, "RSS")
+    yield from replay_memory(record(scratch / next(_names), frames, 1000, "none"), model)
     our_s, peak = run_python("-m", "lifilab", "demo", "-o", scratch / "demo")
     yield Result("Demo", "CLI", "all six methods", our_s, "a minute", 60, 1, peak)

@@ -82,6 +82,7 @@ class Bench:
         self._opened.__exit__(*error)
 
     def close(self) -> None:
+        """Make the LEDs safe, let go of the instruments, and finish any recordings."""
         self._opened.close()
 
     @cached_property

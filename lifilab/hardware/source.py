@@ -29,6 +29,8 @@ class Clock(Protocol):
 
 
 class RealClock:
+    """The computer's steady clock, counted from when this was made."""
+
     def __init__(self) -> None:
         self._began_s = time.monotonic()
 

@@ -51,7 +51,11 @@ def run_campaign(
     on_frame: Callable[[Frame], None] | None = None,
     progress: Progress = silent,
 ) -> Tally:
-    """Record a plan's points. `on_frame` is given each frame once it is safely stored."""
+    """Record a plan's points in the recording `output`, or carry on with it if `resume` is set.
+
+    `rig` replaces the plan's own. `ask` prompts a person who moves the receiver, and `on_frame` is
+    given each frame once it is safely stored.
+    """
     campaign = plan if isinstance(plan, Campaign) else check_campaign(plan, rig)
     path = Path(output)
     if check_output(campaign, path, resume):

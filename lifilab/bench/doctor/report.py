@@ -16,6 +16,8 @@ class Finding(NamedTuple):
 
 @dataclass
 class Report:
+    """The findings in the order of checking. A bench is `healthy` if none is an error."""
+
     findings: list[Finding] = field(default_factory=list)
 
     @property

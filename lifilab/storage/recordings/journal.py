@@ -23,6 +23,8 @@ _HDF5_END_ADDRESS = 40  # Where a version 0 superblock keeps the file's length.
 
 
 class JournalWriter:
+    """Appends records to a file from the byte `offset` on."""
+
     def __init__(self, path: Path, offset: int) -> None:
         self._file = path.open("r+b", buffering=0)
         self._end = offset

@@ -143,6 +143,7 @@ class Recorder:
         self._note("amended", point=int(point), **changes)
 
     def skip(self, point: int) -> None:
+        """Note that a survey point was left out on purpose."""
         self._note("skipped", point=int(point))
 
     def close(self, outcome: str = "completed", reason: str = "") -> None:

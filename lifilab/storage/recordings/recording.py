@@ -96,6 +96,7 @@ class Recording:
         return _imu_samples(self.stream(IMU)) if IMU in self.streams else None
 
     def frame(self, index: int) -> Frame:
+        """One frame, with its waveforms. A negative index counts from the end."""
         index = range(len(self))[index]
         return next(self.frames(index, index + 1))
 
@@ -132,6 +133,7 @@ class Recording:
         return readings.rows(~discarded) if not rows and discarded.any() else readings
 
     def summary(self) -> dict[str, Any]:
+        """Plain values that describe the run, for a person to read."""
         columns = self.columns(["point", "discarded", "flags"])
         points = columns["point"][(columns["point"] != NO_POINT) & (columns["discarded"] == 0)]
         times = [*self.column("time_s", slice(1)), *self.column("time_s", slice(-1, None))]
