@@ -245,12 +245,13 @@ def test_a_table_is_replayed_and_its_positions_exported(driven, model, survey, t
 def test_leds_that_share_a_signal_are_tuned_together(driven, cell):
     leds = [led.model_dump() for led in cell.leds]
     leds[3] |= {"signal": "L1", "tone_hz": leds[0]["tone_hz"]}
-    driven.session.use_rig("shared", dump_rig(cell.with_changes(leds=leds)))
+    detectors = [{"name": "a", "channel": 1}, {"name": "b", "channel": 2, "axis": (0.3, 0, 1)}]
+    driven.session.use_rig("shared", dump_rig(cell.with_changes(leds=leds, detectors=detectors)))
     driven.session.station.tune("L4", 3600.0)
     assert verdicts(driven)[:2] == ["● Simulated bench", "No clipping"]
     picture = driven[LiveState].picture
     assert picture.signals == ("L1", "L2", "L3")
-    assert picture.frame.tone_hz.tolist() == [3600, 3000, 5000]
+    assert picture.frame.tone_hz.tolist() == [3600, 3000, 5000] * 2
 
 
 def test_files_of_the_wrong_kind_are_named(driven, model, cell, tmp_path):
