@@ -113,6 +113,7 @@ def screen(readings: Readings, locate: Callable[[Readings], Fixes], weighs_snr: 
     usable = np.where(refused[:, None], np.nan, np.maximum(rss, 0))
     fixes = locate(replace(readings, rss=usable, flags=None, positions_m=None))
     status = fixes.status.astype(STATUS_DTYPE)
+    status[fixes.located & ~np.isfinite(fixes.position_m).all(axis=1)] = Status.NO_FIT.value
     starved = status == Status.TOO_FEW_LEDS.value
     status[starved & (bits & _DOUBTFUL != 0)] = Status.BAD_READING.value
     status[starved & (bits & int(Flag.TONE_MISSING) != 0)] = Status.BLOCKED.value

@@ -14,7 +14,7 @@ from lifilab.support.registry import method_class
 def save_model(model: Model, path: StrPath, overwrite: bool = False) -> None:
     """Write a trained estimator, pose predictor or state predictor. Nothing is pickled."""
     owner = method_class(model.kind, model.method)
-    if owner.__qualname__ != type(model).__qualname__:
+    if repr(owner) != repr(type(model)):  # By name, since a notebook may define a class anew.
         raise InputError(
             f"cannot save this {type(model).__name__}: its method name {model.method!r} belongs "
             f"to {owner.__module__}.{owner.__name__}; give it a name of its own"

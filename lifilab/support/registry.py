@@ -41,7 +41,7 @@ _defined: dict[tuple[str, str], type] = {}
 
 def method_names(kind: str = ESTIMATOR) -> list[str]:
     """The methods that every command knows: lifilab's own, then those of installed plug-ins."""
-    return list(_entries(kind))
+    return [*_BUILT_IN[kind], *sorted(_plug_ins(kind).keys() - _BUILT_IN[kind].keys())]
 
 
 def register(kind: str, name: str, model_class: type) -> None:
@@ -51,28 +51,27 @@ def register(kind: str, name: str, model_class: type) -> None:
 
 def method_class(kind: str, name: str) -> Any:
     """The class of a method. A name only ever selects code that is installed or imported."""
-    entries, key = _entries(kind), name.casefold()
-    if key in entries:
-        return _load(kind, entries[key])
+    key = name.casefold()
+    if key in _BUILT_IN[kind]:
+        return _load(kind, EntryPoint(key, _BUILT_IN[kind][key], kind))
+    if key in (plug_ins := _plug_ins(kind)):
+        return _load(kind, plug_ins[key])
     if (kind, key) not in _defined:
         # A plug-in's class may have a `method` that differs from the name of its entry point.
-        for plug_in in entries.keys() - _BUILT_IN[kind].keys():
+        for entry in plug_ins.values():
             with suppress(InputError):
-                _load(kind, entries[plug_in])
+                _load(kind, entry)
     if (kind, key) not in _defined:
         raise InputError(
-            f"there is no method {name!r}; choose from {', '.join(entries)}, or install the "
-            "package or import the class that defines it"
+            f"there is no method {name!r}; choose from {', '.join(method_names(kind))}, or install "
+            "the package or import the class that defines it"
         )
     return _defined[kind, key]
 
 
-def _entries(kind: str) -> dict[str, EntryPoint]:
-    entries = {name: EntryPoint(name, value, kind) for name, value in _BUILT_IN[kind].items()}
-    if kind == ESTIMATOR:
-        for entry in sorted(entry_points(group=ESTIMATORS), key=lambda entry: entry.name):
-            entries.setdefault(entry.name.casefold(), entry)
-    return entries
+def _plug_ins(kind: str) -> dict[str, EntryPoint]:
+    entries = entry_points(group=ESTIMATORS) if kind == ESTIMATOR else ()
+    return {entry.name.casefold(): entry for entry in entries}
 
 
 def _load(kind: str, entry: EntryPoint) -> Any:

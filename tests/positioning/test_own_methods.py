@@ -104,3 +104,11 @@ def test_an_entry_point_adds_a_method_to_the_commands(cli, tmp_path, monkeypatch
     assert (scored["method"], load_model("m.h5").method) == ("line", "line")
     refusal = cli("train", "s.csv", "--method", "broken", "-o", "b.h5").stderr
     assert "is not an Estimator subclass" in refusal
+
+
+def test_a_method_that_answers_nan_has_not_located_the_row():
+    class Lost(Forest):
+        def _regress(self, features):
+            return np.full((len(features), 2), np.nan)
+
+    assert set(Lost().fit(RSS, PLACES).locate(RSS).status) == {"no-fit"}
