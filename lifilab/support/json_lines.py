@@ -34,7 +34,8 @@ class UdpSender:
         except (ValueError, OSError) as error:
             raise InputError(f"cannot send to {address!r}: {error}", setting="udp") from error
         # A name such as localhost has both kinds of address, and most listeners take only IPv4.
-        family, kind, _, _, self._address = min(found, key=lambda one: one[0] != socket.AF_INET)
+        found.sort(key=lambda one: one[0] != socket.AF_INET)
+        family, kind, _, _, self._address = found[0]
         self._socket = socket.socket(family, kind)
         self._socket.setblocking(False)
         self._failing = False

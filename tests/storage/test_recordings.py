@@ -344,6 +344,8 @@ def test_values_that_were_not_declared_are_refused_and_nothing_is_stored(path, c
                 recorder.append(*frames, streams=streams)
         with pytest.raises(InputError, match="cannot name"):
             recorder.declare_stream("a/b", {"x": Column("", "")})
+        with pytest.raises(InputError, match="fixed size"):
+            recorder.declare_stream("notes", {"text": Column("", "", "O")})
     assert_holds(path, [])
 
 

@@ -52,7 +52,8 @@ def _write_csv(target: Path, recording: Recording, readings: Readings, overwrite
         require_writable(path, overwrite=overwrite)
     details = _details(recording)
     point = details.pop("point")
-    table = {"frame": details.pop("frame"), "point": np.where(point == NO_POINT, np.nan, point)}
+    table: dict[str, Any] = {"frame": details.pop("frame")}
+    table["point"] = np.where(point == NO_POINT, np.nan, point)
     table |= reading_columns(readings)
     for name, suffix in _SUFFIXES.items():
         columns = zip(readings.names, details.pop(name).T, strict=True)
@@ -92,7 +93,7 @@ def _details(recording: Recording) -> Values:
 
 def _flat(columns: Values) -> Values:
     """A column with several values a row becomes several columns."""
-    table = {}
+    table: Values = {}
     for name, values in columns.items():
         width = math.prod(values.shape[1:])
         numbered = [f"{name}_{place + 1}" for place in range(width)] if values.ndim > 1 else [name]

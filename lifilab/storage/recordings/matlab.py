@@ -17,7 +17,8 @@ MAT_VERSION = 1
 
 def write_mat(path: Path, readings: Readings, rig: Rig, extras: dict[str, Any]) -> None:
     """One row a frame in every matrix. What the readings lack is NaN."""
-    variables = dict.fromkeys(("positions_m", "normals"), np.full((len(readings), 3), np.nan))
+    unknown = np.full((len(readings), 3), np.nan)
+    variables: dict[str, Any] = {"positions_m": unknown, "normals": unknown}
     variables |= {name: column for name, column in vars(readings).items() if column is not None}
     variables |= {
         "names": np.array([readings.names], object),

@@ -20,6 +20,7 @@ from lifilab.storage.recordings.columns import (
     IMU,
     IMU_COLUMNS,
     STANDARD_COLUMNS,
+    Column,
     Columns,
     packed,
     packed_frame,
@@ -105,10 +106,11 @@ class Recorder:
 
     def declare_stream(self, name: str, columns: Columns) -> None:
         """Add a side stream: a table with its own rows, usually with `time_s` on its own clock."""
-        _checked({name: None})
+        _require_plain(name)
         if name not in self._streams and columns:
-            self._note("declared", stream=name, columns=_checked(columns))
-            self._streams[name] = dict(columns)
+            columns = _checked(columns)
+            self._note("declared", stream=name, columns=columns)
+            self._streams[name] = columns
 
     def append(
         self, *frames: Frame, streams: Mapping[str, Mapping[str, ArrayLike]] | None = None
@@ -205,14 +207,22 @@ def require_new_recording(path: StrPath) -> Path:
     return require_writable(target)
 
 
-def _checked(columns: Mapping[str, Any]) -> Mapping[str, Any]:
+def _require_plain(name: str) -> None:
     """Names become paths in the file, and variables in an export."""
-    for name in columns:
-        if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
-            raise InputError(
-                f"{name!r} cannot name a column or a stream: use letters, digits and _"
-            )
-    return columns
+    if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
+        raise InputError(f"{name!r} cannot name a column or a stream: use letters, digits and _")
+
+
+def _checked(columns: Columns) -> dict[str, Column]:
+    """The columns as a file spells them. One that no file can hold would make it unreadable."""
+    checked = {}
+    for name, column in columns.items():
+        _require_plain(name)
+        dtype = np.dtype((column.dtype, column.shape))
+        if dtype.base.kind not in "biufcS" or not dtype.itemsize:
+            raise InputError(f"the column {name} must hold numbers or bytes of a fixed size")
+        checked[name] = column._replace(dtype=dtype.base.str, shape=dtype.shape)
+    return checked
 
 
 def _event(name: str, frame: int, **details: Any) -> Event:

@@ -188,7 +188,7 @@ class Recording:
         if name == "point":
             values[:] = NO_POINT
         elif name in ("tone_hz", "duty"):
-            values.flat = [getattr(self.rig.leds[led], name) for led in self.rig.column_leds]
+            values.flat[:] = [getattr(self.rig.leds[led], name) for led in self.rig.column_leds]
         return values
 
 
