@@ -11,7 +11,7 @@ from lifilab.errors import InputError
 from lifilab.support.arrays import BoolArray, FloatArray
 from lifilab.support.kernels import kernel
 
-GRAVITY_M_PER_S2 = 9.80665
+GRAVITY = np.array([0, 0, -9.80665])  # m/s²
 LONGEST_GAP_S = 0.25
 """A sample stands for the motion until the next one, for at most this long."""
 NOISE_WINDOW_S = 0.5
@@ -19,7 +19,8 @@ NOISE_WINDOW_S = 0.5
 # A receiver may be standing still only if its IMU varies less than this, in RMS over the axes.
 _QUIET_M_PER_S2 = 0.15
 _QUIET_RAD_PER_S = 0.03
-_FASTEST_RAD_PER_S = 40.0  # Past the range of MEMS gyroscopes, which is 2,000°/s.
+_FASTEST_RAD_PER_S = 10.0  # Only a knock turns a receiver faster.
+_KEPT_S = 2.0  # Covers the noise window and any clock offset.
 
 
 class Steps(NamedTuple):
@@ -75,9 +76,16 @@ def samples_in(readings: Readings) -> ImuSamples:
     return joined(no_samples(), *filter(None, () if readings.imu is None else readings.imu))
 
 
+def unbroken_span(imu: ImuSamples, first_s: float, last_s: float) -> tuple[float, float]:
+    """How far before and after these times the samples go on with no gap."""
+    gaps = np.flatnonzero(np.diff(imu.time_s, prepend=-np.inf, append=np.inf) > LONGEST_GAP_S)
+    starts_s, ends_s = imu.time_s[gaps[:-1]], imu.time_s[gaps[1:] - 1] + LONGEST_GAP_S
+    return starts_s[starts_s <= first_s].max(), ends_s[ends_s >= last_s].min()
+
+
 def still_needed(imu: ImuSamples, time_s: float) -> ImuSamples:
     """The samples that steps from this time on will draw on."""
-    return imu.rows(slice(np.searchsorted(imu.time_s, time_s - NOISE_WINDOW_S), None))
+    return imu.rows(slice(np.searchsorted(imu.time_s, time_s - _KEPT_S), None))
 
 
 def require_usable(imu: ImuSamples, time_s: FloatArray) -> None:
@@ -85,13 +93,15 @@ def require_usable(imu: ImuSamples, time_s: FloatArray) -> None:
     if not len(imu):
         raise InputError("the IMU log has no samples")
     gravity = float(np.nanmedian(np.linalg.norm(imu.accel_m_per_s2, axis=1)))
-    if not 0.8 < gravity / GRAVITY_M_PER_S2 < 1.25:
+    if not 0.8 < gravity / -GRAVITY[2] < 1.25:
         raise InputError(
             f"the IMU's acceleration is usually {gravity:.3g}, not about 9.8: it must be in m/s², "
             "with gravity left in"
         )
-    if (fastest := np.nanmax(np.abs(imu.gyro_rad_per_s))) > _FASTEST_RAD_PER_S:
-        raise InputError(f"the IMU turns at up to {fastest:.3g}: its rates must be in rad/s")
+    if (
+        fastest := np.nanquantile(np.abs(imu.gyro_rad_per_s).max(axis=1), 0.99)
+    ) > _FASTEST_RAD_PER_S:
+        raise InputError(f"the IMU often turns at {fastest:.3g}: its rates must be in rad/s")
     first, last = np.nanmin(imu.time_s), np.nanmax(imu.time_s)
     if len(time_s) and (first > time_s.max() or last < time_s.min()):
         raise InputError(

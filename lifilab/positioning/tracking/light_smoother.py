@@ -8,7 +8,7 @@ from lifilab.core.fixes import Fixes, Status
 from lifilab.core.imu import ImuSamples
 from lifilab.core.readings import Readings
 from lifilab.positioning.calibrated import Calibrated
-from lifilab.positioning.tracking import inertial
+from lifilab.positioning.tracking import inertial, motion
 from lifilab.positioning.tracking import state as at
 from lifilab.positioning.tracking.kalman import (
     Beliefs,
@@ -18,7 +18,7 @@ from lifilab.positioning.tracking.kalman import (
     smoothed_mode_probabilities,
 )
 from lifilab.positioning.tracking.light_tracker import Hypothesis, LightTracker
-from lifilab.positioning.tracking.observation import linearise_light
+from lifilab.positioning.tracking.observation import linearise_light, poses_of
 from lifilab.positioning.tracking.rotations import rotation_matrix
 from lifilab.positioning.tracking.state import Nominal
 from lifilab.positioning.tracking.stretch import Stretch, stretch_of
@@ -40,15 +40,17 @@ def smooth_light(
     tracker = LightTracker(model, remember=True)
     tracker.add_imu(imu)
     fixes = tracker.update(readings, progress=progress)
+    if tracker.distrusts_imu:
+        return smooth_light(model, readings, inertial.no_samples(), progress)
     stretch, done = stretch_of(model.as_trained(readings), imu), 0
     for hypothesis, rows in _lineage(tracker.best, len(readings)):
         if fixes.status[rows.stop - 1] == Status.AMBIGUOUS.value:
             continue
         system, start = hypothesis.track.system, rows.start
         filtered = concatenated(hypothesis.history).rows(slice(rows.stop - rows.start))
-        for estimates in _windows(system, filtered, stretch.rows(rows), imu):
+        for estimates in _windows(system, filtered, stretch.rows(rows)):
             count = len(estimates.state)
-            _overwrite(fixes, start, fixes_of(estimates, np.zeros(count, bool), system))
+            _overwrite(fixes, start, fixes_of(estimates, np.zeros(count, bool)))
             start, done = start + count, done + count
             progress(Step("Smoothing", done, len(readings)))
     return fixes
@@ -71,14 +73,12 @@ def _lineage(last: Hypothesis | None, stop: int) -> Iterator[tuple[Hypothesis, s
         stop, last = min(stop, last.first_row), last.parent
 
 
-def _windows(
-    system: System, filtered: Estimates, stretch: Stretch, imu: ImuSamples
-) -> Iterator[Estimates]:
+def _windows(system: System, filtered: Estimates, stretch: Stretch) -> Iterator[Estimates]:
     """Some thousand rows at a time, so that time and memory grow in step with the run."""
     earlier = None
     for start in range(0, len(stretch.time_s), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE + _LOOK_AHEAD_ROWS)
-        window = _Window(system, filtered.rows(rows), stretch.rows(rows), imu, earlier)
+        window = _Window(system, filtered.rows(rows), stretch.rows(rows), earlier)
         yield window.smooth().rows(slice(_ROWS_AT_ONCE))
         earlier = window
 
@@ -91,36 +91,35 @@ class _Window:
         system: System,
         filtered: Estimates,
         stretch: Stretch,
-        imu: ImuSamples,
         earlier: "_Window | None",
     ) -> None:
-        self._system, self._imu, self._stretch = system, imu, stretch
+        self._system, self._stretch = system, stretch
         self._path = filtered.path
         from_start = concatenated([self._path.rows(slice(1)), self._path])
         switching = system.dynamics(from_start, stretch).switching
-        self._modes = smoothed_mode_probabilities(filtered.mode_probability, switching).argmax(
-            axis=1
-        )
+        self._modes = smoothed_mode_probabilities(
+            filtered.mode_probability[:, : switching.shape[1]], switching
+        ).argmax(axis=1)
+        if not system.inertial:
+            tilted_s = stretch.time_s[motion.is_tilted(self._path, stretch.normals, system.freedom)]
+            around = np.searchsorted(
+                tilted_s, stretch.time_s + [[-motion.STAYS_TILTING_S], [motion.STAYS_TILTING_S]]
+            )
+            self._modes = np.where(
+                around[0] < around[1], motion.tilting_modes(self._modes), self._modes
+            )
         self._handover = earlier._handed_over() if earlier else None
 
     def smooth(self) -> Estimates:
         for _ in range(_MOST_ITERATIONS):
-            self._follow_clock()
+            if self._system.inertial:
+                self._follow_clock()
             estimates = self._iterate()
             moved_m = np.abs(estimates.state - self._path.state)[:, at.POSITION].max()
             self._linearised_at, self._path = self._path, estimates.path
             if moved_m < _SETTLED_M:
                 break
-        return self._at_readings_times(estimates)
-
-    def _at_readings_times(self, estimates: Estimates) -> Estimates:
-        """Each reading's estimate from the row that the clock's offset has moved nearest to it."""
-        time_s, numbers = self._stretch.time_s, np.arange(len(self._stretch.time_s))
-        moved_s = time_s + self._stretch.shift_s
-        nearest = np.interp(time_s, moved_s, numbers).round().astype(int)
-        near = estimates.rows(nearest)
-        travel_m = near.state[:, at.VELOCITY] * (time_s - moved_s[nearest])[:, None]
-        return near._replace(position_m=near.position_m + travel_m, left_out=estimates.left_out)
+        return estimates
 
     def _handed_over(self) -> tuple[Nominal, Beliefs, float]:
         """The nominal, the belief and the time at the row before the next window."""
@@ -132,18 +131,15 @@ class _Window:
     def _follow_clock(self) -> None:
         """Move the rows to where the IMU's clock has the readings, so that any offset is exact."""
         stretch, path = self._stretch, self._path
-        ends_s = stretch.time_s
-        if self._system.inertial:
-            last_s = self._imu.time_s[-1] + inertial.LONGEST_GAP_S
-            ends_s = np.clip(ends_s + path.state[-1, at.CLOCK_OFFSET], self._imu.time_s[0], last_s)
+        ends_s = stretch.time_s + path.state[-1, at.CLOCK_OFFSET]
+        ends_s = ends_s.clip(*inertial.unbroken_span(stretch.imu, *stretch.time_s[[0, -1]]))
         first_s = ends_s[0] if self._handover is None else self._handover[2]
         ends_s = np.maximum(ends_s, first_s)
         later_s = (ends_s - stretch.time_s - stretch.shift_s)[:, None]
         state = path.state.copy()
         state[:, at.POSITION] += state[:, at.VELOCITY] * later_s
         rotation = path.rotation @ rotation_matrix(stretch.steps.rate * later_s)
-        imu = self._imu if self._system.inertial else inertial.no_samples()
-        steps = inertial.steps_between(np.append(first_s, ends_s[:-1]), ends_s, imu)
+        steps = inertial.steps_between(np.append(first_s, ends_s[:-1]), ends_s, stretch.imu)
         self._path = Nominal(state, rotation, path.columns)
         self._stretch = stretch._replace(shift_s=ends_s - stretch.time_s, steps=steps)
 
@@ -159,13 +155,16 @@ class _Window:
         # The clock's offset may have moved a row that was parked to where the IMU feels motion.
         possible = dynamics.switching[np.arange(len(self._modes)), self._modes, self._modes] > 0
         dynamics = _in_modes(dynamics, np.where(possible, self._modes, -1))
-        light = linearise_light(self._system.model, path, stretch)
+        # The filter lets the clock's offset wander only to outgrow its first guess.
+        dynamics.noise[..., at.CLOCK_OFFSET, at.CLOCK_OFFSET] = at.KNOWN**2
+        poses = poses_of(path, stretch)
+        light = linearise_light(self._system.model, path, poses, stretch)
         self._beliefs = prior.extended(len(stretch.time_s))
         run_filter(self._beliefs, dynamics, light, path.state, np.full(path.state.shape[1], np.inf))
         mean, covariance = run_smoother(self._beliefs, dynamics)
         smoothed = self._beliefs.rows(slice(1, None))
         smoothed = smoothed._replace(mean=mean[:, None], covariance=covariance[:, None])
-        return estimates_of(path, smoothed, light)
+        return estimates_of(self._system, path, poses, light, smoothed)
 
 
 def _in_modes(dynamics: Dynamics, modes: IntArray) -> Dynamics:

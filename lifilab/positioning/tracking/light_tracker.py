@@ -1,6 +1,7 @@
 """Tracking on the light itself: several hypotheses, weighed by how well they foresee the RSS."""
 
 import itertools
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
@@ -12,18 +13,21 @@ from lifilab.core.imu import ImuSamples
 from lifilab.core.readings import Readings
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.tracking import inertial
-from lifilab.positioning.tracking.starts import HEADINGS, new_tracks
+from lifilab.positioning.tracking.starts import new_tracks
 from lifilab.positioning.tracking.state import MOST_FOLLOWED
 from lifilab.positioning.tracking.stretch import Stretch, stretch_of
-from lifilab.positioning.tracking.track import Estimates, Track
+from lifilab.positioning.tracking.track import HEADINGS, Estimates, Track
 from lifilab.positioning.tracking.verdict import LOST_BEYOND_M, blend, fixes_of, no_fixes
 from lifilab.positioning.uncertainty import r95
 from lifilab.support.arrays import FloatArray
 from lifilab.support.progress import Progress, Step, silent
 
+log = logging.getLogger(__name__)
+
 _REVIEW_EVERY_S = 1.0
 _MOST_HYPOTHESES = 16
 _TOO_BRIGHT = 4.0  # Standard deviations. Shadows only take light away, so more casts doubt.
+_IMU_TRIAL_S = 5.0
 _SAME_PLACE_M = 0.05
 _SAME_ROTATION_RAD = 0.3
 # Logarithms of odds.
@@ -59,7 +63,12 @@ class LightTracker:
         self._imu = inertial.no_samples()
         self._columns = np.arange(min(len(model.names_), MOST_FOLLOWED))
         self._earlier: Stretch | None = None
-        self._rows_done = 0
+        self._rows_done, self._without_imu_s = 0, 0.0
+
+    @property
+    def distrusts_imu(self) -> bool:
+        """Whether the light has long been followed better without the IMU than with it."""
+        return self._without_imu_s > _IMU_TRIAL_S
 
     def add_imu(self, samples: ImuSamples) -> None:
         self._imu = inertial.joined(self._imu, samples)
@@ -76,7 +85,7 @@ class LightTracker:
         restarts = ~stretch.continues | np.diff(measured, prepend=earlier.steps.measured)
         periods = np.append(earlier.time_s, stretch.time_s) // _REVIEW_EVERY_S
         reviews = restarts | (np.diff(periods) != 0)
-        parts = []
+        parts, distrusted = [], self.distrusts_imu
         for start, stop in itertools.pairwise([0, *np.flatnonzero(reviews[1:]) + 1, len(reviews)]):
             rows = slice(start, stop)
             if restarts[start]:
@@ -86,6 +95,11 @@ class LightTracker:
                 self._follow_the_brightest(stretch.rss[start])
             parts.append(self._follow(stretch.rows(rows), self._singly(readings, fixes, rows)))
             progress(Step("Tracking", stop, len(reviews)))
+        if self.distrusts_imu and not distrusted:
+            log.warning(
+                "The IMU disagrees with the light, so the track does without it; check its axes, "
+                "units and clock"
+            )
         self._earlier = stretch.rows(slice(-1, None))
         self._imu = inertial.still_needed(self._imu, stretch.time_s[-1])
         return Fixes.joined(parts)
@@ -110,7 +124,9 @@ class LightTracker:
         if not estimates:
             return no_fixes(single().status)
         self.best = max(self._hypotheses, key=lambda hypothesis: hypothesis.log_evidence)
-        tracked = fixes_of(*blend(estimates), self.best.track.system)
+        if stretch.steps.measured[0] and not self.best.track.system.inertial:
+            self._without_imu_s += float(stretch.steps.duration_s.sum())
+        tracked = fixes_of(*blend(estimates))
         if (lost := tracked.status == Status.NO_FIT.value).any():
             causes = single().status[lost]
             tracked.status[lost] = np.where(causes == Status.OK.value, Status.NO_FIT.value, causes)
@@ -135,7 +151,7 @@ class LightTracker:
         if before:
             parent = self._hypotheses[np.argmax(before)]
             log_weight = max(before) + (_INERTIAL_JUMP if here.steps.measured[0] else _JUMP)
-        tracks = new_tracks(self.model, single[row], here, self._imu, self._columns, log_weight)
+        tracks = new_tracks(self.model, single[row], here, self._columns, log_weight, bool(before))
         parent = parent if self._remember else None
         return [Hypothesis(track, self._rows_done + row, parent) for track in tracks]
 
@@ -184,4 +200,5 @@ def _same_pose(first: Hypothesis, second: Hypothesis) -> bool:
     apart_m = np.linalg.norm(one.position_m[-1] - other.position_m[-1])
     cosine = (np.trace(one.rotation[-1] @ other.rotation[-1].T) - 1) / 2
     near_m = _SAME_PLACE_M + r95(other.covariance_m2[-1]) / 2
-    return bool(apart_m < near_m and cosine > np.cos(_SAME_ROTATION_RAD))
+    alike = first.track.system.inertial == second.track.system.inertial
+    return bool(alike and apart_m < near_m and cosine > np.cos(_SAME_ROTATION_RAD))

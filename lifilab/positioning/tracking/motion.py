@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lifilab.positioning.tracking import state as at
-from lifilab.positioning.tracking.inertial import GRAVITY_M_PER_S2, Steps
+from lifilab.positioning.tracking.inertial import GRAVITY, Steps
 from lifilab.positioning.tracking.kalman import Dynamics
 from lifilab.positioning.tracking.rotations import (
     cross_matrix,
@@ -13,7 +13,7 @@ from lifilab.positioning.tracking.rotations import (
     tilt_vector,
 )
 from lifilab.positioning.tracking.state import KNOWN, Nominal
-from lifilab.support.arrays import FloatArray
+from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 
 # With no IMU, a mode is one of three paces (parked, on wheels, in a hand), level or tilting.
 _ACCEL_DENSITY = np.array([1e-6, 0.02, 1.0])  # m²/s³, horizontally.
@@ -22,6 +22,11 @@ _TILT_MEMORY_S = np.array([1000.0, 5.0, 1.0])
 _HEADING_DENSITY = np.array([1e-6, 0.1, 1.0])  # rad²/s
 _TILTING_RAD = np.radians(6)  # In a hand, or on a loose mast.
 _PACE, _TILTING = np.divmod(np.arange(6), 2)
+_CLEAR_TILT_RAD = np.radians(3)
+_CLEAR_TILT_RATIO = 6  # Times the tilt that the model's errors hide.
+STAYS_TILTING_S = 10.0
+"""A tilt can pass for a move, so a receiver is not taken for level this soon after a clear one."""
+MOST_MODES = len(_PACE)
 _PACE_LASTS_S = 10.0
 _TILTING_LASTS_S = 60.0
 
@@ -31,6 +36,7 @@ _LEAST_GYRO_DENSITY = 1e-7  # rad²/s
 _SCALE_ERROR = 0.01  # Of a MEMS sensor's gain and alignment, over a second of motion.
 _GYRO_BIAS_DENSITY = 1e-9  # rad²/s³
 _ACCEL_BIAS_DENSITY = 1e-6  # m²/s⁵
+_CLOCK_DENSITY = 1e-4  # s²/s: far more than clocks drift, so that a poor first guess is outgrown.
 _PARKS_WITHIN_S = 0.5  # Once the IMU is quiet.
 _CREEPS_WITHIN_S = 30.0  # Moving off too gently for the IMU to feel it.
 
@@ -58,6 +64,24 @@ def start_tilts_rad(inertial: bool, freedom: Freedom) -> FloatArray:
     if inertial:
         return np.full(3, _TILTING_RAD)
     return np.where(_TILTING, _TILTING_RAD, min(freedom.least_tilt_rad, _TILTING_RAD))
+
+
+def is_tilted(path: Nominal, normals: FloatArray, freedom: Freedom) -> BoolArray:
+    """(rows,): whether the path is clearly tilted from the stated `normals`."""
+    clear_rad = max(_CLEAR_TILT_RAD, _CLEAR_TILT_RATIO * freedom.least_tilt_rad)
+    return np.vecdot(path.rotation[..., 2], normals) < np.cos(clear_rad)
+
+
+def tilting_modes(modes: IntArray) -> IntArray:
+    """With no IMU: the modes of the same pace in which the receiver tilts."""
+    return modes - _TILTING[modes] + 1
+
+
+def forbid_level(dynamics: Dynamics, rows: BoolArray) -> None:
+    """With no IMU: make every mode lead to a tilting one at these rows."""
+    switching = dynamics.switching[rows]
+    switching[..., _TILTING == 1] += switching[..., _TILTING == 0]
+    dynamics.switching[rows] = switching * _TILTING
 
 
 def coast(start: Nominal, steps: Steps) -> Nominal:
@@ -110,18 +134,17 @@ def inertial_dynamics(path: Nominal, steps: Steps, freedom: Freedom) -> Dynamics
     swept = before @ steps.mean_rotation * step_s[..., None]
     velocity, position = np.matvec(before, steps.velocity), np.matvec(before, steps.position)
     transition, offset = dynamics.transition.swapaxes(0, 1), dynamics.offset.swapaxes(0, 1)
-    gravity = np.array([0, 0, -GRAVITY_M_PER_S2])
 
     transition[..., at.ATTITUDE, at.GYRO_BIAS] = -swept
     offset[..., at.ATTITUDE] = rotation_vector(before @ steps.rotation @ path.rotation[1:].mT)
     transition[..., at.VELOCITY, at.ATTITUDE] = -cross_matrix(velocity)
     transition[..., at.VELOCITY, at.ACCEL_BIAS] = -swept
     transition[..., at.VELOCITY, at.GYRO_BIAS] = cross_matrix(velocity) @ swept / 2
-    offset[..., at.VELOCITY] = velocity + gravity * step_s
+    offset[..., at.VELOCITY] = velocity + GRAVITY * step_s
     transition[..., at.POSITION, at.ATTITUDE] = -cross_matrix(position)
     transition[..., at.POSITION, at.ACCEL_BIAS] = -swept * step_s[..., None] / 2
     transition[..., at.POSITION, at.GYRO_BIAS] = cross_matrix(position) @ swept / 3
-    offset[..., at.POSITION] = position + gravity * step_s**2 / 2
+    offset[..., at.POSITION] = position + GRAVITY * step_s**2 / 2
 
     felt = offset[0, :, at.VELOCITY] / np.maximum(step_s, KNOWN)
     accel_density = steps.accel_density + _SCALE_ERROR**2 * (felt**2).sum(axis=1)
@@ -130,6 +153,7 @@ def inertial_dynamics(path: Nominal, steps: Steps, freedom: Freedom) -> Dynamics
     noise = _diagonal(dynamics.noise).swapaxes(0, 1)
     noise[..., at.ATTITUDE] += step_s * (gyro_density[:, None] + _LEAST_GYRO_DENSITY)
     noise[..., at.GYRO_BIAS] += step_s * _GYRO_BIAS_DENSITY
+    noise[..., at.CLOCK_OFFSET] += steps.duration_s * _CLOCK_DENSITY
     noise[..., at.ACCEL_BIAS] += step_s * _ACCEL_BIAS_DENSITY
 
     # Parked, the receiver has no velocity, and all that the gyroscope reads is its bias.

@@ -1,14 +1,17 @@
 """What the light says of the state: RSS, linearised about a nominal path."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.tracking import state as at
+from lifilab.positioning.tracking.inertial import GRAVITY, steps_between
 from lifilab.positioning.tracking.kalman import Measurements
-from lifilab.positioning.tracking.rotations import rotation_matrix
+from lifilab.positioning.tracking.rotations import cross_matrix, rotation_matrix, rotation_vector
 from lifilab.positioning.tracking.state import Nominal
 from lifilab.positioning.tracking.stretch import Stretch
-from lifilab.support.arrays import FloatArray
+from lifilab.support.arrays import BoolArray, FloatArray
 
 _NUDGE = 1e-4  # In metres and radians, for finite differences.
 _MOVES = _NUDGE * np.eye(7, 3, -1)  # The pose itself, three moves, and then three turns.
@@ -17,6 +20,10 @@ _TURNS = rotation_matrix(_NUDGE * np.eye(7, 3, -4))
 # Besides its smooth errors, a model has rough ones, from glints, wobble and a window's length.
 _ROUGH_SHARE = 0.6  # Of the model's error.
 _ROUGH_LASTS_S = 0.3
+
+_LEAST_SPAN_S = 0.1  # Over less, vibration hides the motion.
+_DISAGREES = 12.0  # χ² with two degrees of freedom, which chance passes once in 400.
+_ANYWHERE_M = 1.0
 
 _SHADOW_EVERY_S = 60.0  # For each LED, where people walk about.
 _SHADOW_ODDS = (0.002, 0.1)  # Their limits in one step, for very fast and very slow frames.
@@ -27,15 +34,41 @@ _WARY_SHARE = 0.05  # Whatever shadows one LED may graze the others, and block r
 _DARK_RANGE = 10  # Standard deviations: the range of an outlier where no light is expected.
 
 
-def linearise_light(model: Calibrated, path: Nominal, stretch: Stretch) -> Measurements:
+class Poses(NamedTuple):
+    """The photodiodes' nominal pose at each reading's time, and how the state changes it.
+
+    `position_m` is (rows, 3) and `rotation` (rows, 3, 3). `move` and `turn` are (rows, 3, n): the
+    slopes of the position, and of a small turn about the room's axes.
+    """
+
+    position_m: FloatArray
+    rotation: FloatArray
+    move: FloatArray
+    turn: FloatArray
+
+
+def poses_of(path: Nominal, stretch: Stretch) -> Poses:
+    """The state is on the IMU's clock, so it is carried over the offset to the light's."""
+    ahead_s = (path.state[:, at.CLOCK_OFFSET] - stretch.shift_s)[:, None]
+    force, acceleration, spin = _recent_motion(path, stretch, np.abs(ahead_s[:, 0]))
+    mean_velocity = path.state[:, at.VELOCITY] + acceleration * ahead_s / 2
+    move, turn = np.zeros((2, len(ahead_s), 3, path.state.shape[1]))
+    move[..., at.POSITION], move[..., at.VELOCITY] = np.eye(3), np.eye(3) * ahead_s[..., None]
+    move[..., at.ATTITUDE] = -cross_matrix(force * ahead_s**2 / 2)
+    move[..., at.CLOCK_OFFSET] = mean_velocity + acceleration * ahead_s / 2
+    turn[..., at.ATTITUDE], turn[..., at.LEAN] = np.eye(3), path.rotation[..., :2]
+    turn[..., at.CLOCK_OFFSET] = spin
+    lean = path.state[:, at.LEAN] @ np.eye(2, 3)
+    rotation = rotation_matrix(spin * ahead_s) @ path.rotation @ rotation_matrix(lean)
+    return Poses(path.state[:, at.POSITION] + mean_velocity * ahead_s, rotation, move, turn)
+
+
+def linearise_light(
+    model: Calibrated, path: Nominal, poses: Poses, stretch: Stretch
+) -> Measurements:
     """RSS = (1 + common gain) * the model's light + the model's error + noise."""
     rows, followed = path.columns.shape
-    ahead_s = (path.state[:, at.CLOCK_OFFSET] - stretch.shift_s)[:, None]
-    velocity, spin = path.state[:, at.VELOCITY], np.matvec(path.rotation, stretch.steps.rate)
-    position = path.state[:, at.POSITION] + velocity * ahead_s
-    rotation = rotation_matrix(spin * ahead_s) @ path.diode_rotation()
-
-    positions, rotations = position[:, None] + _MOVES, _TURNS @ rotation[:, None]
+    positions, rotations = poses.position_m[:, None] + _MOVES, _TURNS @ poses.rotation[:, None]
     light = model.predict_light(positions.reshape(-1, 3), rotations.reshape(-1, 3, 3))
     picked = np.arange(rows)[:, None], path.columns
     around = np.maximum(light.rss, light.floor).reshape(rows, len(_MOVES), -1).mT[picked]
@@ -45,10 +78,7 @@ def linearise_light(model: Calibrated, path: Nominal, stretch: Stretch) -> Measu
     rss, expected = np.where(dead, np.nan, stretch.rss[picked]), around[..., 0]
     by_move, by_turn = np.split((around[..., 1:] - around[..., :1]) / _NUDGE, 2, axis=2)
 
-    jacobian = np.zeros((rows, followed, path.state.shape[1]))
-    jacobian[..., at.POSITION], jacobian[..., at.VELOCITY] = by_move, by_move * ahead_s[..., None]
-    jacobian[..., at.ATTITUDE], jacobian[..., at.LEAN] = by_turn, by_turn @ path.rotation[..., :2]
-    jacobian[..., at.CLOCK_OFFSET] = np.matvec(by_move, velocity) + np.matvec(by_turn, spin)
+    jacobian = by_move @ poses.move + by_turn @ poses.turn
     value = rss - expected + np.matvec(jacobian, path.state)
     jacobian[..., at.COMMON_GAIN] = expected
     jacobian[..., at.MODEL_ERRORS] = model_sd[..., None] * np.eye(followed)
@@ -78,15 +108,41 @@ def linearise_light(model: Calibrated, path: Nominal, stretch: Stretch) -> Measu
     )
 
 
-def excess_light(light: Measurements, mean: FloatArray) -> FloatArray:
-    """(rows,): the most by which a reading is brighter than the model at the estimates (rows, n).
+def check_against_light(
+    light: Measurements, mean: FloatArray, left_out: BoolArray
+) -> tuple[FloatArray, FloatArray]:
+    """How estimates (rows, n) stand against the plain model, with none of its errors learned.
 
-    It is in standard deviations of noise and model error. No shadow can make it large.
+    Returns the most by which a reading is too bright, (rows,), in standard deviations: no shadow
+    can make that large. And the move (rows, 3) in metres that the light clearly asks for, if any.
     """
-    rows, pose = slice(len(mean)), slice(at.MODEL_ERRORS.start)
-    excess = light.value[rows] - np.matvec(light.jacobian[rows, :, pose], mean[:, pose])
-    model_variance = (light.jacobian[rows, :, at.MODEL_ERRORS] ** 2).sum(axis=2)
-    return np.fmax.reduce(excess / np.sqrt(light.variance[rows] + model_variance), 1, initial=0)
+    jacobian, pose = light.jacobian, slice(at.MODEL_ERRORS.start)
+    deviation = np.sqrt(light.variance + (jacobian[..., at.MODEL_ERRORS] ** 2).sum(axis=2))
+    residual = (light.value - np.matvec(jacobian[..., pose], mean[:, pose])) / deviation
+    slopes = jacobian[..., at.POSITION] * [1, 1, 0] * (~left_out / deviation)[..., None]
+    gradient = np.vecmat(np.where(left_out, 0, residual), slopes)
+    information = slopes.mT @ slopes + np.eye(3) / _ANYWHERE_M**2
+    move_m = np.linalg.solve(information, gradient[..., None])[..., 0]
+    clear = np.vecdot(move_m, gradient) > _DISAGREES
+    return np.fmax.reduce(residual, axis=1, initial=0), move_m * clear[:, None]
+
+
+def _recent_motion(
+    path: Nominal, stretch: Stretch, span_s: FloatArray
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """The mean specific force, acceleration and rate of turn (rows, 3), along the room's axes.
+
+    They carry a pose over the clock's offset, so they are taken over the last `span_s` (rows,).
+    """
+    if not stretch.steps.measured.any():
+        nothing = np.zeros((len(span_s), 3))
+        return nothing, nothing, nothing
+    ends_s, span_s = stretch.time_s + stretch.shift_s, np.maximum(span_s, _LEAST_SPAN_S)
+    recent = steps_between(ends_s - span_s, ends_s, stretch.imu)
+    per_s, before = (recent.measured / span_s)[:, None], path.rotation @ recent.rotation.mT
+    force = np.matvec(before, recent.velocity) * per_s
+    spin = np.matvec(before, rotation_vector(recent.rotation)) * per_s
+    return force, force + GRAVITY * recent.measured[:, None], spin
 
 
 def _log_density(residual: FloatArray, variance: FloatArray) -> FloatArray:

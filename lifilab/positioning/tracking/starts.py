@@ -3,7 +3,6 @@
 import numpy as np
 
 from lifilab.core.fixes import Fix
-from lifilab.core.imu import ImuSamples
 from lifilab.optics.lambertian import UP
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.tracking import state as at
@@ -12,34 +11,38 @@ from lifilab.positioning.tracking.motion import Freedom
 from lifilab.positioning.tracking.rotations import rotation_matrix, tilt_vector
 from lifilab.positioning.tracking.state import Nominal
 from lifilab.positioning.tracking.stretch import Stretch
-from lifilab.positioning.tracking.track import System, Track
-from lifilab.support.arrays import IntArray
-
-HEADINGS = 4
-"""An extended Kalman filter finds a heading that is within about 45° of its first guess."""
+from lifilab.positioning.tracking.track import HEADINGS, System, Track
+from lifilab.support.arrays import FloatArray, IntArray
 
 
 def new_tracks(
-    model: Calibrated, fix: Fix, row: Stretch, imu: ImuSamples, columns: IntArray, log_weight: float
+    model: Calibrated, fix: Fix, row: Stretch, columns: IntArray, log_weight: float, doubted: bool
 ) -> list[Track]:
-    """Tracks that start at the `fix` of one `row`: one for each heading that it could have."""
-    inertial, freedom = bool(row.steps.measured[0]), _freedom(model, fix)
-    has_heading = inertial or freedom.heading
-    system = System(model, freedom, inertial, np.pi / HEADINGS if has_heading else at.KNOWN)
-    headings = 2 * np.pi * np.arange(HEADINGS if has_heading else 1) / HEADINGS
+    """Tracks that start at the `fix` of one `row`, one for each heading that it could have.
+
+    If earlier tracks are `doubted`, their IMU may be at fault, so some new ones do without it.
+    """
+    measured, freedom = bool(row.steps.measured[0]), _freedom(model, fix)
+    state = np.zeros((1, at.MODEL_ERRORS.start + len(columns)))
+    state[:, at.POSITION] = fix.position_m
+    choices = (True, False) if measured and doubted else (measured,)
+    return [
+        Track(system, Nominal(state, rotation[None], columns[None]), log_weight)
+        for system in (System(model, freedom, inertial) for inertial in choices)
+        for rotation in _rotations(system, fix, row)
+    ]
+
+
+def _rotations(system: System, fix: Fix, row: Stretch) -> FloatArray:
+    headings = 2 * np.pi * np.arange(HEADINGS if system.has_heading else 1) / HEADINGS
     if fix.heading_rad is not None and np.isfinite(fix.heading_rad):
         headings = np.array([fix.heading_rad])
     turns = rotation_matrix(headings[:, None] * UP)
-    if inertial:
-        recent = np.searchsorted(imu.time_s, row.time_s[0] - np.array([NOISE_WINDOW_S, 0]), "right")
-        felt_up = imu.accel_m_per_s2[slice(*recent)].mean(axis=0)
-        rotations = turns @ rotation_matrix(-tilt_vector(felt_up))
-    else:
-        rotations = rotation_matrix(tilt_vector(row.normals[0])) @ turns
-    state = np.zeros((1, at.MODEL_ERRORS.start + len(columns)))
-    state[:, at.POSITION] = fix.position_m
-    starts = (Nominal(state, rotation[None], columns[None]) for rotation in rotations)
-    return [Track(system, start, log_weight) for start in starts]
+    if not system.inertial:
+        return rotation_matrix(tilt_vector(row.normals[0])) @ turns
+    recent = np.searchsorted(row.imu.time_s, row.time_s - [NOISE_WINDOW_S, 0], "right")
+    felt_up = row.imu.accel_m_per_s2[slice(*recent)].mean(axis=0)
+    return turns @ rotation_matrix(-tilt_vector(felt_up))
 
 
 def _freedom(model: Calibrated, fix: Fix) -> Freedom:

@@ -53,12 +53,6 @@ class Nominal(NamedTuple):
         state[:, ATTITUDE] = 0
         return Nominal(state, rotation_matrix(mean[:, ATTITUDE]) @ self.rotation, self.columns)
 
-    def diode_rotation(self) -> FloatArray:
-        """(rows, 3, 3): the rotation of the photodiodes, which may lean from the IMU."""
-        lean = np.zeros((len(self.state), 3))
-        lean[:, :2] = self.state[:, LEAN]
-        return self.rotation @ rotation_matrix(lean)
-
 
 def start_deviations(
     followed: int, tilt_rad: float, heading_rad: float, inertial: bool

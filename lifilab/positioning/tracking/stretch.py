@@ -37,9 +37,12 @@ class Stretch(NamedTuple):
     normals: FloatArray
     shift_s: FloatArray
     steps: Steps
+    imu: ImuSamples
 
     def rows(self, index: slice) -> "Stretch":
-        return Stretch._make([*(column[index] for column in self[:-1]), self.steps.rows(index)])
+        return Stretch._make(
+            [*(column[index] for column in self[:-2]), self.steps.rows(index), self.imu]
+        )
 
 
 def stretch_of(readings: Readings, imu: ImuSamples, earlier: Stretch | None = None) -> Stretch:
@@ -64,6 +67,7 @@ def stretch_of(readings: Readings, imu: ImuSamples, earlier: Stretch | None = No
         normals=normals,
         shift_s=np.zeros(len(rss)),
         steps=steps_between(np.where(continues, starts_s, time_s), time_s, imu),
+        imu=imu,
     )
 
 

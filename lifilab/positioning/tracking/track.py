@@ -9,11 +9,19 @@ from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.tracking import motion
 from lifilab.positioning.tracking import state as at
 from lifilab.positioning.tracking.kalman import Beliefs, Dynamics, Measurements, run_filter
-from lifilab.positioning.tracking.observation import excess_light, linearise_light
+from lifilab.positioning.tracking.observation import (
+    Poses,
+    check_against_light,
+    linearise_light,
+    poses_of,
+)
+from lifilab.positioning.tracking.rotations import rotation_matrix
 from lifilab.positioning.tracking.state import Nominal
 from lifilab.positioning.tracking.stretch import Stretch
 from lifilab.support.arrays import BoolArray, FloatArray, IntArray, concatenated
 
+HEADINGS = 4
+"""How many headings to start from, since the filter finds one that is within about 45°."""
 _ROWS_AT_ONCE = 16
 _MOST_ITERATIONS = 5
 # Light is linear to about 0.2% within these distances of the nominal path.
@@ -25,12 +33,15 @@ _LINEAR_WITHIN_S = 0.05
 
 @dataclass(frozen=True)
 class System:
-    """What the hypotheses of one run share. `heading_sd_rad` is each one's at its start."""
+    """What a track assumes: the light, what that can show, and whether an IMU gives the motion."""
 
     model: Calibrated
     freedom: motion.Freedom
     inertial: bool
-    heading_sd_rad: float
+
+    @property
+    def has_heading(self) -> bool:
+        return self.inertial or self.freedom.heading
 
     def dynamics(self, path: Nominal, stretch: Stretch) -> Dynamics:
         """`path` has one row more than `stretch`, at its start."""
@@ -41,8 +52,9 @@ class System:
     def prior(self, start: Nominal) -> Beliefs:
         """One row of beliefs, in every mode, about a receiver that is somewhere near `start`."""
         followed = start.columns.shape[1]
+        heading_rad = np.pi / HEADINGS if self.has_heading else at.KNOWN
         deviations = [
-            at.start_deviations(followed, tilt_rad, self.heading_sd_rad, self.inertial)
+            at.start_deviations(followed, tilt_rad, heading_rad, self.inertial)
             for tilt_rad in motion.start_tilts_rad(self.inertial, self.freedom)
         ]
         modes = len(deviations)
@@ -58,9 +70,10 @@ class System:
 class Estimates(NamedTuple):
     """What a track believes at each row.
 
-    The first three make a `Nominal`. `covariance_m2` is that of `position_m`.
-    `left_out` (rows, followed) marks the readings that were missing or taken for outliers, and
-    `excess_light` is the function of that name.
+    The first three make a `Nominal`. `position_m`, its `covariance_m2` and `facing`, a rotation,
+    are the photodiodes' at the reading's time. `left_out` (rows, followed) marks the readings that
+    were missing or taken for outliers, and `excess_light` is the most by which one was too bright,
+    in standard deviations. `mode_probability` is padded with zeros to the most modes there are.
     """
 
     state: FloatArray
@@ -68,6 +81,7 @@ class Estimates(NamedTuple):
     columns: IntArray
     position_m: FloatArray
     covariance_m2: FloatArray
+    facing: FloatArray
     heading_sd_rad: FloatArray
     left_out: BoolArray
     excess_light: FloatArray
@@ -82,18 +96,26 @@ class Estimates(NamedTuple):
         return Estimates._make(column[index] for column in self)
 
 
-def estimates_of(path: Nominal, beliefs: Beliefs, light: Measurements) -> Estimates:
-    """From beliefs about `path`, and the light that was linearised about it."""
-    mean, covariance = beliefs.merged(at.ATTITUDE.stop)
-    likeliest = beliefs.probability.argmax(axis=1)
+def estimates_of(
+    system: System, path: Nominal, poses: Poses, light: Measurements, beliefs: Beliefs
+) -> Estimates:
+    """From `beliefs` about `path`, and the poses and the light that were linearised about it."""
+    mean, covariance = beliefs.merged(at.COMMON_GAIN)
+    change, move = mean - path.state, poses.move[..., : at.COMMON_GAIN]
+    left_out = beliefs.left_out[np.arange(len(mean)), beliefs.probability.argmax(axis=1)]
+    excess_light, move_m = check_against_light(light, mean, left_out)
+    # A track that the light contradicts reaches as far as the light's own place.
+    doubt_m2 = move_m[:, :, None] * move_m[:, None, :] / 2
+    heading_sd_rad = np.sqrt(covariance[:, at.HEADING, at.HEADING])
     return Estimates(
         *path.corrected(mean),
-        position_m=mean[:, at.POSITION],
-        covariance_m2=covariance[:, at.POSITION, at.POSITION],
-        heading_sd_rad=np.sqrt(covariance[:, at.HEADING, at.HEADING]),
-        left_out=beliefs.left_out[np.arange(len(mean)), likeliest],
-        excess_light=excess_light(light, mean),
-        mode_probability=beliefs.probability,
+        position_m=poses.position_m + np.matvec(poses.move, change),
+        covariance_m2=move @ covariance @ move.mT + doubt_m2,
+        facing=rotation_matrix(np.matvec(poses.turn, change)) @ poses.rotation,
+        heading_sd_rad=np.where(system.has_heading, heading_sd_rad, np.pi),
+        left_out=left_out,
+        excess_light=excess_light,
+        mode_probability=beliefs.probability @ np.eye(beliefs.mean.shape[1], motion.MOST_MODES),
         log_evidence=beliefs.log_evidence,
     )
 
@@ -110,6 +132,7 @@ class Track:
         self._beliefs = system.prior(start)
         self._beliefs.log_evidence[:] = log_weight
         self._nominal = start
+        self._tilting_until_s = -np.inf
         self._tolerance = np.full(start.state.shape[1], np.inf)
         self._tolerance[at.POSITION] = _LINEAR_WITHIN_M
         self._tolerance[at.VELOCITY] = _LINEAR_WITHIN_M_PER_S
@@ -124,7 +147,11 @@ class Track:
             ahead = stretch.rows(slice(done, done + _ROWS_AT_ONCE))
             path = self._path_ahead(ahead, columns, guess)
             dynamics = self.system.dynamics(concatenated([self._nominal, path]), ahead)
-            light = linearise_light(self.system.model, path, ahead)
+            tilted = motion.is_tilted(path, ahead.normals, self.system.freedom)
+            if not self.system.inertial:
+                motion.forbid_level(dynamics, tilted | (ahead.time_s < self._tilting_until_s))
+            poses = poses_of(path, ahead)
+            light = linearise_light(self.system.model, path, poses, ahead)
             beliefs = self._beliefs.extended(len(ahead.time_s))
             kept = run_filter(beliefs, dynamics, light, path.state, self._tolerance)
             beliefs, guess = beliefs.rows(slice(1, None)), None
@@ -134,10 +161,13 @@ class Track:
                 likeliest = beliefs.probability[kept].argmax()
                 guess = path.rows(slice(kept, kept + 1)).corrected(beliefs.mean[[kept], likeliest])
             if kept:
-                path, beliefs = path.rows(slice(kept)), beliefs.rows(slice(kept))
-                parts.append(estimates_of(path, beliefs, light))
-                self._nominal = path.rows(slice(-1, None))
-                self._beliefs = beliefs.rows(slice(-1, None))
+                parts.append(
+                    estimates_of(self.system, path, poses, light, beliefs).rows(slice(kept))
+                )
+                self._nominal = path.rows(slice(kept - 1, kept))
+                self._beliefs = beliefs.rows(slice(kept - 1, kept))
+                if tilted[kept - 1]:
+                    self._tilting_until_s = ahead.time_s[kept - 1] + motion.STAYS_TILTING_S
                 done, iterations = done + kept, 1
             iterations += guess is not None
         return concatenated(parts)

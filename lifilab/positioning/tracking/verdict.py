@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from lifilab.core.fixes import STATUS_DTYPE, Fixes, Status
 from lifilab.positioning.tracking.rotations import heading_of
-from lifilab.positioning.tracking.track import Estimates, System
+from lifilab.positioning.tracking.track import Estimates
 from lifilab.positioning.uncertainty import r95
 from lifilab.support.arrays import BoolArray
 
@@ -47,22 +47,21 @@ def blend(hypotheses: list[Estimates]) -> tuple[Estimates, BoolArray]:
     ), ambiguous
 
 
-def fixes_of(estimates: Estimates, ambiguous: BoolArray, system: System) -> Fixes:
+def fixes_of(estimates: Estimates, ambiguous: BoolArray) -> Fixes:
     """A row that is ambiguous, or whose track is lost, is NaN."""
     radius_m = r95(estimates.covariance_m2)
     lost = ~(radius_m < LOST_BEYOND_M) | np.isinf(estimates.log_evidence)
     status = np.where(estimates.left_out.all(axis=1), Status.COASTING.value, Status.OK.value)
     status = np.select([ambiguous, lost], [Status.AMBIGUOUS.value, Status.NO_FIT.value], status)
     blank = np.where(ambiguous | lost, np.nan, 0)
-    has_heading = system.inertial or system.freedom.heading
-    known = has_heading & (estimates.heading_sd_rad < _KNOWN_HEADING_RAD)
+    known = estimates.heading_sd_rad < _KNOWN_HEADING_RAD
     return Fixes(
         position_m=estimates.position_m + blank[:, None],
         covariance_m2=estimates.covariance_m2 + blank[:, None, None],
         r95_m=radius_m + blank,
         status=status.astype(STATUS_DTYPE),
-        normal=estimates.path.diode_rotation()[..., 2] + blank[:, None],
-        heading_rad=np.where(known, heading_of(estimates.rotation), np.nan) + blank,
+        normal=estimates.facing[..., 2] + blank[:, None],
+        heading_rad=np.where(known, heading_of(estimates.facing), np.nan) + blank,
     )
 
 
