@@ -102,12 +102,9 @@ class _Window:
         ).argmax(axis=1)
         if not system.inertial:
             tilted_s = stretch.time_s[motion.is_tilted(self._path, stretch.normals, system.freedom)]
-            around = np.searchsorted(
-                tilted_s, stretch.time_s + [[-motion.STAYS_TILTING_S], [motion.STAYS_TILTING_S]]
-            )
-            self._modes = np.where(
-                around[0] < around[1], motion.tilting_modes(self._modes), self._modes
-            )
+            first = np.searchsorted(tilted_s, stretch.time_s - motion.STAYS_TILTING_S)
+            stop = np.searchsorted(tilted_s, stretch.time_s + motion.STAYS_TILTING_S)
+            self._modes = np.where(first < stop, motion.tilting_modes(self._modes), self._modes)
         self._handover = earlier._handed_over() if earlier else None
 
     def smooth(self) -> Estimates:
