@@ -57,7 +57,7 @@ def _places(plan: Plan, rig: Rig) -> FloatArray:
         from lifilab.positioning.calibrated import Calibrated
         from lifilab.storage import load_model
 
-        model = load_model(points.model)
+        model = load_model(points.model, "estimator").for_rig(rig)
         if not isinstance(model, Calibrated):
             raise InputError(f"{points.model} is {model.method}; only calibrated suggests points")
         return model.suggest(points.suggest).round(3)
