@@ -1,10 +1,13 @@
-"""The tracker and the smoother, against one fixed Kalman filter written with numpy."""
+"""Tracking on the light against real time, and on fixes against a Kalman filter in numpy."""
 
+import time
 from functools import partial
 
 import numpy as np
 
-from benchmarks.harness import compare
+from benchmarks.harness import Result, best_times, compare, peak_mb
+from benchmarks.walks import simulated_walk
+from lifilab import ReceiverTracker, load_rig, track
 from lifilab.core.fixes import STATUS_DTYPE, Fixes
 from lifilab.positioning.tracking.tracker import Tracker, smooth
 
@@ -14,6 +17,7 @@ PUSH = np.kron([[STEP_S**3 / 3, STEP_S**2 / 2], [STEP_S**2 / 2, STEP_S]], np.eye
 
 
 def run(scratch):
+    yield from _on_the_light()
     for rows in (100, 5000, 50_000):
         time_s, fixes = _circle(rows)
         case, ours = f"{rows:,} fixes", partial(Tracker().update_many, time_s, fixes)
@@ -25,6 +29,27 @@ def run(scratch):
     yield compare(
         "track", "200 fixes, one call each", ours, "numpy Kalman filter", partial(_filter, fixes)
     )
+
+
+def _on_the_light():
+    for duration_s in (30, 300):
+        model, readings, imu = simulated_walk(load_rig("lab-room"), duration_s, seed=7)
+        case = f"{duration_s} s at 50 frames/s, with an IMU"
+        for feature, smoothed in (("track light", False), ("smooth light", True)):
+            work = partial(track, model, readings, imu, smoothed=smoothed)
+            peak, [took_s] = peak_mb(work), best_times(work)
+            yield Result(feature, "Python", case, took_s, "real time", duration_s, 20, peak)
+    tracker, steps_s = ReceiverTracker(model), []
+    for row, time_s in enumerate(readings.time_s[:1000]):
+        frame, samples = readings.rows([row]), imu.rows(np.abs(imu.time_s - time_s + 0.1) <= 0.1)
+        start = time.perf_counter()
+        tracker.add_imu(samples)
+        tracker.update(frame)
+        steps_s.append(time.perf_counter() - start)
+    for case, took_s in (("median", np.median(steps_s)), ("P99", np.quantile(steps_s, 0.99))):
+        yield Result(
+            "track light", "Python", f"live step with an IMU, {case}", took_s, "5 ms", 5e-3
+        )
 
 
 def _circle(rows):

@@ -17,6 +17,14 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 Work = Callable[[], object]
 
 
+def measured_folder() -> Path:
+    """The folder of measured data that an accuracy study was given, laid out as in the docs."""
+    folder = Path(sys.argv[1]) if len(sys.argv) > 1 else SHARED / "measured"
+    if not folder.is_dir():
+        raise SystemExit(f"give the folder of measured data: there is none at {folder}")
+    return folder
+
+
 @dataclass(frozen=True)
 class Result:
     """`ours` against `theirs`, in `unit`; less is better. `target` is the least ratio aimed at."""

@@ -1,4 +1,7 @@
-"""What the tracker, the smoother and the LSTM gain over single fixes, on measured tracks."""
+"""What tracking and smoothing gain over single fixes, on measured and simulated tracks.
+
+python -m benchmarks.accuracy.tracking [FOLDER]
+"""
 
 import json
 from dataclasses import replace
@@ -6,98 +9,77 @@ from itertools import pairwise
 
 import numpy as np
 
-from benchmarks.harness import SHARED
-from lifilab.core.readings import Readings
-from lifilab.dsp.windows import demodulate_windows
-from lifilab.positioning.methods.registry import make_estimator
-from lifilab.positioning.tracking.tracker import Tracker, smooth
-from lifilab.storage.tables.csv_tables import read_leds, read_table
-from lifilab.storage.waveforms.reader import read_waveform
+from benchmarks.harness import measured_folder
+from benchmarks.walks import simulated_walk
+from lifilab import load_data, load_rig, make_estimator, read_imu, read_table, smooth, track
 
 STEP_S = 1.0  # The robot's data has no times.
-BLOCKED_ROWS = 10
+MOVING = ("loop", "loop-tilted", "loop-blocked", "handheld")
+ROOMS = 6
+
+
+def answers(model, readings, imu=None):
+    single = model.locate_readings(readings)
+    yield "single fixes", single
+    yield "smoothed fixes", smooth(readings.time_s, single)
+    for label, samples in [("", None), *[(", IMU", imu)] * (imu is not None)]:
+        yield f"tracked{label}", track(model, readings, samples)
+        yield f"smoothed{label}", track(model, readings, samples, smoothed=True)
+
+
+def moving(folder):
+    """From the authors' gains, against their truth at its own times."""
+    for run in MOVING:
+        readings, layout, _ = load_data(folder / run / "rss.csv", leds=folder / run / "leds.csv")
+        truth = np.loadtxt(folder / run / "truth.csv", delimiter=",", skiprows=1)
+        model = make_estimator("calibrated", layout).fit(None)
+        for method, fixes in answers(model, readings, read_imu(folder / run / "imu.csv")):
+            columns = (*fixes.position_m.T, fixes.r95_m)
+            *position, radius = (np.interp(truth[:, 0], readings.time_s, c) for c in columns)
+            yield method, np.transpose(position) - truth[:, 1:], radius
 
 
 def robot(folder):
-    """Train on the first run, or on 20 of its points, and test on each of the other four."""
+    """Trained on 20 points of the first run, and tested on the other four."""
     survey = read_table(folder / "points.csv")
     edges = [*json.loads((folder / "runs.json").read_text())["first_rows"], len(survey)]
-    runs = [survey.rows(slice(*pair)) for pair in pairwise(edges)]
-    runs = [replace(run, time_s=STEP_S * np.arange(len(run))) for run in runs]
-    few = np.random.default_rng(0).choice(len(runs[0]), 20, replace=False)
-    for name, training in (
-        ("20 points", replace(runs[0].rows(few), time_s=None)),
-        ("a run", runs[0]),
-    ):
-        models = [
-            make_estimator(method).fit_readings(training) for method in ("calibrated", "lstm")
-        ]
-        scores = [
-            _scores(run, *models, lambda fixes, run=run: (fixes, run.positions_m))
-            for run in runs[1:]
-        ]
-        for method in scores[0]:
-            _print_row(f"robot, trained on {name}", method, np.hstack([s[method] for s in scores]))
+    first, *runs = (survey.rows(slice(*pair)) for pair in pairwise(edges))
+    few = np.random.default_rng(0).choice(len(first), 20, replace=False)
+    model = make_estimator("calibrated").fit_readings(first.rows(few))
+    for run in runs:
+        for method, fixes in answers(model, replace(run, time_s=STEP_S * np.arange(len(run)))):
+            yield method, fixes.position_m - run.positions_m, fixes.r95_m
 
 
-def waveform(folder):
-    """The authors' calibration, against their total station's track."""
-    leds, samples = (
-        read_leds(folder / "leds.csv"),
-        read_waveform(folder / "samples.csv", rate_hz=2000),
-    )
-    track = np.loadtxt(folder / "truth.csv", delimiter=",", skiprows=1)
-    model = make_estimator("calibrated", leds, solve_height=True).fit(None)
-    for window_s, blocked in ((1.0, False), (0.1, False), (0.1, True)):
-        times, found = demodulate_windows(samples, leds.tones_hz, window_s, 0.1)
-        if blocked:
-            found.amplitude[np.arange(len(times)) % (5 * BLOCKED_ROWS) < BLOCKED_ROWS] = np.nan
-        readings = Readings(leds.names, found.amplitude, found.flags, time_s=times)
-        nearest = np.abs(times - track[:, :1]).argmin(axis=1)
-        scores = _scores(
-            readings, model, None, lambda fixes, at=nearest: (fixes.rows(at), track[:, 1:])
-        )
-        case = f"waveform, {window_s:g} s windows" + ", dark 1 s in 5" * blocked
-        for method, score in scores.items():
-            _print_row(case, method, score)
+def lab_room(tilt_deg):
+    """Half a minute's walk in each of several rooms, trained on 30 random points."""
+    for seed in range(100, 100 + ROOMS):
+        model, readings, imu = simulated_walk(load_rig("lab-room"), 30, seed, tilt_deg)
+        for method, fixes in answers(model, readings, imu):
+            yield method, fixes.position_m - readings.positions_m, fixes.r95_m
 
 
-def _scores(readings, calibrated, lstm, with_truth):
-    """For each method, rows of the whole error, the horizontal error and r95."""
-    single = calibrated.locate_readings(readings)
-    answers = {
-        "single fixes": single,
-        "tracker": Tracker().update_many(readings.time_s, single),
-        "smoother": smooth(readings.time_s, single),
-    }
-    if lstm:
-        answers["LSTM"] = lstm.locate_readings(readings)
+def report(case, results):
+    """Each run counts alike. A fix is wrong if it is off by over twice its r95, and 3 cm."""
     scores = {}
-    for method, answer in answers.items():
-        fixes, truth = with_truth(answer)
-        miss = fixes.position_m - truth
-        scores[method] = np.array(
-            [np.linalg.norm(miss, axis=1), np.hypot(*miss.T[:2]), fixes.r95_m]
-        )
-    return scores
-
-
-def _print_row(case, method, score):
-    placed = np.isfinite(score[0])
-    error, level, radius = score[:, placed]
-    held = "" if np.isnan(radius).all() else f"{np.mean(level <= radius):.0%}"
-    cells = (
-        f"{100 * error.mean():.2f}",
-        f"{100 * np.percentile(error, 95):.1f}",
-        f"{placed.mean():.1%}",
-    )
-    print("|", " | ".join([case, method, *cells, held]), "|", flush=True)
+    for method, miss, radius in results:
+        placed = np.isfinite(radius)
+        error, level = np.linalg.norm(miss[placed], axis=1), np.hypot(*miss[placed].T[:2])
+        wrong = np.sum(level > np.maximum(2 * radius[placed], 0.03)) / len(placed)
+        score = 100 * error.mean(), placed.mean(), np.mean(level <= radius[placed]), wrong
+        scores.setdefault(method, []).append(score)
+    for method, runs in scores.items():
+        error, placed, held, wrong = np.mean(runs, axis=0)
+        each = " ".join(f"{run[0]:.1f}" for run in runs)
+        cells = f"{error:.1f} | {each} | {placed:.1%} | {held:.0%} | {wrong:.1%}"
+        print(f"| {case} | {method} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":
-    if not (SHARED / "measured").is_dir():
-        raise SystemExit("the measured data is not in ../shared")
-    print("| Data | Method | Mean error, cm | P95, cm | With a position | Within r95 |")
-    print("|---" * 6 + "|")
-    waveform(SHARED / "measured/waveform")
-    robot(SHARED / "measured/robot")
+    measured = measured_folder()
+    print("| Data | Method | Mean 3-D error, cm | Each run | With a position | In r95 | Wrong |")
+    print("|---" * 7 + "|")
+    report("moving", moving(measured / "moving"))
+    report("robot", robot(measured / "robot"))
+    report("lab-room, level", lab_room(0))
+    report("lab-room, tilting 15°", lab_room(15))
