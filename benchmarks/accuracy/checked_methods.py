@@ -3,7 +3,6 @@
 `python -m benchmarks.accuracy.checked_methods [FOLDER]`, where FOLDER holds the measured sets.
 """
 
-import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import SHARED
+from benchmarks.harness import measured_folder
 from lifilab import Estimator, Layout, Readings, load_data, load_rig, make_estimator
 from lifilab.errors import InputError
 from lifilab.positioning.errors import error_bar_statistics, horizontal_errors
@@ -100,4 +99,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]) if sys.argv[1:] else SHARED / "measured")
+    main(measured_folder())

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import SHARED
+from benchmarks.harness import measured_folder
 from lifilab.bench.bench import Bench
 from lifilab.cli.main import build_app
 from lifilab.core.readings import readings_of
@@ -61,7 +61,7 @@ def measured_table() -> Iterator[str]:
             if (method, survey) == ("trilateration", "robot"):
                 cells.append("no LED positions")
                 continue
-            folder = SHARED / "measured" / survey
+            folder = measured_folder() / survey
             sizes = (20,) if method == "lstm" else SIZES
             found = [error_statistics(split_errors(folder, method, size)) for size in sizes]
             cells.append(" / ".join(f"{100 * each.mean_m:.1f}" for each in found))
@@ -89,7 +89,6 @@ def walking_table() -> Iterator[str]:
 if __name__ == "__main__":
     print("Simulated: mean error in cm on a walk in mmbp-cell, from 20 random static points.\n")
     print(*walking_table(), sep="\n", flush=True)
-    if (SHARED / "measured").is_dir():
-        print("\nMeasured: mean error in cm from 10 / 20 / 50 training points (lstm: 20).\n")
-        for line in measured_table():
-            print(line, flush=True)
+    print("\nMeasured: mean error in cm from 10 / 20 / 50 training points (lstm: 20).\n")
+    for line in measured_table():
+        print(line, flush=True)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.harness import SHARED
+from benchmarks.harness import measured_folder
 from lifilab.mobility.gauss_markov import GaussMarkovWalk
 from lifilab.mobility.look_ahead import LookAhead
 from lifilab.sim.walk import Walk
@@ -38,7 +38,7 @@ def cases(seed: int) -> Iterator[tuple[str, Track, float, float]]:
     person = GaussMarkovWalk(((0, 0), (5, 5))).walks(1, len(time_s), 1.0, seed)[0, :, :2]
     yield "Person, 1 m/s", (time_s, person), 20, 0.05
     yield "At rest", (time_s, np.zeros_like(person)), 50, 0.02
-    if (path := SHARED / "measured/waveform/truth.csv").is_file():
+    if (path := measured_folder() / "waveform/truth.csv").is_file():
         table = np.loadtxt(path, delimiter=",", skiprows=1)
         yield "Measured track, simulated noise", (table[:, 0], table[:, 1:3]), 10, 0.02
 

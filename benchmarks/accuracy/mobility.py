@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.harness import SHARED
+from benchmarks.harness import measured_folder
 from lifilab.core.orientation import screen_normal
 from lifilab.mobility.gauss_markov import GaussMarkovWalk
 from lifilab.mobility.look_ahead import LookAhead
@@ -107,7 +107,7 @@ def robot_errors_cm(runs_m: list[FloatArray], left_out: int) -> dict[str, FloatA
 
 
 def robot_table() -> Iterator[str]:
-    folder = SHARED / "measured/robot"
+    folder = measured_folder() / "robot"
     if not folder.is_dir():
         yield "The robot's tracks are not in ../shared."
         return
