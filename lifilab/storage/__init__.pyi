@@ -9,6 +9,7 @@ from .tables.readers import read_imu as read_imu
 from .tables.readers import read_leds as read_leds
 from .tables.readers import read_points as read_points
 from .tables.readings import read_table as read_table
+from .tables.truth_logs import read_truth_log as read_truth_log
 from .tables.writer import reading_columns as reading_columns
 from .tables.writer import table_writer as table_writer
 from .tables.writer import write_table as write_table

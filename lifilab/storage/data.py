@@ -125,10 +125,12 @@ def _linear(readings: Readings, path: StrPath) -> Readings:
 def _shared_rig(rigs: "Mapping[StrPath, Rig]") -> "Rig":
     (first, rig), *others = rigs.items()
     for path, other in others:
-        if not np.array_equal(other.layout().positions_m, rig.layout().positions_m, equal_nan=True):
+        alike = (other.tones_hz, other.duties) == (rig.tones_hz, rig.duties)
+        places_m = other.layout().positions_m, rig.layout().positions_m
+        if not (alike and np.array_equal(*places_m, equal_nan=True)):
             raise InputError(
-                f"{first} and {path} were recorded under different LEDs; to join them all the "
-                "same, give the rig to use",
+                f"{first} and {path} were recorded under LEDs with other places, tones or duties; "
+                "to join them all the same, give the rig to use",
                 setting="rig",
             )
     return rig

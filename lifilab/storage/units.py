@@ -20,6 +20,7 @@ METRES = {"m": 1.0, "dm": 0.1, "cm": 0.01, "mm": 1e-3, "in": 0.0254, "ft": 0.304
 SECONDS = {**_prefixed("s"), "min": 60.0}
 HERTZ = {"hz": 1.0, "khz": 1e3, "mhz": 1e6, "ghz": 1e9}
 VOLTS = {**_prefixed("v"), "kv": 1e3}
+RADIANS = {"rad": 1.0, "deg": math.pi / 180}
 RADIANS_PER_S = {"rad/s": 1.0, "deg/s": math.pi / 180, "dps": math.pi / 180}
 METRES_PER_S2 = {"m/s2": 1.0, "m/s/s": 1.0, "g": 9.80665, "mg": 9.80665e-3}
 _ARBITRARY = ("counts", "adc", "lsb", "raw", "a.u.", "%", "fs", "lx", "w/m2", "value", "ampl")
@@ -34,11 +35,12 @@ _SPELLINGS = {
     "volt": "v", "vrms": "v", "vpp": "v", "mvrms": "mv", "mvpp": "mv", "millivolt": "mv",
     "microvolt": "uv", "ampere": "a", "amp": "a", "watt": "w", "lux": "lx", "count": "counts",
     "code": "counts", "adc count": "counts", "au": "a.u.", "a.u": "a.u.", "arb": "a.u.",
-    "arb. unit": "a.u.", "unit": "a.u.", "°/s": "deg/s",
+    "arb. unit": "a.u.", "unit": "a.u.", "°/s": "deg/s", "°": "deg", "degree": "deg",
+    "radian": "rad",
 }  # fmt: skip
 # Units that may end a name without brackets. "Channel A" is not in amperes.
 _SUFFIXES = {*METRES, *SECONDS, *HERTZ, *VOLTS, "ma", "ua", "na", "mw", "uw", "nw", "lx", "deg"}
-_SUFFIXES |= {"db", "dbm", "dbw", "dbv", "dbmv", "dbuv", "dbfs"}
+_SUFFIXES |= {"rad", "db", "dbm", "dbw", "dbv", "dbmv", "dbuv", "dbfs"}
 _BRACKETED = re.compile(r"(.*?)\s*[(\[]([^()\[\]]*)[)\]]")
 _SUFFIXED = re.compile(r"(.*?)(?:(?:^|\s+)in\s+|\s*[/,_]\s*|\s+|(?<=CH\d))([^\W\d_]+)")
 

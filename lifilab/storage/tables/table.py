@@ -43,7 +43,7 @@ class Table:
         columns: ColumnMap | None = None,
         signals: Sequence[str] = (),
     ) -> None:
-        self.sheet = source if isinstance(source, Sheet) else _open(Path(source), signals)
+        self.sheet = source if isinstance(source, Sheet) else open_table(Path(source), signals)
         self.path, self._fields = self.sheet.path, fields
         self.mapping = ColumnMapping(columns, signals, self.path)
         known = {key for field, (_, others) in fields.items() for key in (key_of(field), *others)}
@@ -136,7 +136,8 @@ def vectors(columns: Mapping[str, FloatArray], fields: Sequence[str]) -> FloatAr
     return np.array([columns.get(field, unknown) for field in fields]).T
 
 
-def _open(path: Path, signals: Sequence[str]) -> Sheet:
+def open_table(path: Path, signals: Sequence[str] = ()) -> Sheet:
+    """The cells of a table in any format. `signals` name the columns of a matrix of RSS."""
     container = container_of(path)
     if container in ("wav", "scope"):
         raise InputError(f"{path} is a waveform, not a table; demodulate it first")
