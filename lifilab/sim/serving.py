@@ -3,9 +3,8 @@
 import re
 import threading
 import time
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
-from typing import Self
 
 from numpy.typing import ArrayLike
 
@@ -24,7 +23,7 @@ _TICK_S = 0.02
 _OUR_ADDRESS = re.compile(rf"(?:socket://|TCPIP0::){re.escape(HOST)}::?(\d{{1,5}})(?:::SOCKET)?")
 
 
-class ServedBench:
+class ServedBench(SimulatedInstruments):
     """Serves a twin of each of a rig's instruments, and saves at `path` a rig that reaches them.
 
     If an earlier run saved that file, its ports are used again, so that its clients can reconnect.
@@ -50,9 +49,8 @@ class ServedBench:
             self.scene.move_to(start_m)
         self._imu: SimulatedImu | None = None
         self._closing = threading.Event()
-        with ExitStack() as stack:
-            twins = SimulatedInstruments(twin, self.scene, dialect, ports=ports)
-            self.rig = stack.enter_context(twins).rig
+        super().__init__(twin, self.scene, dialect, ports=ports)
+        with self._stack as stack:
             if twin.imu:
                 self._imu = SimulatedImu(self.scene, twin.imu, port=ports.get(IMU, 0))
                 stack.enter_context(closing(self._imu))
@@ -64,16 +62,6 @@ class ServedBench:
             stack.callback(clock.join)
             stack.callback(self._closing.set)
             self._stack = stack.pop_all()
-
-    def close(self) -> None:
-        """Stops serving. The saved rig stays, and with it the ports."""
-        self._stack.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def _keep_time(self) -> None:
         last_s = time.monotonic()
