@@ -22,7 +22,7 @@ from benchmarks.harness import SHARED
 from lifilab.core.readings import Readings
 from lifilab.dsp.windows import demodulate_windows
 from lifilab.positioning.calibrated import Calibrated
-from lifilab.positioning.calibrated.points import spread_evenly
+from lifilab.positioning.calibrated.fit.points import spread_evenly
 from lifilab.positioning.coverage import accuracy_bound_m
 from lifilab.positioning.evaluation import horizontal_errors
 from lifilab.rig.files import load_rig

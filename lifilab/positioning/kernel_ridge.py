@@ -1,5 +1,6 @@
 """Regression on Gaussian bumps: the mean of a Gaussian process, held as plain arrays."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,6 +15,8 @@ _ROWS_A_STEP = 2000
 
 @dataclass(frozen=True, eq=False)
 class KernelRidge:
+    """Maps (rows, inputs) to (rows, outputs), by `weights` (centres, outputs) on its bumps."""
+
     centres: FloatArray
     length: float
     weights: FloatArray
@@ -27,20 +30,34 @@ class KernelRidge:
         `noise` is a share of the signal's variance.
         """
         centres = inputs[:most].astype(float)
-        among = _bumps(centres, centres, length)
-        if len(inputs) <= most:
-            weights = np.linalg.solve(among + noise * np.eye(len(among)), targets)
-            return cls(centres, length, weights)
+        if len(inputs) > most:
+            return cls.fit_each(inputs, targets, length, [noise], centres, np.ones(len(inputs)))[0]
+        among = _bumps(centres, centres, length) + noise * np.eye(len(centres))
+        return cls(centres, length, np.linalg.solve(among, targets))
+
+    @classmethod
+    def fit_each(
+        cls,
+        inputs: FloatArray,
+        targets: FloatArray,
+        length: float,
+        noises: Iterable[float],
+        centres: FloatArray,
+        row_weights: FloatArray,
+    ) -> list[Self]:
+        """A weighted regression on these centres for each noise, at about the cost of one."""
         # In the kernel's eigenbasis, because a smooth kernel is singular to working precision.
-        eigenvalues, vectors = np.linalg.eigh(among)
+        eigenvalues, vectors = np.linalg.eigh(_bumps(centres, centres, length))
         kept = eigenvalues > 1e-12 * eigenvalues[-1]
-        whiten = vectors[:, kept] / np.sqrt(eigenvalues[kept])
-        normal, right = noise * np.eye(kept.sum()), np.zeros((kept.sum(), targets.shape[1]))
+        whiten, identity = vectors[:, kept] / np.sqrt(eigenvalues[kept]), np.eye(kept.sum())
+        normal, right = 0 * identity, np.zeros((kept.sum(), targets.shape[1]))
         for start in range(0, len(inputs), _ROWS_A_STEP):
-            basis = _bumps(inputs[start : start + _ROWS_A_STEP], centres, length) @ whiten
-            normal += basis.T @ basis
-            right += basis.T @ targets[start : start + _ROWS_A_STEP]
-        return cls(centres, length, whiten @ np.linalg.solve(normal, right))
+            rows = slice(start, start + _ROWS_A_STEP)
+            basis = _bumps(inputs[rows], centres, length) @ whiten
+            normal += basis.T * row_weights[rows] @ basis
+            right += basis.T * row_weights[rows] @ targets[rows]
+        solutions = (np.linalg.solve(normal + noise * identity, right) for noise in noises)
+        return [cls(centres, length, whiten @ solution) for solution in solutions]
 
     def __call__(self, inputs: FloatArray) -> FloatArray:
         step = _CELLS_AT_ONCE // len(self.centres)

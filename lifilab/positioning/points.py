@@ -5,6 +5,7 @@ import numpy as np
 from lifilab.support.arrays import FloatArray, IntArray
 
 _FLOOR_SHARE = 0.06
+_FLOOR_REPEATS = 3  # Noisy readings are hardly ever equal by chance this often.
 
 
 def reading_floor(rss: FloatArray) -> float:
@@ -13,6 +14,16 @@ def reading_floor(rss: FloatArray) -> float:
     at_lowest = rss == lowest
     stuck = at_lowest.sum() > _FLOOR_SHARE * rss.size and at_lowest.any(axis=0).sum() > 1
     return float(lowest) if stuck and not at_lowest.all() else 0.0
+
+
+def reading_floors(rss: FloatArray) -> FloatArray:
+    """(columns,): the value that a logger stored for anything weaker, or 0.
+
+    It is a lowest reading that keeps recurring: in that column, or else in the whole table.
+    """
+    lowest = np.fmin.reduce(rss, axis=0, initial=np.inf)
+    common = lowest.min() if np.sum(rss == lowest.min()) >= _FLOOR_REPEATS else 0.0
+    return np.where(np.sum(rss == lowest, axis=0) >= _FLOOR_REPEATS, lowest, common)
 
 
 def point_numbers(positions_m: FloatArray) -> IntArray:

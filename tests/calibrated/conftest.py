@@ -3,7 +3,7 @@ import pytest
 
 from lifilab.optics.detector import rss_noise_v
 from lifilab.positioning.calibrated import Calibrated
-from lifilab.positioning.calibrated.points import spread_evenly
+from lifilab.positioning.calibrated.fit.points import spread_evenly
 from lifilab.sim.flaws import FlawedLeds
 
 

@@ -1,33 +1,31 @@
-"""What calibrating yields, by any route, and the route that needs no readings."""
+"""What calibrating yields, by any route, and the light that it predicts."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from lifilab.errors import InputError
-from lifilab.positioning.calibrated.build import Extent, room_grid, tabulate
-from lifilab.positioning.calibrated.fit import Fit, unfitted
-from lifilab.positioning.calibrated.lamps import Lamps
-from lifilab.positioning.calibrated.spreads import Spreads, noise_terms
-from lifilab.positioning.calibrated.table import LightTable
-from lifilab.rig.layout import Layout
-from lifilab.support.arrays import BoolArray, FloatArray, IntArray
+from lifilab.core.readings import Readings
+from lifilab.optics.lambertian import link_geometry
+from lifilab.positioning.calibrated import constants as const
+from lifilab.positioning.calibrated.fit.optimise import Fit
+from lifilab.positioning.calibrated.fit.points import unit_normals
+from lifilab.positioning.calibrated.fit.validation import LeftOut
+from lifilab.positioning.calibrated.locate.solver import Solver
+from lifilab.positioning.calibrated.model.table import LightTable
+from lifilab.support.arrays import BoolArray, FloatArray
 
 SURVEY, WALK, STATED = "survey", "walk", "stated"
-MOST_POINTS = 100
-"""The exact fit's cost grows with the cube of this. Larger surveys go on to `detail`."""
-# A calibration made elsewhere: its gains and orders are good to a few percent, and readings have
-# noise, and tilts of a few degrees, that nothing here has measured.
-_STATED_SPREADS = {
-    "own gain": 0.2, "all gain": 0.05, "own order": 0.4, "all order": 0.05, "all exponent": 0.2,
-    "all height": 0.2, "all across": 0.3, "own across": 0.5, "wobble": 15.0, "placing": 2.0,
-}  # fmt: skip
 
 
 class Light(NamedTuple):
-    """(poses, columns) in units of RSS, and `floor` (columns,). A dead column is NaN."""
+    """What each column should read, in units of RSS. A dead LED's columns are NaN.
+
+    `rss` is (poses, columns), and so are the standard deviations of one frame's noise and of the
+    model's own error, which lasts while the receiver stays. Readings stick at `floor` (columns,).
+    """
 
     rss: FloatArray
     noise_sd: FloatArray
@@ -37,90 +35,64 @@ class Light(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """The fit and the table hold only the `live` LEDs. `sources` is as in `Start`."""
+    """The fit and the solver hold only the `live` LEDs."""
 
     route: str
     fit: Fit
-    table: LightTable
+    solver: Solver
     live: BoolArray
-    sources: IntArray
     point_count: int
     warnings: tuple[str, ...]
+    left_out: LeftOut = field(default_factory=LeftOut.none)
 
-    def light(self, positions_m: FloatArray, normals: FloatArray | None) -> Light:
-        table, leds = self.table, len(self.table.units)
-        fields = self._fields(
-            np.clip(positions_m, *table.grid.box_m)[:, np.array(table.grid.shape) > 1]
-        )
-        roots = np.maximum(self.fit.lamps.roots(positions_m, normals).T + fields[:, :leds], 1e-3)
-        noise = np.einsum("knl,kl->nl", noise_terms(roots), table.noise)
-        error = np.maximum(fields[:, leds:-1], 0) + roots**2 * fields[:, -1:] / 4
-        values = np.full((3, len(roots), len(self.live)), np.nan)
-        values[..., self.live] = roots * table.units * [roots, 2 * noise**0.5, 2 * error**0.5]
-        floor = np.full(len(self.live), np.nan)
-        floor[self.live] = table.floors * table.units
-        return Light(values[0], values[1], values[2], floor)
+    @property
+    def table(self) -> LightTable:
+        return self.solver.table
 
     @cached_property
-    def _fields(self) -> Any:
-        from scipy.interpolate import NdBSpline
+    def live_columns(self) -> BoolArray:
+        return np.tile(self.live, len(self.solver.photodiodes))
 
+    def inputs(self, readings: Readings) -> tuple[FloatArray, FloatArray, FloatArray | None]:
+        """The RSS, normals and SNR that the solver takes."""
+        live = self.live_columns
+        snr_db = None if readings.snr_db is None else readings.snr_db[:, live]
+        return readings.rss[:, live], unit_normals(readings), snr_db
+
+    def light(self, positions_m: FloatArray, rotations: FloatArray) -> Light:
+        """At (poses, 3), with (poses, 3, 3) rotations from the receiver's frame to the room's."""
+        table, photodiodes = self.table, self.solver.photodiodes
+        places, normals = photodiodes.poses(positions_m, rotations)
+        residual, variance, gain_variance = (field(places) for field in self._fields)
+        light = np.maximum(
+            self.fit.lamps.sqrt_rss(places, normals).T + residual, const.MIN_SQRT_RSS
+        )
+        variance += light**2 * gain_variance / 4
+        sds = 2 * np.sqrt([table.noise_variance(light), variance])
+        scales = np.repeat(photodiodes.gains, len(positions_m))[:, None] * table.scales
+        rss, noise_sd, model_sd = self._as_columns(light * scales * [light, *sds])
+        floors = np.tile(table.floors * table.scales, (len(photodiodes), 1))
+        return Light(rss, noise_sd, model_sd, self._as_columns(floors)[0])
+
+    def expected_rss(self, positions_m: FloatArray, rotations: FloatArray) -> FloatArray:
+        """The same RSS as a logger would store it: cut off by the field of view, and floored."""
+        light, lamps = self.light(positions_m, rotations), self.fit.lamps
+        places, normals = self.solver.photodiodes.poses(positions_m, rotations)
+        cosines = link_geometry(lamps.positions_m, lamps.axes, places[:, None], normals[:, None])[1]
+        seen = cosines >= np.cos(np.radians(self.table.fov_deg + const.FOV_MARGIN_DEG))
+        return np.maximum(light.rss * self._as_columns(seen), light.floor)
+
+    def _as_columns(self, values: FloatArray) -> FloatArray:
+        """(..., detectors * poses, live LEDs) as (..., poses, columns)."""
+        by_detector = np.split(values, len(self.solver.photodiodes), axis=-2)
+        columns = np.full((*by_detector[0].shape[:-1], len(self.live_columns)), np.nan)
+        columns[..., self.live_columns] = np.concatenate(by_detector, axis=-1)
+        return columns
+
+    @cached_property
+    def _fields(self) -> list[Callable[[FloatArray], FloatArray]]:
+        """What the table adds to the lamps is smooth, and carries over to any height and tilt."""
         table, grid = self.table, self.table.grid
-        residual = table.roots - self.fit.lamps.roots(grid.nodes_m()).T
-        coefficients = grid.spline(np.hstack([residual, table.doubts, table.shared[:, :1]]))
-        knots = [
-            axis[0] + step * np.arange(-3, len(axis) + 3)
-            for axis, step in zip(grid.axes, grid.steps_m, strict=True)
-            if len(axis) > 1
-        ]
-        return NdBSpline(
-            tuple(knots), coefficients if len(knots) == 3 else coefficients[:, :, 0], 3
-        )
-
-
-def from_stated(layout: Layout, height_m: float, solve_height: bool) -> Calibration:
-    """Take the layout's gains and orders as they stand."""
-    require_placed(layout, height_m)
-    drop2 = np.median(layout.positions_m[:, 2] - height_m) ** 2
-    orders = np.where(layout.orders > 0, layout.orders, 1.0)
-    lamps = Lamps.ideal(np.full(len(layout), drop2), orders, layout.positions_m, layout.axes)
-    live = np.ones(len(layout), bool)
-    fit = unfitted(lamps, Spreads.usual(lamps, height_m, ~live).scaled(_STATED_SPREADS), height_m)
-    extent = extent_of(fit, layout, layout.positions_m, np.array([height_m]), solve_height)
-    table = tabulate(fit, room_grid(fit, extent), extent, layout.gains / drop2, layout.fov_deg)
-    return Calibration(STATED, fit, table, live, np.arange(len(layout)), 0, ())
-
-
-def require_placed(layout: Layout, height_m: float) -> None:
-    if not np.isfinite(layout.positions_m).all():
-        raise InputError(
-            "with no surveyed points (x and y columns), calibrating needs every LED's position: "
-            "give a rig or an LED table"
-        )
-    require_below(layout, height_m)
-
-
-def require_below(layout: Layout, height_m: float) -> None:
-    if (low := layout.positions_m[:, 2] < height_m + 0.01).any():
-        led = int(low.argmax())
-        raise InputError(
-            f"LED {layout.names[led]}, at z = {layout.positions_m[led, 2]:g} m, is not above the "
-            f"receiver, at z = {height_m:g} m"
-        )
-
-
-def extent_of(
-    fit: Fit, layout: Layout, places_m: FloatArray, heights_m: FloatArray, solve_height: bool
-) -> Extent:
-    """Where the receiver is expected: around these places, and in the layout's work area."""
-    low, high = places_m[:, :2].min(axis=0), places_m[:, :2].max(axis=0)
-    pad = (high - low) / len(places_m)
-    low, high = low - pad, high + pad
-    if layout.area_m is not None:
-        low, high = np.minimum(low, layout.area_m[0]), np.maximum(high, layout.area_m[1])
-    bottom, top = heights_m.min(), heights_m.max()
-    if solve_height:
-        top = max(top, bottom + 0.6 * (fit.lamps.positions_m[:, 2].min() - bottom))
-        bottom -= 0.1 * fit.spreads.drop_m
-    area = np.array([[*low, bottom], [*high, top]])
-    return Extent(area, 0.1 * max(float(np.max(high - low)), fit.spreads.reach_m))
+        residual = grid.spline(table.sqrt_rss - self.fit.lamps.sqrt_rss(grid.nodes_m()).T)
+        variances = map(grid.positive_spline, (table.model_variance, table.gain_variance))
+        return [grid.interpolator(spline) for spline in (residual, *variances)]

@@ -1,33 +1,37 @@
 """The `calibrated` method."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.core.fixes import Fixes
+from lifilab.core.fixes import Fixes, Status
 from lifilab.core.readings import Readings
 from lifilab.errors import InputError
-from lifilab.optics.lambertian import UP, link_geometry
-from lifilab.positioning.calibrated.calibration import Calibration, Light, from_stated
-from lifilab.positioning.calibrated.fit import FOV_MARGIN_DEG
-from lifilab.positioning.calibrated.points import gather, representatives, unit_normals
-from lifilab.positioning.calibrated.report import CalibrationReport, make_report
-from lifilab.positioning.calibrated.start import DOWN
-from lifilab.positioning.calibrated.suggest import most_useful
-from lifilab.positioning.calibrated.survey import Survey
-from lifilab.positioning.calibrated.walk import from_walk
+from lifilab.optics.lambertian import UP
+from lifilab.positioning.calibrated import constants as const
+from lifilab.positioning.calibrated import state as stored
+from lifilab.positioning.calibrated.calibration import Calibration, Light
+from lifilab.positioning.calibrated.fit.points import gather, representatives
+from lifilab.positioning.calibrated.fit.start import DOWN
+from lifilab.positioning.calibrated.fit.stated import from_stated
+from lifilab.positioning.calibrated.fit.survey import Survey
+from lifilab.positioning.calibrated.fit.walk import from_walk
+from lifilab.positioning.calibrated.model.lamps import unit
+from lifilab.positioning.calibrated.model.receiver import rotations as rotations_of
+from lifilab.positioning.calibrated.model.receiver import tilts_of
+from lifilab.positioning.calibrated.report.suggest import most_useful
+from lifilab.positioning.calibrated.report.summary import CalibrationReport, make_report
 from lifilab.positioning.estimator import Estimator
 from lifilab.rig.layout import Layout
 from lifilab.support.arrays import FloatArray
 from lifilab.support.limits import require_within
 from lifilab.support.progress import Progress
+from lifilab.support.state import State
 
 if TYPE_CHECKING:
     from lifilab.rig.rig import Rig
-
-MAX_SUGGESTIONS = 200
-_CANDIDATES = 400
 
 
 class Calibrated(Estimator):
@@ -35,11 +39,13 @@ class Calibrated(Estimator):
 
     It learns from surveyed points, with or without a layout; from an unlabelled walk and the LEDs'
     positions; or from nothing, if the layout has measured gains. It solves for height if
-    `solve_height` is set or the points differ in height.
+    `solve_height` is set, the points differ in height, or the receiver has several detectors.
     """
 
     method = "calibrated"
     needs_check = False
+    weighs_snr = True
+    state_version = 2
 
     calibration_: Calibration
 
@@ -55,6 +61,8 @@ class Calibrated(Estimator):
 
     def _fit(self, survey: Readings, progress: Progress) -> None:
         layout, height, solve = self._layout(), self.height_m_, self.solve_height
+        if layout.shares_tones:
+            raise InputError("calibrated needs a signal for each LED, and these LEDs share signals")
         if survey.positions_m is not None and not np.isnan(survey.positions_m).all():
             plan = Survey(gather(survey), layout, height, solve, self.seed, progress)
             self.calibration_ = plan.calibrate()
@@ -65,51 +73,63 @@ class Calibrated(Estimator):
             self.calibration_ = from_walk(survey, layout, height, solve, self.seed, progress)
 
     def _locate(self, readings: Readings) -> Fixes:
-        calibration = self.calibration_
-        return calibration.table.locate(readings.rss[:, calibration.live], unit_normals(readings))
+        return self.calibration_.solver.locate(*self.calibration_.inputs(readings))
 
     def _rows_at_once(self) -> int:
-        return 1000
+        return const.ROWS_AT_ONCE
 
-    def expected_rss(self, positions_m: ArrayLike, normals: ArrayLike | None = None) -> FloatArray:
-        """(positions, LEDs): noiseless RSS at (x, y) or (x, y, z), NaN for a dead LED."""
-        self.require_fitted()
-        table, lamps = self.calibration_.table, self.calibration_.fit.lamps
-        places = self._places(positions_m)
-        facing = np.broadcast_to(
-            np.asarray(UP if normals is None else normals, float), places.shape
-        )
-        view = np.cos(np.radians(table.fov_deg + FOV_MARGIN_DEG))
-        # What the table adds to the lamps is smooth, and carries over to any height and tilt.
-        fields = table.roots - lamps.roots(table.grid.nodes_m()).T
-        rss = np.full((len(places), len(self.names_)), np.nan)
-        step = 200_000 // len(self.names_)
-        for rows in (slice(start, start + step) for start in range(0, len(places), step)):
-            some, turned = places[rows], facing[rows]
-            roots = lamps.roots(some, turned).T + table.grid.weights(some) @ fields
-            seen = link_geometry(table.leds_m, DOWN, some[:, None], turned[:, None])[1] >= view
-            roots = np.maximum(roots * seen, np.sqrt(table.floors))
-            rss[rows, self.calibration_.live] = roots**2 * table.units
-        return rss
+    def _get_state(self) -> State:
+        return {"calibration": stored.to_state(self.calibration_)}
+
+    def _set_state(self, state: State) -> None:
+        self.calibration_ = stored.from_state(state["calibration"])
+
+    def _migrate(self, state: State, version: int) -> State:
+        return {"calibration": stored.from_version_1(state["calibration_"])}
+
+    def candidate_places(self, readings: Readings) -> FloatArray:
+        """(places, 3): the distinct positions that could explain one row, best first.
+
+        An ambiguous reading has several, and one that fits nowhere has none.
+        """
+        from lifilab.positioning.calibrated.locate.verdict import plausible_places
+
+        if self.locate_readings(readings)[0].status not in (Status.OK, Status.AMBIGUOUS):
+            return np.empty((0, 3))
+        row, calibration = self.as_trained(readings).rows([0]), self.calibration_
+        inputs = calibration.inputs(replace(row, rss=row.trusted_rss()))
+        return plausible_places(calibration.solver.search(*inputs), calibration.table.reach_m)
 
     def predict_light(self, positions_m: ArrayLike, rotations: ArrayLike | None = None) -> Light:
-        """What each column should read at (poses, 3), and how sure that is.
+        """What each column should read at (poses, 3) in metres, and how sure that is.
 
-        `rotations` (poses, 3, 3) turn the receiver's frame into the room's; None is level.
+        `rotations` (poses, 3, 3) turn the receiver's frame into the room's; with none it is level
+        and faces along x. The result is smooth in both, so it ignores floors and the field of view.
         """
-        self.require_fitted()
         places = self._places(positions_m)
-        normals = None if rotations is None else np.asarray(rotations, float)[..., 2]
-        return self.calibration_.light(places, normals)
+        turns = np.eye(3) if rotations is None else np.asarray(rotations, float)
+        return self.calibration_.light(places, np.broadcast_to(turns, (len(places), 3, 3)))
+
+    def expected_rss(self, positions_m: ArrayLike, normals: ArrayLike | None = None) -> FloatArray:
+        """(positions, columns): noiseless RSS at (x, y) or (x, y, z), NaN for a dead LED.
+
+        The receiver faces along `normals`, (3,) or (positions, 3), or else up.
+        """
+        places = self._places(positions_m)
+        facing = np.asarray(UP if normals is None else normals, float)
+        turns = rotations_of(tilts_of(unit(np.broadcast_to(facing, places.shape))))
+        parts = len(places) * len(self.names_) // const.CELLS_AT_ONCE + 1
+        poses = zip(np.array_split(places, parts), np.array_split(turns, parts), strict=True)
+        return np.concatenate([self.calibration_.expected_rss(*pose) for pose in poses])
 
     def report(self) -> CalibrationReport:
         """Each LED's fitted values with their uncertainties, the residuals and any warnings."""
         self.require_fitted()
-        return make_report(self.calibration_, self.names_)
+        return make_report(self.calibration_, self._layout().names)
 
     def to_rig(self, rig: "Rig | None" = None) -> "Rig":
         """`rig` with the fitted LEDs in it; with none, a simulated bench that has them."""
-        from lifilab.positioning.calibrated.fitted_rig import fitted_rig
+        from lifilab.positioning.calibrated.report.fitted_rig import fitted_rig
 
         return fitted_rig(self.calibration_, self.report(), self._layout(), rig)
 
@@ -119,11 +139,11 @@ class Calibrated(Estimator):
         They are chosen `among` the places that the receiver can reach, or over the whole area.
         """
         self.require_fitted()
-        require_within(count, MAX_SUGGESTIONS, "suggested points")
+        require_within(count, const.MAX_SUGGESTIONS, "suggested points")
         places = self._open_floor() if among is None else self._places(among)
         if not 1 <= count <= len(places):
             raise InputError(f"cannot suggest {count} points out of {len(places)} places")
-        places = places[representatives(places, _CANDIDATES, self.seed)]
+        places = places[representatives(places, const.CANDIDATES_PER_SIDE**2, self.seed)]
         return places[most_useful(self.calibration_.fit, places, count)]
 
     def _open_floor(self) -> FloatArray:
@@ -131,16 +151,18 @@ class Calibrated(Estimator):
         fit, layout = self.calibration_.fit, self._layout()
         corners = np.vstack([fit.points.positions_m, layout.positions_m])[:, :2]
         corners = corners if layout.area_m is None else layout.area_m
-        xs, ys = np.linspace(np.nanmin(corners, axis=0), np.nanmax(corners, axis=0), 20).T
+        low, high = np.nanmin(corners, axis=0), np.nanmax(corners, axis=0)
+        xs, ys = np.linspace(low, high, const.CANDIDATES_PER_SIDE).T
         zs = np.unique(np.quantile(fit.points.positions_m[:, 2], [0, 0.5, 1]))
-        zs = zs if len(self.calibration_.table.grid.z_m) > 1 else np.array([self.height_m_])
+        zs = zs if self.calibration_.table.grid.spans[2] else np.array([self.height_m_])
         return np.stack(np.meshgrid(xs, ys, zs), axis=3).reshape(-1, 3).round(3)
 
     def _places(self, positions_m: ArrayLike) -> FloatArray:
+        self.require_fitted()
         places = np.atleast_2d(np.asarray(positions_m, float))
         if places.ndim != 2 or places.shape[1] not in (2, 3) or not np.isfinite(places).all():
             raise InputError("positions must be finite, and (rows, 2) or (rows, 3)")
-        return np.pad(places, ((0, 0), (0, 3 - places.shape[1])), constant_values=self.height_m_)
+        return np.column_stack([places, np.full(len(places), self.height_m_)])[:, :3]
 
     def _layout(self) -> Layout:
         count = len(self.names_)

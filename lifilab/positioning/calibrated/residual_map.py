@@ -7,13 +7,14 @@ import numpy as np
 
 from lifilab.errors import InputError
 from lifilab.positioning.calibrated.estimator import Calibrated
-from lifilab.positioning.calibrated.report import CalibrationReport
+from lifilab.positioning.calibrated.report.summary import CalibrationReport
 from lifilab.support.figures import COLOURS, literal, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_PANELS = 11
+_MOST_PANELS = 11  # With the errors, a grid of three by four.
+_MOST_ARROWS = 150  # More would hide each other.
 
 
 def draw_residual_map(model: Calibrated) -> "Figure":
@@ -49,10 +50,12 @@ def draw_residual_map(model: Calibrated) -> "Figure":
 
 
 def _draw_errors(panel: Any, report: CalibrationReport) -> None:
-    places, errors = report.points_m[:, :2], report.errors_m
-    panel.plot(*places.T, ".", color="0.3", markersize=4)
-    if np.isnan(errors).all():
-        panel.set_title("The walk, as fitted", fontsize=10)
+    located = np.flatnonzero(~np.isnan(report.errors_m[:, 0]))
+    located = located[:: len(located) // _MOST_ARROWS + 1]
+    places, errors = report.left_out_m[located, :2], report.errors_m[located]
+    panel.plot(*(places if len(places) else report.points_m[:, :2]).T, ".", color="0.3", ms=4)
+    if not len(places):
+        panel.set_title("The points, as fitted", fontsize=10)
         return
     longest = max(np.quantile(np.linalg.norm(errors, axis=1), 0.9), 1e-6)
     zoom = max(float(f"{0.1 * np.ptp(places, axis=0).max() / longest:.1g}"), 1)

@@ -5,8 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from lifilab.positioning.calibrated import lamps as col
+from lifilab.positioning.calibrated import constants as const
 from lifilab.positioning.calibrated.calibration import STATED, WALK, Calibration
+from lifilab.positioning.calibrated.model import lamps as param
 from lifilab.support.arrays import FloatArray
 
 
@@ -18,8 +19,9 @@ class CalibrationReport:
     diffuse light and residual fields. `tilt_deg` is the angle from the nominal axis to `axis`.
 
     For each of `points_m`, `residuals` (points, LEDs) is how far a reading is above what all the
-    other readings predict, as a share, and `errors_m` (points, 2) is how far the other points would
-    locate it from its coordinates.
+    other readings predict, as a share. For each of `left_out_m`, `errors_m` (points, 2) is how far
+    from its coordinates a true refit without it locates it, or NaN. `detector_gain` (detectors,)
+    and `detector_axis` (detectors, 3) are the receiver's photodiodes, as fitted.
     """
 
     header: ClassVar = ("LED", "gain", "order", "tilt (deg)", "x (m)", "y (m)", "z (m)", "residual")
@@ -37,7 +39,11 @@ class CalibrationReport:
     cosine_exponent: float
     points_m: FloatArray
     residuals: FloatArray
+    left_out_m: FloatArray
     errors_m: FloatArray
+    left_out_error_m: float
+    detector_gain: FloatArray
+    detector_axis: FloatArray
     summary: str
     warnings: list[str]
 
@@ -88,41 +94,53 @@ def make_report(calibration: Calibration, names: tuple[str, ...]) -> Calibration
 
     lamps, posterior = fit.lamps, fit.posterior
     sd = np.sqrt(np.maximum(np.einsum("lkk->lk", posterior.parameter_covariance()), 0))
-    gain = np.exp(lamps.values[:, col.GAIN]) * calibration.table.units
-    order = np.exp(lamps.values[:, col.ORDER])
-    expected = np.maximum(fit.targets - posterior.left_out_readings()[0], 1e-3)
+    gain = np.exp(lamps.parameters[:, param.GAIN]) * calibration.table.scales
+    order = np.exp(lamps.parameters[:, param.ORDER])
+    expected = np.maximum(fit.targets - posterior.left_out_readings()[0], const.MIN_SQRT_RSS)
     residuals = np.where(fit.points.lit, fit.points.rss / expected**2 - 1, np.nan)
     shown = slice(0 if calibration.route == STATED else None)
-    errors = posterior.left_out_points()[0][shown] * (np.nan if calibration.route == WALK else 1)
+    left_out, photodiodes = calibration.left_out, calibration.solver.photodiodes
+    distances = left_out.distances_m
     return CalibrationReport(
         names=names,
         gain=by_led(gain),
-        gain_sd=by_led(gain * sd[:, col.GAIN]),
+        gain_sd=by_led(gain * sd[:, param.GAIN]),
         order=by_led(order),
-        order_sd=by_led(order * sd[:, col.ORDER]),
-        tilt_deg=by_led(np.degrees(np.arctan(np.hypot(*lamps.values[:, col.TILT].T)))),
-        tilt_sd_deg=by_led(np.degrees(np.sqrt(np.mean(sd[:, col.TILT] ** 2, axis=1)))),
+        order_sd=by_led(order * sd[:, param.ORDER]),
+        tilt_deg=by_led(np.degrees(np.arctan(np.hypot(*lamps.parameters[:, param.TILT].T)))),
+        tilt_sd_deg=by_led(np.degrees(np.sqrt(np.mean(sd[:, param.TILT] ** 2, axis=1)))),
         axis=by_led(lamps.pointing()),
         position_m=by_led(lamps.positions_m),
-        position_sd_m=by_led(sd[:, col.PLACE]),
+        position_sd_m=by_led(sd[:, param.POSITION]),
         cosine_exponent=calibration.table.exponent,
         points_m=fit.points.positions_m[shown],
         residuals=by_led(residuals).T[shown],
-        errors_m=errors,
-        summary=_summary(calibration, errors),
+        left_out_m=left_out.points_m,
+        errors_m=left_out.errors_m,
+        left_out_error_m=float(distances.mean()) if len(distances) else np.nan,
+        detector_gain=photodiodes.gains,
+        detector_axis=photodiodes.axes,
+        summary=_summary(calibration),
         warnings=list(calibration.warnings),
     )
 
 
-def _summary(calibration: Calibration, errors_m: FloatArray) -> str:
+def _summary(calibration: Calibration) -> str:
     heights = calibration.table.grid.z_m
     space = "in 3-D" if len(heights) > 1 else f"at a height of {heights[0]:g} m"
     if calibration.route == STATED:
         return f"Uses the LEDs' stated gains and orders, and locates {space}."
     if calibration.route == WALK:
         return f"Calibrated from {calibration.point_count} readings of a walk, and locates {space}."
-    error_cm = 100 * np.median(np.linalg.norm(errors_m, axis=1))
-    return (
-        f"Calibrated from {calibration.point_count:,} points, and locates {space}. A point that is "
-        f"left out of the fit is located with a median error of {error_cm:.2f} cm."
-    )
+    summary = f"Calibrated from {calibration.point_count:,} points, and locates {space}."
+    errors_cm, tried = 100 * calibration.left_out.distances_m, len(calibration.left_out.r95_m)
+    if len(errors_cm):
+        summary += (
+            " A point that is left out of the fit is located with a median error of "
+            f"{np.median(errors_cm):.2f} cm, and a mean of {errors_cm.mean():.2f} cm."
+        )
+    if len(errors_cm) < tried:
+        summary += (
+            f" Of {tried:,} left-out points, {tried - len(errors_cm):,} could not be located."
+        )
+    return summary

@@ -7,11 +7,9 @@ import numpy as np
 
 from lifilab.core.readings import Readings
 from lifilab.optics.lambertian import UP
-from lifilab.positioning.points import group_means, point_numbers
+from lifilab.positioning.calibrated import constants as const
+from lifilab.positioning.points import group_means, point_numbers, reading_floors
 from lifilab.support.arrays import BoolArray, FloatArray, IntArray
-
-_DIFFERENT_PLACE = 0.08
-_UPRIGHT = np.array([UP])
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +32,13 @@ class SurveyPoints:
         return len(self.rows)
 
     @property
-    def dark(self) -> BoolArray:
+    def censored(self) -> BoolArray:
         """Readings that only say "at most this"."""
-        return self.rss <= self.floors[:, None] * (1 + 1e-9)
+        return self.rss <= self.floors[:, None] * (1 + const.FLOOR_TOLERANCE)
 
     @property
     def lit(self) -> BoolArray:
-        return ~self.dark & ~np.isnan(self.rss)
+        return ~self.censored & ~np.isnan(self.rss)
 
     def take(self, index: Any) -> Self:
         return replace(
@@ -53,13 +51,13 @@ class SurveyPoints:
             rows=self.rows[index],
         )
 
-    def of_leds(self, kept: BoolArray, units: FloatArray) -> Self:
-        """Only these LEDs, each divided by its unit."""
+    def of_leds(self, kept: BoolArray, scales: FloatArray) -> Self:
+        """Only these LEDs, each divided by its scale."""
         return replace(
             self,
-            rss=self.rss[kept] / units[:, None],
-            scatter=self.scatter[kept] / units[:, None] ** 2,
-            floors=self.floors[kept] / units,
+            rss=self.rss[kept] / scales[:, None],
+            scatter=self.scatter[kept] / scales[:, None] ** 2,
+            floors=self.floors[kept] / scales,
         )
 
 
@@ -68,38 +66,32 @@ def gather(survey: Readings) -> SurveyPoints:
     assert survey.positions_m is not None
     rows = np.flatnonzero(~np.isnan(survey.positions_m[:, 0]) & (survey.rss > 0).any(axis=1))
     rss, positions = survey.rss[rows], survey.positions_m[rows]
-    normals = np.broadcast_to(unit_normals(survey), survey.positions_m.shape)[rows]
-    groups = _combine(point_numbers(positions), point_numbers(normals / 10))
+    normals = unit_normals(survey)[rows]
+    groups = _combine(point_numbers(positions), point_numbers(normals * const.SAME_FACING))
     groups = _combine(groups, _unlike_the_first(rss, groups))
     _, first, counts = np.unique(groups, return_index=True, return_counts=True)
     means = group_means(rss, groups)
     with np.errstate(invalid="ignore", divide="ignore"):
         scatter = group_means((rss - means[groups]) ** 2, groups).T * counts / (counts - 1)
-    points = SurveyPoints(
-        positions[first], normals[first], means.T, scatter, counts, rows[first], floors(rss[first])
-    )
+    poses, floors = (positions[first], normals[first]), reading_floors(rss[first])
+    points = SurveyPoints(*poses, means.T, scatter, counts, rows[first], floors)
     return points.take(np.argsort(first))
 
 
 def unit_normals(readings: Readings) -> FloatArray:
-    """The receiver's facing in each row, straight up where not given; one row if none is."""
+    """(rows, 3): the receiver's facing, straight up where it is not given."""
     if readings.normals is None:
-        return _UPRIGHT
+        return np.tile(UP, (len(readings), 1))
     lengths = np.linalg.norm(readings.normals, axis=1, keepdims=True)
     known = np.isfinite(lengths) & (lengths > 0)
     return np.where(known, readings.normals / np.where(known, lengths, 1), UP)
 
 
-def floors(rss: FloatArray) -> FloatArray:
-    """For each LED, the value at which weak readings stick: a lowest one that keeps recurring."""
-    lowest = np.fmin.reduce(rss, axis=0, initial=np.inf)
-    common = lowest.min() if np.sum(rss == lowest.min()) >= 3 else 0.0
-    return np.where(np.sum(rss == lowest, axis=0) >= 3, lowest, common)
-
-
 def representatives(places: FloatArray, count: int, seed: int) -> IntArray:
     """Up to `count` rows that cover the ground evenly, without seeking out every oddity."""
-    drawn = np.sort(np.random.default_rng(seed).permutation(len(places))[: 3 * count])
+    drawn = np.sort(
+        np.random.default_rng(seed).permutation(len(places))[: const.DRAWN_PER_KEPT * count]
+    )
     return drawn[spread_evenly(places[drawn], count)]
 
 
@@ -122,9 +114,9 @@ def _combine(first: IntArray, second: IntArray) -> IntArray:
 
 def _unlike_the_first(rss: FloatArray, groups: IntArray) -> IntArray:
     """1 for a row that cannot be a repeat of its group's first, as when a typo joins two points."""
-    roots = np.sqrt(rss)
-    first = roots[np.unique(groups, return_index=True)[1][groups]]
-    gaps = np.sqrt(np.nansum((roots - first) ** 2, axis=1) / np.nansum(roots**2, axis=1))
+    values = np.sqrt(rss)
+    first = values[np.unique(groups, return_index=True)[1][groups]]
+    gaps = np.sqrt(np.nansum((values - first) ** 2, axis=1) / np.nansum(values**2, axis=1))
     repeats = gaps[gaps > 0]
-    usual = np.median(repeats) if len(repeats) > 5 else 0.0
-    return (gaps > max(_DIFFERENT_PLACE, 6 * usual)).astype(int)
+    usual = np.median(repeats) if len(repeats) >= const.MIN_REPEATS else 0.0
+    return (gaps > max(const.DIFFERENT_PLACE, const.DIFFERENT_PLACE_MEDIANS * usual)).astype(int)

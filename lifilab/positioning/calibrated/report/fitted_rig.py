@@ -8,18 +8,16 @@ import numpy as np
 from lifilab.core.readings import column_order
 from lifilab.optics.detector import mean_rss
 from lifilab.optics.lambertian import UP, link_geometry
+from lifilab.positioning.calibrated import constants as const
 from lifilab.positioning.calibrated.calibration import Calibration
-from lifilab.positioning.calibrated.report import CalibrationReport
-from lifilab.positioning.calibrated.table import LightTable
+from lifilab.positioning.calibrated.model.table import LightTable
+from lifilab.positioning.calibrated.report.summary import CalibrationReport
 from lifilab.rig.layout import Layout
 from lifilab.rig.rig import Rig
 from lifilab.rig.room import half_power_angle_deg
 from lifilab.rig.toml import validate
 from lifilab.rig.tones import TonePlanner
 from lifilab.support.arrays import FloatArray
-
-_CLEARANCE_M = 0.25
-_BRIGHTEST = 0.25  # Of saturation: the RSS of all LEDs together, in a rig that is made up.
 
 
 def fitted_rig(
@@ -57,7 +55,7 @@ def _matched(rig: Rig, table: LightTable, names: list[str]) -> tuple[FloatArray,
     """
     places = table.grid.nodes_m()
     inside = (np.abs(places - np.clip(places, *table.area_m)) <= table.grid.steps_m / 2).all(axis=1)
-    places, wanted = places[inside], table.roots[inside] ** 2 * table.units
+    places, wanted = places[inside], table.sqrt_rss[inside] ** 2 * table.scales
     layout, columns = rig.layout(), column_order(rig.names, names)
     given = mean_rss(rig, places, UP)[:, columns]
     cosines = link_geometry(layout.positions_m, layout.axes, places[:, None], UP)[0][:, columns]
@@ -83,8 +81,8 @@ def _bench(calibration: Calibration, layout: Layout) -> dict[str, Any]:
         {
             "name": "calibrated",
             "room": {
-                "origin_m": (low - [_CLEARANCE_M, _CLEARANCE_M, 0]).round(3).tolist(),
-                "size_m": (high - low + 2 * _CLEARANCE_M).round(3).tolist(),
+                "origin_m": (low - [const.CLEARANCE_M, const.CLEARANCE_M, 0]).round(3).tolist(),
+                "size_m": (high - low + 2 * const.CLEARANCE_M).round(3).tolist(),
                 "work_area_m": table.area_m[:, :2].round(3).tolist(),
             },
             "led": [{"name": name, "position_m": low.tolist()} for name in names],
@@ -92,8 +90,8 @@ def _bench(calibration: Calibration, layout: Layout) -> dict[str, Any]:
         }
     ).model_dump()
     # RSS in a table has any unit. Read as volts, it must not saturate the detector or the scope.
-    brightest = float(np.max(table.roots**2 @ table.units))
-    excess = brightest / (_BRIGHTEST * values["receiver"]["saturation_v"])
+    brightest = float(np.max(table.sqrt_rss**2 @ table.scales))
+    excess = brightest / (const.BRIGHTEST * values["receiver"]["saturation_v"])
     scale = values["scope"]["probe"] = 10.0 ** max(math.ceil(math.log10(excess)), 0)
     values["receiver"]["saturation_v"] *= scale
     values["receiver"]["transimpedance_v_per_a"] *= scale

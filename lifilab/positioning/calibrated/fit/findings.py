@@ -2,34 +2,12 @@
 
 import numpy as np
 
-from lifilab.errors import InputError
-from lifilab.positioning.calibrated.fit import Fit
-from lifilab.positioning.calibrated.points import SurveyPoints
-from lifilab.positioning.calibrated.start import Start
+from lifilab.positioning.calibrated import constants as const
+from lifilab.positioning.calibrated.fit.optimise import Fit
+from lifilab.positioning.calibrated.fit.points import SurveyPoints
+from lifilab.positioning.calibrated.fit.start import Start
 from lifilab.rig.layout import Layout
 from lifilab.support.arrays import BoolArray, FloatArray
-
-_POINTS_NAMED = 10
-_USELESS = 0.25  # Of an LED's reach.
-_MISPLACED = 0.15  # Of the LEDs' height.
-
-
-def require_light(start: Start, layout: Layout) -> None:
-    if np.sum(~start.dead) < min(len(layout), 3) or len(layout) < 2:
-        dead = ", ".join(np.array(layout.names)[start.dead])
-        cause = (
-            f"the readings of {dead} do not follow the receiver" if dead else "there is only one"
-        )
-        raise InputError(f"too few LEDs to calibrate: {cause}")
-
-
-def require_explained(fit: Fit) -> None:
-    error = float(np.median(np.linalg.norm(fit.posterior.left_out_points()[0], axis=1)))
-    if not error < _USELESS * fit.spreads.reach_m:
-        raise InputError(
-            f"the readings do not follow the points' coordinates: the other points put each about "
-            f"{error:.2g} m from its own. Check the order of the rows, the units and the layout"
-        )
 
 
 def of_leds(start: Start, fit: Fit, layout: Layout) -> list[str]:
@@ -54,7 +32,7 @@ def of_leds(start: Start, fit: Fit, layout: Layout) -> list[str]:
         np.flatnonzero(~start.dead).tolist(), fit.lamps.positions_m, strict=True
     ):
         given = layout.positions_m[start.sources[column]]
-        if np.linalg.norm(place[:2] - given[:2]) > _MISPLACED * fit.spreads.drop_m:
+        if np.linalg.norm(place[:2] - given[:2]) > const.MOVED_LED * fit.hyper.drop_m:
             told.append(f"LED {names[column]} seems to be at {_place(place)}, not {_place(given)}")
     return told
 
@@ -70,13 +48,15 @@ def of_points(points: SurveyPoints, found_m: FloatArray) -> list[str]:
     """About points that were left out. `found_m` is where each was located, or NaN."""
     told = []
     for row, given, found in zip(
-        points.rows[:_POINTS_NAMED], points.positions_m, found_m, strict=False
+        points.rows[: const.POINTS_NAMED], points.positions_m, found_m, strict=False
     ):
         cause = f"looks mistyped: its readings belong near {_place(found)}"
         cause = "has readings that fit no position" if np.isnan(found).any() else cause
         told.append(f"the point at {_place(given)} (reading {row + 1}) {cause}; it was left out")
-    if len(points) > _POINTS_NAMED:
-        told.append(f"{len(points) - _POINTS_NAMED} more points disagree with their coordinates")
+    if len(points) > const.POINTS_NAMED:
+        told.append(
+            f"{len(points) - const.POINTS_NAMED} more points disagree with their coordinates"
+        )
     return told
 
 

@@ -1,0 +1,27 @@
+"""Calibrating from the gains and orders that a layout states, with no readings."""
+
+import numpy as np
+
+from lifilab.positioning.calibrated import constants as const
+from lifilab.positioning.calibrated.calibration import STATED, Calibration
+from lifilab.positioning.calibrated.fit.optimise import unfitted
+from lifilab.positioning.calibrated.fit.sanity import require_placed
+from lifilab.positioning.calibrated.fit.start import stated_orders
+from lifilab.positioning.calibrated.fit.tabulate import Extent, tabulate
+from lifilab.positioning.calibrated.locate.solver import Solver
+from lifilab.positioning.calibrated.model.hyperparameters import Hyperparameters
+from lifilab.positioning.calibrated.model.lamps import Lamps
+from lifilab.positioning.calibrated.model.receiver import Photodiodes
+from lifilab.rig.layout import Layout
+
+
+def from_stated(layout: Layout, height_m: float, solve_height: bool) -> Calibration:
+    require_placed(layout, height_m)
+    leds, live = layout.positions_m, np.ones(len(layout), bool)
+    drop2, photodiodes = np.median(leds[:, 2] - height_m) ** 2, Photodiodes.nominal(layout)
+    lamps = Lamps.ideal(np.full(len(layout), drop2), stated_orders(layout), leds, layout.axes)
+    hyper = Hyperparameters.usual(lamps, height_m, ~live).scaled(const.STATED_FACTORS)
+    fit, in_3d = unfitted(lamps, hyper, height_m), solve_height or len(photodiodes) > 1
+    extent = Extent.around(leds, np.array([height_m]), fit, layout, in_3d)
+    table = tabulate(fit, extent, layout.gains / drop2, layout.fov_deg)
+    return Calibration(STATED, fit, Solver(table, photodiodes), live, 0, ())

@@ -1,0 +1,157 @@
+"""Calibrating from readings at known points."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lifilab.core.fixes import Fixes, Status
+from lifilab.errors import InputError
+from lifilab.positioning.calibrated import constants as const
+from lifilab.positioning.calibrated.calibration import SURVEY, Calibration
+from lifilab.positioning.calibrated.fit import findings, sanity
+from lifilab.positioning.calibrated.fit.detail import add_detail
+from lifilab.positioning.calibrated.fit.detectors import fit_photodiodes
+from lifilab.positioning.calibrated.fit.optimise import Fit, fit_lamps
+from lifilab.positioning.calibrated.fit.points import SurveyPoints, representatives
+from lifilab.positioning.calibrated.fit.start import Start, first_fit
+from lifilab.positioning.calibrated.fit.tabulate import Extent, tabulate
+from lifilab.positioning.calibrated.fit.validation import LeftOut, folds, held_back
+from lifilab.positioning.calibrated.locate.solver import Solver
+from lifilab.positioning.calibrated.model.hyperparameters import Hyperparameters
+from lifilab.positioning.calibrated.model.receiver import Photodiodes
+from lifilab.positioning.inputs import make_fixes
+from lifilab.rig.layout import Layout
+from lifilab.support.arrays import BoolArray, IntArray
+from lifilab.support.progress import Progress, Step, silent
+
+
+class Trial(NamedTuple):
+    """A model that was fitted to the points in `sample`."""
+
+    sample: IntArray
+    start: Start
+    fit: Fit
+    solver: Solver
+
+    def locate(self, points: SurveyPoints, protect: bool) -> Fixes:
+        live = np.tile(~self.start.dead, len(self.solver.photodiodes))
+        return self.solver.locate(points.rss[live].T, points.normals, protect=protect)
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    points: SurveyPoints
+    layout: Layout
+    height_m: float
+    solve_height: bool
+    seed: int
+    progress: Progress
+
+    def calibrate(self) -> Calibration:
+        sanity.require_enough(self.points, self.layout)
+        everything = np.ones(len(self.points), bool)
+        sanity.require_sensible(self.points.take(self._sample(everything)), self.layout)
+        sanity.require_below(self.layout, self.height_m)
+        trial, kept, told = self._without_wrong_points()
+        solver, left_out = self._validated(trial, np.flatnonzero(kept))
+        sanity.require_explained(self.points.take(trial.sample), trial.fit, left_out)
+        start, solver = trial.start, left_out.scale_error_bars(solver)
+        warnings = (*findings.of_leds(start, trial.fit, self.layout), *told)
+        count = int(kept.sum())
+        return Calibration(SURVEY, trial.fit, solver, ~start.dead, count, warnings, left_out)
+
+    def _without_wrong_points(self) -> tuple[Trial, BoolArray, list[str]]:
+        """Fit without the points that look wrong, see which really are, and refit if need be."""
+        kept = ~sanity.far_away(self.points.positions_m, self.layout)
+        sample = self._sample(kept)
+        misfits = self._start(sample)[0].misfits.reshape(-1, len(sample)).min(axis=0)
+        kept[sample] = misfits <= max(const.ODD_MEDIANS * np.median(misfits), const.ODD_MISFIT)
+        trial = self._fit(kept, self.progress)
+
+        whole = len(trial.sample) == kept.sum()
+        suspects = ~kept | (not whole)
+        suspects[trial.sample] |= _strained(trial.fit).reshape(-1, len(trial.sample)).any(axis=0)
+        wrong, told = self._check(suspects, ~kept, trial)
+        if whole and (wrong == kept).any():
+            trial = self._fit(~wrong, self.progress)
+            told = self._check(wrong, wrong, trial)[1]
+        return trial, ~wrong, told
+
+    def _validated(self, trial: Trial, kept: IntArray) -> tuple[Solver, LeftOut]:
+        """The final solver, and how points are located by models that were made without them."""
+        held = held_back(len(kept), np.flatnonzero(np.isin(kept, trial.sample)), self.seed)
+        if held.sum() >= const.MIN_HELD_BACK and len(trial.solver.photodiodes) == 1:
+            live, rows = ~trial.start.dead, kept[held]
+            points = self.points.take(kept).of_leds(live, np.ones(live.sum()))
+            solver, fixes = add_detail(
+                trial.solver, trial.fit, points, held, self.seed, self.progress
+            )
+        else:
+            parts = [trial.sample[fold] for fold in folds(len(trial.sample))]
+            located = []
+            for done, part in enumerate(parts, 1):
+                located.append(self._refit_without(part, trial.sample))
+                self.progress(Step("Refitting without each point", done, len(parts)))
+            solver, fixes, rows = trial.solver, Fixes.joined(located), np.concatenate(parts)
+        places = self.points.positions_m[rows]
+        return solver, LeftOut(places, (fixes.position_m - places)[:, :2], fixes.r95_m)
+
+    def _refit_without(self, part: IntArray, sample: IntArray) -> Fixes:
+        """From the very start, so that nothing that these points taught can help to locate them."""
+        kept = np.isin(np.arange(len(self.points)), np.setdiff1d(sample, part))
+        try:
+            trial = self._fit(kept, silent, const.REFIT_NODES_PER_REACH)
+        except InputError:
+            return make_fixes(np.zeros((len(part), 3)), np.full(len(part), Status.NO_FIT.value))
+        return trial.locate(self.points.take(part), protect=False)
+
+    def _sample(self, kept: BoolArray) -> IntArray:
+        rows, most = np.flatnonzero(kept), const.MAX_POINTS // len(Photodiodes.nominal(self.layout))
+        return rows[representatives(self.points.positions_m[rows], most, self.seed)]
+
+    def _start(self, sample: IntArray) -> tuple[Start, Photodiodes, SurveyPoints]:
+        photodiodes, points = fit_photodiodes(self.points.take(sample), self.layout)
+        return first_fit(points, self.layout, self.height_m), photodiodes, points
+
+    def _fit(
+        self, kept: BoolArray, progress: Progress, nodes_per_reach: float = const.NODES_PER_REACH
+    ) -> Trial:
+        sample = self._sample(kept)
+        start, photodiodes, points = self._start(sample)
+        sanity.require_light(start.dead, self.points.take(sample), self.layout)
+        (prior, scales), live = start.lamps(self.height_m), ~start.dead
+        hyper = Hyperparameters.usual(prior, self.height_m, start.unplaced[live])
+        fit = fit_lamps(points.of_leds(live, scales), prior, hyper, start.fov_deg, progress)
+        places = self.points.positions_m[kept]
+        heights = places[:, 2]
+        if np.ptp(np.quantile(heights, const.NEARLY_ALL)) < const.LEVEL * hyper.drop_m:
+            heights = np.array([self.height_m])
+        in_3d = self.solve_height or len(photodiodes) > 1
+        extent = Extent.around(places, heights, fit, self.layout, in_3d)
+        table = tabulate(fit, extent, scales, start.fov_deg, nodes_per_reach)
+        return Trial(sample, start, fit, Solver(table, photodiodes))
+
+    def _check(
+        self, suspects: BoolArray, left_out: BoolArray, trial: Trial
+    ) -> tuple[BoolArray, list[str]]:
+        """Which points are wrong, and what to tell the user about them."""
+        wrong = np.zeros(len(suspects), bool)
+        if not suspects.any():
+            return wrong, []
+        points = self.points.take(suspects)
+        fixes = trial.locate(points, protect=True)
+        gaps = np.linalg.norm(fixes.position_m - points.positions_m, axis=1)
+        radii = np.hypot(fixes.r95_m, 2 * np.sqrt(fixes.covariance_m2[:, 2, 2]))
+        radii *= const.ANY_TYPO_RADII if suspects.all() else const.SUSPECT_TYPO_RADII
+        mistyped = gaps > np.maximum(radii, const.LEAST_TYPO * trial.fit.hyper.drop_m)
+        wrong[suspects] = mistyped | (left_out[suspects] & ~fixes.located)
+        order = np.argsort(-np.nan_to_num(gaps))
+        order = order[wrong[suspects][order]]
+        return wrong, findings.of_points(points.take(order), fixes.position_m[order])
+
+
+def _strained(fit: Fit) -> BoolArray:
+    """Points whose position the fit had to free, or several of whose readings were outliers."""
+    outliers = fit.points.lit & (fit.extra_variance > const.STRAINED * fit.posterior.noise)
+    return (fit.extra_position_variance > 0) | (outliers.sum(axis=0) >= 2)

@@ -1,0 +1,56 @@
+"""Error bars from points that a fit never saw: which to hold back, and what they showed."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from lifilab.positioning.calibrated import constants as const
+from lifilab.positioning.calibrated.locate.solver import Solver
+from lifilab.support.arrays import BoolArray, FloatArray, IntArray
+
+
+@dataclass(frozen=True, eq=False)
+class LeftOut:
+    """Points (points, 3), and how a model that was fitted without each one located it.
+
+    `errors_m` (points, 2) is the fix less the truth, and `r95_m` what that model claimed before any
+    scaling. Both are NaN where it gave no fix.
+    """
+
+    points_m: FloatArray
+    errors_m: FloatArray
+    r95_m: FloatArray
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls(np.empty((0, 3)), np.empty((0, 2)), np.empty(0))
+
+    @property
+    def distances_m(self) -> FloatArray:
+        """The horizontal errors of the points that were located."""
+        distances = np.linalg.norm(self.errors_m, axis=1)
+        return distances[~np.isnan(distances)]
+
+    def scale_error_bars(self, solver: Solver) -> Solver:
+        """The solver, with r95 made to hold what these points showed, and a margin if few."""
+        return replace(solver, inflation=0.72 + 2.05 / np.sqrt(min(len(self.r95_m), 100)))
+
+
+def folds(count: int) -> list[IntArray]:
+    """The points to leave out of each refit: one at a time if there are few."""
+    refits = np.clip(const.REFIT_BUDGET // count, const.MIN_REFITS, count)
+    return [np.flatnonzero(_blocks(count) % refits == fold) for fold in range(refits)]
+
+
+def held_back(count: int, fitted: IntArray, seed: int) -> BoolArray:
+    """Of a large survey, points that are not among those `fitted`, to judge its detail by."""
+    spare = np.delete(np.arange(count), fitted)
+    ranks = np.random.default_rng(seed).permutation(const.BLOCKS)[_blocks(count)[spare]]
+    wanted = min(int(const.HELD_BACK_SHARE * count), const.MAX_HELD_BACK)
+    return np.isin(np.arange(count), spare[np.argsort(ranks, kind="stable")[:wanted]])
+
+
+def _blocks(count: int) -> IntArray:
+    """Consecutive points go together, since on a track they share their errors."""
+    return np.arange(count) * min(const.BLOCKS, count) // count

@@ -1,0 +1,501 @@
+"""Compiled Gauss-Newton iteration, from a guess to the pose that best explains one reading.
+
+Every reading and every prior is one `TERM` of a weighted least-squares problem. Errors follow
+Student's t, by reweighting, and any LED may be shadowed, and then reads anything below what is
+expected. docs/calibration-model.md has the equations.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lifilab.positioning.calibrated.constants import SOLVER
+from lifilab.support.arrays import FloatArray, IntArray
+from lifilab.support.kernels import kernel
+
+X, Y, Z, GAIN, TILT_X, TILT_Y, HEADING = range(7)
+UNKNOWNS = 7
+"""The state: a position in metres, the log of a gain common to all LEDs, and three angles."""
+
+SOLUTION = np.dtype(
+    [
+        # What is asked: a row, a `Hypothesis` about it, and a first guess at the state.
+        ("row", int),
+        ("prior_cost", float),  # Minus the log of the hypothesis's prior odds.
+        ("gain_variance", float),  # What it adds to the prior of the log gain,
+        ("tilt_variance", float),  # to that of each tilt,
+        ("led_variance", float),  # and to that of each LED's own log gain.
+        ("omitted", int),  # An LED to leave out of the first, long steps, or -1.
+        ("state", float, UNKNOWNS),
+        # What is found. These start at zero.
+        ("covariance", float, (3, 3)),  # Of the position.
+        ("position_variance", float),  # Of the displacement that no reading can show.
+        ("gain_sd", float),  # How well the readings alone determine the log gain.
+        ("cost", float),  # Minus the log of the evidence, by Laplace's approximation.
+        ("chi2", float),  # Over the priors and the readings that agree.
+        ("tolerant_chi2", float),  # The same, with an allowance for drift.
+        ("prior_chi2", float),  # Of the gain and tilts alone.
+        ("agreeing", int),
+        ("lit", int),  # Those that agree and are above their floor.
+        ("too_dark", int),
+        ("too_bright", int),
+        ("protection", float, 2),  # The longest horizontal error that a single fault could hide.
+    ]
+)
+READING, CENSORED, POSITION_PRIOR, CHANGE_PRIOR = range(4)
+TERM = np.dtype(
+    [
+        ("kind", int),
+        ("expected", float),  # For a reading.
+        ("slopes", float, UNKNOWNS),
+        ("error", float),  # Observed less expected.
+        ("variance", float),
+        ("weight", float),  # Zero for a reading that is set aside as a shadow.
+    ]
+)
+WORKSPACE = np.dtype(
+    [
+        ("terms", int),  # How many are filled in.
+        ("rotation", float, (3, 3)),
+        ("turn_axes", float, (3, 3)),  # What TILT_X, TILT_Y and HEADING turn the receiver about.
+        ("covariance", float, (UNKNOWNS, UNKNOWNS)),
+        ("gradient", float, UNKNOWNS),
+        ("step", float, UNKNOWNS),
+        ("common_error", float),  # The relative error that one LED has at all detectors,
+        ("common_variance", float),  # its variance,
+        ("common_slopes", float, UNKNOWNS),  # and how it depends on the state.
+    ]
+)
+DETECTOR = np.dtype(
+    [
+        ("offset", float, 3),  # These two are in the receiver's frame,
+        ("axis", float, 3),
+        ("position", float, 3),  # and these follow the state.
+        ("normal", float, 3),
+        ("cell", int, 3),  # The spline's first coefficient along each axis,
+        ("basis", float, (3, 4)),  # the weights of it and the next three,
+        ("basis_slope", float, (3, 4)),  # and their derivatives.
+        ("gradient", float, 3),  # Of the spline that was last interpolated here.
+    ]
+)
+LED = np.dtype(
+    [
+        ("position", float, 3),
+        ("additive", float),
+        ("shot", float),
+        ("proportional", float),
+        ("floor", float),
+    ]
+)
+ROOM = np.dtype(
+    [
+        ("box", float, (2, 3)),  # The low and high corner of the grid,
+        ("area", float, (2, 3)),  # and of where the receiver is expected.
+        ("shape", int, 3),  # Of the splines.
+        ("steps", float, 3),
+        ("margin", float),
+        ("spacing", float),  # Of the sites that searches start from.
+        ("tilt_variance", float),
+        ("exponent", float),
+        ("cos_view", float),
+        ("inflation", float),
+        *((name, type(value)) for name, value in SOLVER._asdict().items()),
+    ]
+)
+Record = Any
+
+
+class Splines(NamedTuple):
+    """The fields of a `LightTable`, as (LEDs or 1, z, x, y) coefficients."""
+
+    sqrt_rss: FloatArray
+    model_variance: FloatArray
+    gain_variance: FloatArray
+    position_variance: FloatArray
+
+
+class Frames(NamedTuple):
+    """For each row, its strongest `leds` (rows, K), and their readings (rows, K, detectors).
+
+    `observed` is `sqrt_rss` over the detector's gain, or NaN. `variance` is what its SNR states,
+    or 0. `tilts` (rows, 2) are those that were stated.
+    """
+
+    leds: IntArray
+    observed: FloatArray
+    variance: FloatArray
+    tilts: FloatArray
+
+
+@kernel
+def refine(
+    solutions: Any, frames: Frames, splines: Splines, leds: Any, detectors: Any, room: Record
+) -> None:
+    """Iterate each solution from its first guess. `detectors` is written to."""
+    terms = np.zeros(frames.observed[0].size + UNKNOWNS, TERM)
+    work = np.zeros(1, WORKSPACE)[0]
+    sqrt_rss, model_variance, gain_variances, position_variance = splines
+    for solution in solutions:
+        # Graduated non-convexity: while steps are long, errors of their size are no outliers.
+        row, blur = solution.row, room.spacing / 2
+        for iteration in range(room.max_steps):
+            _begin(solution, work)
+            for number in range(len(detectors)):
+                _place(detectors[number], solution, room, work)
+            for place in range(frames.leds.shape[1]):
+                if place == solution.omitted and blur > 0:
+                    continue
+                led = frames.leds[row, place]
+                variance = _interpolate(model_variance, led, detectors[0])
+                for number in range(len(detectors)):
+                    at, term = detectors[number], terms[work.terms]
+                    level = max(_interpolate(sqrt_rss, led, at), 1e-4)
+                    if number == 0:
+                        _begin_led(variance / level**2, solution, work)
+                    expected, cosine = _predict(level, leds[led], at, solution, room, term, work)
+                    read = frames.observed[row, place, number], frames.variance[row, place, number]
+                    cut_off = cosine < room.cos_view and read[0] < room.cut_off_share * expected
+                    if not (cut_off or math.isnan(read[0])):
+                        _add_reading(read, expected, blur, leds[led], solution, room, term, work)
+            gain_variance = _interpolate(gain_variances, 0, detectors[0])
+            tilts = frames.tilts[row, 0], frames.tilts[row, 1]
+            for unknown in range(UNKNOWNS):
+                _add_prior(unknown, gain_variance, tilts, solution, room, terms[work.terms], work)
+            determinant = _solve_normal_equations(terms, work)
+            longest = room.spacing / (1 + (iteration / room.full_steps) ** 2)
+            sigmas2, length = _take_step(solution, longest, room, work)
+            if sigmas2 < room.converged_chi2 and blur == 0:
+                break
+            blur = min(blur, length) / 2
+            spread2 = work.covariance[X, X] + work.covariance[Y, Y]
+            if blur**2 < room.negligible_blur * spread2 or iteration > room.blurred_steps:
+                blur = 0.0
+        solution.cost = solution.prior_cost + math.log(determinant) / 2
+        solution.position_variance = _interpolate(position_variance, 0, detectors[0])
+        for i in range(3):
+            for j in range(3):
+                solution.covariance[i, j] = work.covariance[i, j]
+        for number in range(work.terms):
+            _tally(terms[number], solution, room)
+            _protect(terms[number], solution, room, work)
+
+
+@kernel
+def _begin(solution: Record, work: Record) -> None:
+    """Start the terms afresh, and turn the receiver as the state says."""
+    work.terms = solution.agreeing = 0
+    state, rotation, axes = solution.state, work.rotation, work.turn_axes
+    sa, sb, sh = math.sin(state[TILT_X]), math.sin(state[TILT_Y]), math.sin(state[HEADING])
+    ca, cb, ch = math.cos(state[TILT_X]), math.cos(state[TILT_Y]), math.cos(state[HEADING])
+    x, y, up = (ca, 0.0, -sa), (-sa * sb, cb, -ca * sb), (sa * cb, sb, ca * cb)
+    for i in range(3):
+        rotation[i, 0], rotation[i, 1] = ch * x[i] + sh * y[i], ch * y[i] - sh * x[i]
+        rotation[i, 2] = up[i]
+        axes[0, i], axes[1, i], axes[2, i] = i == Y, -x[i], up[i]
+
+
+@kernel
+def _place(detector: Record, solution: Record, room: Record, work: Record) -> None:
+    """A detector's pose in the room, and the cubic B-spline's weights there."""
+    for i in range(3):
+        detector.position[i], detector.normal[i] = solution.state[i], 0.0
+        for j in range(3):
+            detector.position[i] += work.rotation[i, j] * detector.offset[j]
+            detector.normal[i] += work.rotation[i, j] * detector.axis[j]
+        per_step = 1 / room.steps[i]
+        place = (detector.position[i] - room.box[0, i]) * per_step
+        detector.cell[i] = max(min(int(place), room.shape[i] - 4), 0)
+        t = place - detector.cell[i]
+        s = 1 - t
+        basis = s * s * s, t * t * (3 * t - 6) + 4, s * s * (3 * s - 6) + 4, t * t * t
+        slope = -s * s / 2, t * (1.5 * t - 2), -s * (1.5 * s - 2), t * t / 2
+        for k in range(4):
+            detector.basis[i, k] = basis[k] * (1 / 6)
+            detector.basis_slope[i, k] = slope[k] * per_step
+    if room.shape[Z] == 1:
+        detector.basis[Z, 0], detector.basis_slope[Z, 0] = 1.0, 0.0
+
+
+@kernel
+def _interpolate(spline: FloatArray, led: int, at: Record) -> float:
+    """A spline's value at a detector. Its derivatives go into the detector's `gradient`."""
+    total = at.gradient[X] = at.gradient[Y] = at.gradient[Z] = 0.0
+    x, y = np.uint64(at.cell[X]), np.uint64(at.cell[Y])  # Unsigned indices need no wrapping.
+    for k in range(min(spline.shape[1], 4)):
+        value = along_x = along_y = 0.0
+        for i in range(4):
+            line = slope = 0.0
+            for j in range(4):
+                coefficient = spline[led, at.cell[Z] + k, x + np.uint64(i), y + np.uint64(j)]
+                line += at.basis[Y, j] * coefficient
+                slope += at.basis_slope[Y, j] * coefficient
+            value += at.basis[X, i] * line
+            along_x += at.basis_slope[X, i] * line
+            along_y += at.basis[X, i] * slope
+        total += at.basis[Z, k] * value
+        at.gradient[X] += at.basis[Z, k] * along_x
+        at.gradient[Y] += at.basis[Z, k] * along_y
+        at.gradient[Z] += at.basis_slope[Z, k] * value
+    return total
+
+
+@kernel
+def _predict(
+    level: float,
+    led: Record,
+    at: Record,
+    solution: Record,
+    room: Record,
+    term: Record,
+    work: Record,
+) -> tuple[float, float]:
+    """A detector's expected `sqrt_rss` and its cosine of incidence. Fills in the term's slopes.
+
+    `level` is what a level detector reads there. A tilted one reads the ratio of the two cosines
+    of incidence, to the power of the exponent, times as much.
+    """
+    per_rise = 1 / max(led.position[Z] - at.position[Z], 1e-3)
+    u, v = (
+        (led.position[X] - at.position[X]) * per_rise,
+        (led.position[Y] - at.position[Y]) * per_rise,
+    )
+    normal, slopes = at.normal, term.slopes
+    sideways = normal[X] * u + normal[Y] * v
+    ratio = max(normal[Z] + sideways, 1e-3)
+    scale = math.exp((solution.state[GAIN] + room.exponent * math.log(ratio)) / 2)
+    expected = scale * level
+    per_ratio = room.exponent / 2 * expected / ratio
+    slopes[X] = scale * at.gradient[X] - per_ratio * normal[X] * per_rise
+    slopes[Y] = scale * at.gradient[Y] - per_ratio * normal[Y] * per_rise
+    slopes[Z] = scale * at.gradient[Z] + per_ratio * sideways * per_rise
+    slopes[GAIN] = expected / 2
+    # A turn swings the normal, and carries the detector round the receiver's centre.
+    state, position = solution.state, at.position
+    arm = position[X] - state[X], position[Y] - state[Y], position[Z] - state[Z]
+    swing = _cross((normal[X], normal[Y], normal[Z]), (per_ratio * u, per_ratio * v, per_ratio))
+    carry = _cross(arm, (slopes[X], slopes[Y], slopes[Z]))
+    for angle in range(3):
+        slopes[TILT_X + angle] = 0.0
+        for i in range(3):
+            slopes[TILT_X + angle] += work.turn_axes[angle, i] * (swing[i] + carry[i])
+    return expected, ratio / math.sqrt(1 + u * u + v * v)
+
+
+@kernel
+def _cross(a: tuple[float, ...], b: tuple[float, ...]) -> tuple[float, float, float]:
+    return a[Y] * b[Z] - a[Z] * b[Y], a[Z] * b[X] - a[X] * b[Z], a[X] * b[Y] - a[Y] * b[X]
+
+
+@kernel
+def _begin_led(relative_variance: float, solution: Record, work: Record) -> None:
+    """The model's relative error in one LED is common to all detectors, and at first unknown."""
+    work.common_error, work.common_variance = 0.0, relative_variance + solution.led_variance / 4
+    for i in range(UNKNOWNS):
+        work.common_slopes[i] = 0.0
+
+
+@kernel
+def _add_reading(
+    read: tuple[float, float],
+    expected: float,
+    blur: float,
+    led: Record,
+    solution: Record,
+    room: Record,
+    term: Record,
+    work: Record,
+) -> None:
+    """Complete the term of a reading, which is a value and its stated variance.
+
+    It is conditioned on the same LED's readings before it, as in a Kalman filter, and that makes
+    the terms independent.
+    """
+    observed, stated_variance = read
+    censored, power = observed <= led.floor, expected**2
+    term.error = max(observed, led.floor) - expected * (1 + work.common_error)
+    if censored and term.error >= 0:
+        solution.agreeing += 1
+        return
+    noise = led.additive / (4 * (power + room.additive_knee)) + led.shot + led.proportional * power
+    variance = max(noise, stated_variance) + power * work.common_variance
+    for i in range(3):
+        variance += (blur * term.slopes[i]) ** 2
+    term.kind, term.expected, term.variance = CENSORED if censored else READING, expected, variance
+    term.weight = _student_weight(term, room.freedom)
+    low = term.error < 0 and term.error**2 > room.least_shadow_chi2 * variance
+    if low and _shadow_cost(term, room) < _student_cost(term, room.freedom):
+        term.weight = 0.0
+    work.terms += 1
+    kalman_gain = expected * work.common_variance / variance if term.weight > 0 else 0.0
+    work.common_error += kalman_gain * term.error
+    work.common_variance *= 1 - kalman_gain * expected
+    for i in range(UNKNOWNS):
+        term.slopes[i] -= expected * work.common_slopes[i]
+        work.common_slopes[i] += kalman_gain * term.slopes[i]
+
+
+@kernel
+def _student_weight(term: Record, freedom: float) -> float:
+    """The weight with which least squares has the gradient of Student's t."""
+    return (freedom + 1) / (freedom * term.variance + term.error**2)
+
+
+@kernel
+def _student_cost(term: Record, freedom: float) -> float:
+    """Minus the log likelihood, less a constant. A bound has no density to spread by a variance."""
+    cost = (freedom + 1) / 2 * math.log(1 + term.error**2 / (freedom * term.variance))
+    return cost if term.kind in (CENSORED, POSITION_PRIOR) else cost + math.log(term.variance) / 2
+
+
+@kernel
+def _shadow_cost(term: Record, room: Record) -> float:
+    """The same for a shadow, which leaves any share of the light with equal chance."""
+    return room.shadow_cost + (math.log(term.expected) if term.kind == READING else 0.0)
+
+
+@kernel
+def _add_prior(
+    unknown: int,
+    gain_variance: float,
+    tilts: tuple[float, float],
+    solution: Record,
+    room: Record,
+    term: Record,
+    work: Record,
+) -> None:
+    """The term that holds what is known of one unknown before any reading."""
+    value = solution.state[unknown]
+    for i in range(UNKNOWNS):
+        term.slopes[i] = i == unknown
+    term.kind, term.error = POSITION_PRIOR, 0.0
+    term.variance = room.margin**2 / room.area_freedom
+    work.terms += 1
+    if unknown == HEADING:
+        term.weight = 1 / math.pi**2
+    elif unknown <= Z:  # Uniform over the area, with a heavy tail outside.
+        term.error = min(max(value, room.area[0, unknown]), room.area[1, unknown]) - value
+        size = max(room.box[1, unknown] - room.box[0, unknown], 1e-6)
+        term.weight = _student_weight(term, room.area_freedom) if term.error else 12 / size**2
+    else:
+        term.kind = CHANGE_PRIOR
+        if unknown == GAIN:
+            term.error, term.variance = -value, gain_variance + solution.gain_variance
+        else:
+            term.error = tilts[unknown - TILT_X] - value
+            term.variance = room.tilt_variance + solution.tilt_variance
+        term.weight = _student_weight(term, room.freedom)
+
+
+@kernel
+def _solve_normal_equations(terms: Any, work: Record) -> float:
+    """Fill in the covariance and the step. Returns the information matrix's determinant."""
+    matrix, gradient = work.covariance, work.gradient
+    for i in range(UNKNOWNS):
+        gradient[i] = 0.0
+        for j in range(UNKNOWNS):
+            matrix[i, j] = 0.0
+    for number in range(work.terms):
+        term = terms[number]
+        for i in range(UNKNOWNS):
+            weighted = term.weight * term.slopes[i]
+            if weighted != 0:  # A prior has one slope, and most receivers have no z or heading.
+                gradient[i] += weighted * term.error
+                for j in range(UNKNOWNS):
+                    matrix[i, j] += weighted * term.slopes[j]
+    determinant = 1.0
+    for k in range(UNKNOWNS):  # Gauss-Jordan inversion in place. It needs no pivoting.
+        determinant *= matrix[k, k]
+        pivot, matrix[k, k] = 1 / matrix[k, k], 1.0
+        for j in range(UNKNOWNS):
+            matrix[k, j] *= pivot
+        for i in range(UNKNOWNS):
+            if i != k:
+                factor, matrix[i, k] = matrix[i, k], 0.0
+                for j in range(UNKNOWNS):
+                    matrix[i, j] -= factor * matrix[k, j]
+    for i in range(UNKNOWNS):
+        work.step[i] = 0.0
+        for j in range(UNKNOWNS):
+            work.step[i] += matrix[i, j] * gradient[j]
+    return determinant
+
+
+@kernel
+def _take_step(
+    solution: Record, longest_m: float, room: Record, work: Record
+) -> tuple[float, float]:
+    """Returns the full step's squared size in standard deviations, and a length for the blur."""
+    step, sigmas2, largest_change = work.step, 0.0, 0.0
+    for i in range(UNKNOWNS):
+        sigmas2 += step[i] * work.gradient[i]
+        largest_change = max(largest_change, abs(step[i]) * (i > Z))
+    length_m = math.sqrt(step[X] ** 2 + step[Y] ** 2 + step[Z] ** 2)
+    share = 1 / max(1.0, length_m / longest_m, largest_change / room.max_change)
+    for i in range(UNKNOWNS):
+        solution.state[i] += share * step[i]
+    for i in range(3):
+        solution.state[i] = min(max(solution.state[i], room.box[0, i]), room.box[1, i])
+    return sigmas2, share * (length_m + 2 * room.spacing * largest_change)
+
+
+@kernel
+def _tally(term: Record, solution: Record, room: Record) -> None:
+    """Add a term to the solution's cost, and count it as agreeing or as an outlier."""
+    if term.kind == POSITION_PRIOR:
+        solution.cost += _student_cost(term, room.area_freedom) if term.error else 0.0
+        return
+    shadowed, chi2 = term.weight == 0, term.error**2 / term.variance
+    solution.cost += _shadow_cost(term, room) if shadowed else _student_cost(term, room.freedom)
+    tolerant_chi2 = term.error**2 / (term.variance + (room.tolerated_drift * term.expected) ** 2)
+    if term.kind == CHANGE_PRIOR:
+        solution.chi2 += term.weight * term.error**2
+        solution.prior_chi2 += chi2
+    elif not shadowed and tolerant_chi2 <= room.outlier_chi2:
+        solution.agreeing += 1
+        solution.lit += term.kind == READING
+        solution.chi2 += chi2
+        solution.tolerant_chi2 += tolerant_chi2
+    elif term.error < 0:
+        solution.too_dark += 1
+    else:
+        solution.too_bright += 1
+
+
+@kernel
+def _protect(term: Record, solution: Record, room: Record, work: Record) -> None:
+    """Raise the solution's protection level to cover a fault in this term, if one is plausible.
+
+    This is solution separation, as in satellite navigation. A fault adds a variance to its term.
+    That is a change of rank one, so its odds, and the position and covariance that it leads to,
+    all follow from the solution without it.
+    """
+    if term.kind == POSITION_PRIOR or term.weight == 0:
+        return
+    prior_sd, prior_odds = room.shadow_sd * term.expected, room.shadow_odds
+    if term.kind == CHANGE_PRIOR and term.slopes[GAIN]:
+        prior_sd, prior_odds = room.gain_change_sd, room.gain_change_odds
+    elif term.kind == CHANGE_PRIOR:
+        prior_sd, prior_odds = room.tilt_change_sd, room.tilt_change_odds
+    covariance, residual = work.covariance, term.error
+    leverage = move_x = move_y = 0.0  # The moves are the fix's, for a unit error in this term.
+    for i in range(UNKNOWNS):
+        residual -= term.slopes[i] * work.step[i]
+        move_x += term.weight * term.slopes[i] * covariance[X, i]
+        move_y += term.weight * term.slopes[i] * covariance[Y, i]
+        for j in range(UNKNOWNS):
+            leverage += term.weight * term.slopes[i] * covariance[i, j] * term.slopes[j]
+    fault_variance = 1 / (term.weight * max(1 - leverage, 0) + 1 / prior_sd**2)
+    fault, move = fault_variance * term.weight * residual, math.sqrt(move_x**2 + move_y**2)
+    if term.kind == CHANGE_PRIOR and term.slopes[GAIN]:
+        solution.gain_sd = math.sqrt(fault_variance)
+    odds = prior_odds * math.sqrt(fault_variance) / prior_sd
+    probability = 1 / (1 + math.exp(-(fault**2) / (2 * fault_variance)) / odds)
+    if probability > room.integrity_risk and move > 0:
+        u, v = move_x / move, move_y / move
+        along = u * u * covariance[X, X] + 2 * u * v * covariance[X, Y] + v * v * covariance[Y, Y]
+        variance = room.inflation * (along + solution.position_variance + move**2 * fault_variance)
+        sigmas2 = 2 * math.log(probability / room.integrity_risk)
+        level = move * abs(fault) + math.sqrt(sigmas2 * variance)
+        if level**2 > solution.protection[X] ** 2 + solution.protection[Y] ** 2:
+            solution.protection[X], solution.protection[Y] = level * u, level * v

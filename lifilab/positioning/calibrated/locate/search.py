@@ -1,0 +1,184 @@
+"""Finding every pose that could explain a reading, under each hypothesis about what went wrong.
+
+Each row is solved by itself, so a batch can be split anywhere.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from lifilab.positioning.calibrated import constants as const
+from lifilab.positioning.calibrated.constants import Hypothesis
+from lifilab.positioning.calibrated.locate import newton
+from lifilab.positioning.calibrated.locate.newton import (
+    DETECTOR,
+    LED,
+    ROOM,
+    SOLUTION,
+    Frames,
+    Splines,
+)
+from lifilab.positioning.calibrated.locate.sites import Sites, best_sites
+from lifilab.positioning.calibrated.model.receiver import Photodiodes, tilts_of
+from lifilab.positioning.calibrated.model.table import LightTable
+from lifilab.support.arrays import BoolArray, FloatArray, IntArray
+
+Solutions = Any
+"""An array of `newton.SOLUTION`."""
+
+
+class Search:
+    """A table and a receiver, made ready for the compiled kernels."""
+
+    def __init__(self, table: LightTable, photodiodes: Photodiodes, inflation: float) -> None:
+        self.table, self.photodiodes, self.sites = table, photodiodes, Sites.of(table)
+        grid = table.grid
+        self.unknowns = int(grid.spans.sum()) + 3 * (len(photodiodes) > 1)
+        variances = table.model_variance, table.gain_variance, table.position_variance_m2
+        splines = grid.spline(table.sqrt_rss), *map(grid.positive_spline, variances)
+        self.splines = Splines(*(spline.transpose(3, 2, 0, 1).copy() for spline in splines))
+        self.leds = np.zeros(len(table.scales), LED)
+        self.leds["position"], self.leds["floor"] = table.leds_m, self.sites.floors
+        self.leds["additive"], self.leds["shot"], self.leds["proportional"] = table.noise
+        self.room = _records(
+            1,
+            ROOM,
+            box=grid.box_m,
+            area=table.area_m,
+            shape=splines[0].shape[:3],
+            steps=grid.steps_m,
+            margin=table.margin_m,
+            spacing=self.sites.spacing,
+            tilt_variance=table.tilt_variance + (len(photodiodes) > 1) * const.FREE_TILT_SD**2,
+            exponent=table.exponent,
+            cos_view=np.cos(np.radians(table.fov_deg)),
+            inflation=inflation,
+            **const.SOLVER._asdict(),
+        )[0]
+        self.detectors = _records(
+            len(photodiodes), DETECTOR, offset=photodiodes.offsets_m, axis=photodiodes.axes
+        )
+        # The mixture of the detectors that reads most like one along the receiver's normal.
+        self.upright = np.linalg.lstsq(photodiodes.axes.T, [0, 0, 1], const.UPRIGHT_RCOND)[0]
+
+    def frames(self, rss: FloatArray, normals: FloatArray, snr_db: FloatArray | None) -> Frames:
+        """From (rows, detectors * LEDs) of RSS and SNR, and unit normals (rows, 3)."""
+        table, gains = self.table, self.photodiodes.gains
+        power = rss.reshape(len(rss), len(gains), -1).mT / table.scales[:, None]
+        censored = power <= table.floors[:, None] * (1 + const.FLOOR_TOLERANCE)
+        observed = np.where(censored, 0, np.sqrt(power / gains))
+        variance = np.zeros(observed.shape)
+        if snr_db is not None:
+            variance = np.fmax(power / 4 * 10 ** (-snr_db.reshape(power.mT.shape).mT / 10), 0)
+        leds = np.tile(np.arange(power.shape[1]), (len(rss), 1))
+        if power.shape[1] > const.STRONGEST:
+            weakness = -np.nan_to_num(power).sum(axis=2)
+            leds = np.sort(np.argpartition(weakness, const.STRONGEST)[:, : const.STRONGEST])
+            rows = np.arange(len(rss))[:, None]
+            observed, variance = observed[rows, leds], variance[rows, leds]
+        return Frames(leds, *map(np.ascontiguousarray, (observed, variance, tilts_of(normals))))
+
+    def __call__(
+        self, rss: FloatArray, normals: FloatArray, snr_db: FloatArray | None
+    ) -> Solutions:
+        """At least one solution for each row, in no order."""
+        frames, rows = self.frames(rss, normals, snr_db), np.arange(len(rss))
+        levels = np.sqrt(np.maximum(frames.observed**2 @ self.upright, 0))
+
+        def starts(some: IntArray, hypothesis: Hypothesis, count: int, omitted: Any = -1) -> Any:
+            """From the best sites for these rows, each without the LED that is `omitted`."""
+            omitted = np.broadcast_to(omitted, len(some))
+            kept = np.where(np.arange(levels.shape[1]) == omitted[:, None], np.nan, levels[some])
+            free_gain = hypothesis.gain_variance > 0
+            numbers, log_gains = best_sites(
+                frames.leds[some], kept, normals[some], free_gain, count, self.sites, const.SITES
+            )
+            asked, rank = np.nonzero(numbers >= 0)
+            state = np.zeros((len(asked), newton.UNKNOWNS))
+            state[:, :3] = self.sites.positions.T[numbers[asked, rank]]
+            state[:, newton.GAIN] = log_gains[asked, rank]
+            state[:, [newton.TILT_X, newton.TILT_Y]] = frames.tilts[some[asked]]
+            solutions = guesses(some[asked], hypothesis, state, omitted[asked])
+            solutions["prior_cost"] += const.TIE_COST * (rank > 0)
+            return self._each_heading(solutions)
+
+        usual = self.refine(starts(rows, const.USUAL, const.SITES_TRIED), frames)
+        best = usual.take(best_of(usual))
+        further = [self._mirrored(best, frames.leds, levels)]
+        doubtful = ~_is_sound(best, self.unknowns)
+        if (suspect := doubtful | (best["gain_sd"] > const.WEAK_GAIN_SD)).any():
+            further.append(starts(rows[suspect], const.RESCALED, 1))
+        if doubtful.any():
+            some, count = rows[doubtful], levels.shape[1]
+            further += [starts(some, each, 1) for each in (const.TILTED, const.AGED)]
+            if count <= const.FEW_LEDS:
+                each = np.tile(np.arange(count), len(some))
+                further.append(starts(np.repeat(some, count), const.USUAL, 1, each))
+        return _joined([usual, *(self.refine(part, frames) for part in further)])
+
+    def refine(self, solutions: Solutions, frames: Frames) -> Solutions:
+        if len(solutions):
+            newton.refine(
+                solutions, frames, self.splines, self.leds, self.detectors.copy(), self.room
+            )
+        return solutions
+
+    def _each_heading(self, solutions: Solutions) -> Solutions:
+        if len(self.photodiodes) == 1:
+            return solutions
+        turned = solutions.repeat(const.HEADINGS_TRIED)
+        turned["state"][:, newton.HEADING] = np.arange(len(turned)) % const.HEADINGS_TRIED
+        turned["state"][:, newton.HEADING] *= 2 * np.pi / const.HEADINGS_TRIED
+        return turned
+
+    def _mirrored(self, best: Solutions, leds: IntArray, levels: FloatArray) -> Solutions:
+        """Where the bright LEDs stand nearly in a row, a guess on the other side of it."""
+        places = (self.table.leds_m[:, :2] @ [1, 1j])[leds]  # Complex numbers reflect simply.
+        weights = np.nan_to_num(levels) + const.TINY
+        weights /= weights.sum(axis=1, keepdims=True)
+        centres = np.vecdot(weights, places)
+        offsets2 = (places - centres[:, None]) ** 2
+        along, total = np.vecdot(weights, offsets2), np.vecdot(weights, np.abs(offsets2))
+        in_a_row = (total - np.abs(along)) / 2 < (const.ROW_WIDTH * self.table.reach_m) ** 2
+        state, centres = best["state"][in_a_row], centres[in_a_row]
+        offsets = state[:, :2] @ [1, 1j] - centres
+        images = centres + np.exp(1j * np.angle(along[in_a_row])) * offsets.conj()
+        state[:, :2] = np.column_stack([images.real, images.imag])
+        state[:, :3] = np.clip(state[:, :3], *self.table.grid.box_m)
+        return guesses(best["row"][in_a_row], const.USUAL, state)
+
+
+def guesses(
+    rows: IntArray, hypothesis: Hypothesis, state: FloatArray, omitted: Any = -1
+) -> Solutions:
+    """Solutions that are yet to be refined."""
+    return _records(
+        len(rows), SOLUTION, row=rows, state=state, omitted=omitted, **hypothesis._asdict()
+    )
+
+
+def _records(count: int, dtype: np.dtype[Any], **fields: Any) -> Any:
+    records = np.zeros(count, dtype)
+    for name, value in fields.items():
+        records[name] = value
+    return records
+
+
+def best_of(solutions: Solutions, keys: FloatArray | None = None) -> IntArray:
+    """For each row in turn, which of its solutions has the least cost, or the least key."""
+    rows = solutions["row"]
+    order = np.lexsort((solutions["cost"] if keys is None else keys, rows))
+    return order[np.searchsorted(rows[order], np.arange(rows.max() + 1))]
+
+
+def _is_sound(solutions: Solutions, unknowns: int) -> BoolArray:
+    """Whether a solution fits so well that no other hypothesis needs a search of its own."""
+    clean = solutions["too_dark"] + solutions["too_bright"] == 0
+    usual = solutions["prior_chi2"] < const.OUTLIER_SIGMAS**2
+    spare = np.maximum(solutions["lit"] - unknowns, 1)
+    return clean & usual & (solutions["chi2"] < spare + const.OUTLIER_SIGMAS * np.sqrt(2 * spare))
+
+
+def _joined(parts: list[Solutions]) -> Solutions:
+    """As bytes, since numpy joins records field by field."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(SOLUTION)

@@ -1,0 +1,57 @@
+"""All that locating needs: a table of the light, the receiver, and what left-out points showed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lifilab.core.fixes import Fixes
+from lifilab.positioning.calibrated import constants as const
+from lifilab.positioning.calibrated.locate.correction import Correction
+from lifilab.positioning.calibrated.model.receiver import Photodiodes
+from lifilab.positioning.calibrated.model.table import LightTable
+from lifilab.support.arrays import FloatArray
+
+if TYPE_CHECKING:
+    from lifilab.positioning.calibrated.locate.search import Search
+
+
+@dataclass(frozen=True, eq=False)
+class Solver:
+    """Covariances are multiplied by `inflation`, and no r95 is under `least_r95_m`."""
+
+    table: LightTable
+    photodiodes: Photodiodes
+    inflation: float = 1.0
+    least_r95_m: float = 0.0
+    correction: Correction | None = None
+
+    @cached_property
+    def search(self) -> "Search":
+        from lifilab.positioning.calibrated.locate.search import Search  # It loads numba.
+
+        return Search(self.table, self.photodiodes, self.inflation)
+
+    def locate(
+        self,
+        rss: FloatArray,
+        normals: FloatArray,
+        snr_db: FloatArray | None = None,
+        protect: bool = True,
+    ) -> Fixes:
+        """`rss` and `snr_db` are (rows, detectors * LEDs), and the unit `normals` (rows, 3)."""
+        from lifilab.positioning.calibrated.locate.verdict import judge
+
+        parts = []
+        for start in range(0, len(rss), const.ROWS_AT_ONCE):
+            rows = slice(start, start + const.ROWS_AT_ONCE)
+            snr = None if snr_db is None else snr_db[rows]
+            solutions = self.search(rss[rows], normals[rows], snr)
+            parts.append(judge(solutions, self.search, self.least_r95_m, protect))
+        fixes = parts[0] if len(parts) == 1 else Fixes.joined(parts)
+        if self.correction is None:
+            return fixes
+        # The correction knows only a level receiver, and leaves rows with NaN alone.
+        level = np.where(normals[:, 2:] == 1, rss / self.table.scales, np.nan)
+        return self.correction.apply(np.sqrt(level), fixes)

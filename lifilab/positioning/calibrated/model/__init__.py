@@ -1,0 +1,1 @@
+"""The forward model: the light that a receiver reads at any pose."""

@@ -1,0 +1,103 @@
+"""A regular grid over the room, and interpolation on it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from lifilab.positioning.calibrated import constants as const
+from lifilab.support.arrays import BoolArray, FloatArray
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Evenly spaced nodes along x, y and z. A flat grid has one z."""
+
+    x_m: FloatArray
+    y_m: FloatArray
+    z_m: FloatArray
+
+    @classmethod
+    def over(cls, low_m: FloatArray, high_m: FloatArray, step_m: float, leds: int) -> Self:
+        """Nodes that cover a box, further apart than `step_m` only if memory demands it."""
+        size = high_m - low_m
+        while True:  # A cubic needs four nodes.
+            counts = np.where(size > 0, np.maximum(np.ceil(size / step_m) + 1, 4), 1).astype(int)
+            if counts.prod() * leds <= const.MAX_TABLE_CELLS:
+                return cls(*map(np.linspace, low_m, high_m, counts))
+            step_m *= 1.1
+
+    @property
+    def axes(self) -> tuple[FloatArray, FloatArray, FloatArray]:
+        return self.x_m, self.y_m, self.z_m
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.axes))
+
+    @property
+    def spans(self) -> BoolArray:
+        """(3,): the axes that have more than one node."""
+        return np.array(self.shape) > 1
+
+    @property
+    def box_m(self) -> FloatArray:
+        return np.array([axis[[0, -1]] for axis in self.axes]).T
+
+    @property
+    def steps_m(self) -> FloatArray:
+        return np.array([axis[1] - axis[0] if len(axis) > 1 else 1.0 for axis in self.axes])
+
+    def nodes_m(self) -> FloatArray:
+        return np.stack(np.meshgrid(*self.axes, indexing="ij"), axis=3).reshape(-1, 3)
+
+    def spline(self, values: FloatArray) -> FloatArray:
+        """Cubic B-spline coefficients through (nodes, channels), with one more on each side."""
+        coefficients = values.reshape(*self.shape, -1)
+        for axis, count in enumerate(self.shape):
+            if count > 1:
+                system = sum(w * np.eye(count, count + 2, k) for k, w in enumerate((1, 4, 1))) / 6
+                end = np.pad([1.0, -3.0, 3.0, -1.0], (0, count - 2))  # It ends as a parabola.
+                solver = np.linalg.inv(np.vstack([system, end, end[::-1]]))[:, :count]
+                coefficients = np.moveaxis(np.tensordot(solver, coefficients, (1, axis)), 0, axis)
+        return coefficients
+
+    def positive_spline(self, values: FloatArray) -> FloatArray:
+        """The values as their own coefficients, which smooths them a little but never dips."""
+        pads = [(int(spans),) * 2 for spans in self.spans]
+        return np.pad(values.reshape(*self.shape, -1), [*pads, (0, 0)], "edge")
+
+    def interpolator(self, coefficients: FloatArray) -> Callable[[FloatArray], FloatArray]:
+        """A spline as a function from (positions, 3) to (positions, channels), level outside."""
+        from scipy.interpolate import NdBSpline
+
+        spans, box = self.spans, self.box_m
+        knots = [
+            axis[0] + step * np.arange(-3, len(axis) + 3)
+            for axis, step in zip(self.axes, self.steps_m, strict=True)
+        ]
+        flat = coefficients if spans[2] else coefficients[:, :, 0]
+        spline = NdBSpline(tuple(knots[: spans.sum()]), flat, 3)
+        return lambda positions_m: spline(np.clip(positions_m, *box)[:, spans])
+
+    def weights(self, positions_m: FloatArray) -> Any:
+        """The sparse (positions, nodes) matrix of linear interpolation, level outside."""
+        from scipy.sparse import csr_array
+
+        count = len(positions_m)
+        nodes, weights = np.zeros((count, 1), int), np.ones((count, 1))
+        for axis, values in zip(self.axes, positions_m.T, strict=True):
+            if len(axis) > 1:
+                place = np.interp(values, axis, np.arange(len(axis)))[:, None]
+                cell = np.minimum(place.astype(int), len(axis) - 2)
+                nodes = np.hstack([nodes * len(axis) + cell + side for side in (0, 1)])
+                weights = np.hstack([weights * (cell + 1 - place), weights * (place - cell)])
+        rows = np.arange(count + 1) * nodes.shape[1]
+        return csr_array((weights.ravel(), nodes.ravel(), rows), (count, np.prod(self.shape)))
+
+    def squared_gradient(self, values: FloatArray) -> FloatArray:
+        """Of (nodes, channels), per m²."""
+        cube, axes = values.reshape(*self.shape, -1), np.flatnonzero(self.spans).tolist()
+        squares = [np.gradient(cube, self.steps_m[axis], axis=axis) ** 2 for axis in axes]
+        return np.sum(squares, axis=0).reshape(values.shape)
