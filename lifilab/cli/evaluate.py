@@ -14,6 +14,7 @@ from lifilab.cli.positioning import (
     FigureFormat,
     Format,
     Height,
+    KeepLag,
     Leds,
     check_outputs,
     error_cells,
@@ -26,6 +27,7 @@ def evaluate(
     rig: DataRig = None,
     leds: Leds = None,
     columns: Columns = None,
+    keep_lag: KeepLag = False,
     method: Annotated[
         list[str] | None,
         typer.Option(
@@ -59,17 +61,19 @@ def evaluate(
     from lifilab.positioning.evaluation import compare, load_labelled_models
     from lifilab.positioning.evaluation_report import report_files, write_report
     from lifilab.positioning.methods.registry import make_estimator
-    from lifilab.storage import load_data
+    from lifilab.positioning.training import training_data
     from lifilab.support.outputs import output_folder
     from lifilab.support.registry import method_names
 
     saved = load_labelled_models(model or [])
     only_saved = bool(saved) and not method
     needed = list(dict.fromkeys(name for each in saved.values() for name in each.names_))
-    loaded = load_data(data, rig, leds, needed if only_saved else None, columns)
+    loaded = training_data(data, rig, leds, needed if only_saved else None, columns, keep_lag)
     names = [] if only_saved else ",".join(method or method_names()).split(",")
     fresh = [make_estimator(n.strip(), loaded.layout, height_m=height, seed=seed) for n in names]
-    tested = load_data(test, rig, leds, loaded.readings.names, columns) if test else None
+    tested = None
+    if test:
+        tested = training_data(test, rig, leds, loaded.readings.names, columns, keep_lag)
     if output:
         files = report_files(figure_format)
         output_folder(output, files, force)

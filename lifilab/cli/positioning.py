@@ -29,6 +29,9 @@ Leds = Annotated[
 Height = Annotated[
     float | None, typer.Option(metavar="Z", help="The receiver's z in metres, if DATA has none.")
 ]
+KeepLag = Annotated[
+    bool, typer.Option("--keep-lag", help="Do not move a track's true positions in time.")
+]
 ERROR_HEADER = ("mean cm", "median cm", "P80 cm", "P95 cm", "max cm", "under 5 cm", "not located")
 
 

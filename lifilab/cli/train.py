@@ -7,7 +7,7 @@ import typer
 
 from lifilab.cli.console import print_json, print_table, progress_bars, say
 from lifilab.cli.options import Force, Json, OutputFile, Seed
-from lifilab.cli.positioning import DataRig, Height, Leds, check_outputs
+from lifilab.cli.positioning import DataRig, Height, KeepLag, Leds, check_outputs
 from lifilab.cli.table_options import Columns
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ def train(
     rig: DataRig = None,
     leds: Leds = None,
     columns: Columns = None,
+    keep_lag: KeepLag = False,
     method: Annotated[str | None, typer.Option(metavar="M", help=_METHODS)] = None,
     height: Height = None,
     solve_height: Annotated[
@@ -85,7 +86,7 @@ def train(
     _apply(model, "--preset", "preset", preset)
     _apply(model, "--hidden", "hidden", hidden)
     _apply(model, "--epochs", "epochs", epochs)
-    loaded = training.training_data(data, rig, leds, columns)
+    loaded = training.training_data(data, rig, leds, columns=columns, keep_lag=keep_lag)
     with progress_bars() as progress:
         training.train(model, loaded, progress)
     save_model(model, output, force)

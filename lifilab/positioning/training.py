@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lifilab.errors import InputError
+from lifilab.positioning.alignment.lag import remove_lag
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.inputs import as_readings
 from lifilab.rig.files import load_rig
@@ -17,11 +18,17 @@ def training_data(
     paths: Sequence[StrPath],
     rig: StrPath | None = None,
     leds: StrPath | None = None,
+    names: Sequence[str] | None = None,
     columns: str | None = None,
+    keep_lag: bool = False,
 ) -> Data:
-    """`load_data`, except that with no path it gives the LEDs and no readings."""
+    """`load_data`, with any lag between a track's true positions and its light taken out.
+
+    With no path, it gives the LEDs and no readings.
+    """
     if paths:
-        return load_data(paths, rig, leds, columns=columns)
+        data = load_data(paths, rig, leds, names, columns)
+        return data if keep_lag else data._replace(readings=remove_lag(data.readings, data.layout))
     if leds is not None and rig is None:
         layout = read_leds(leds)
     elif rig is not None and leds is None:

@@ -100,6 +100,22 @@ def test_evaluate_says_when_a_saved_model_has_seen_the_points(run, caplog):
     assert "trained on these points" in run("evaluate survey.csv --model m.h5").stderr + caplog.text
 
 
+def test_a_lag_in_a_track_is_corrected_unless_it_is_to_be_kept(run, caplog):
+    def place(time_s):
+        return 0.95 + 0.8 * np.column_stack([np.sin(0.9 * time_s), np.cos(0.61 * time_s)])
+
+    time_s = np.arange(400) / 10
+    distance2 = ((place(time_s)[:, None] - LAYOUT.positions_m[:, :2]) ** 2).sum(axis=2) + 2.2**2
+    rss = (2.2 / distance2) ** 2 * np.random.default_rng(0).lognormal(0, 0.003, (400, 4))
+    write_survey("late.csv", rss, place(time_s - 0.2), time_s=time_s)
+    command = "evaluate late.csv --leds leds.csv --model model.h5 --json"
+    corrected, kept = (json.loads(run(command + more).stdout) for more in ("", " --keep-lag"))
+    assert corrected["mean_m"] < 0.02 < 0.1 < kept["mean_m"]
+    caplog.clear()
+    result = run("train late.csv --leds leds.csv --method trilateration -o m.h5")
+    assert "lag the light" in result.stderr + caplog.text
+
+
 def test_train_maps_columns(run):
     rss, places = survey(LAYOUT, 12)
     np.savetxt("bare.csv", np.hstack([places, rss]), delimiter=",")
