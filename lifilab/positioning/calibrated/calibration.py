@@ -14,6 +14,7 @@ from lifilab.positioning.calibrated.fit.optimise import Fit
 from lifilab.positioning.calibrated.fit.points import unit_normals
 from lifilab.positioning.calibrated.fit.validation import LeftOut
 from lifilab.positioning.calibrated.locate.solver import Solver
+from lifilab.positioning.calibrated.model.hyperparameters import POINT
 from lifilab.positioning.calibrated.model.table import LightTable
 from lifilab.support.arrays import BoolArray, FloatArray
 
@@ -25,12 +26,14 @@ class Light(NamedTuple):
 
     `rss` is (poses, columns), and so are the standard deviations of one frame's noise and of the
     model's own error, which lasts while the receiver stays. Readings stick at `floor` (columns,).
+    Besides its noise, a frame has a gain common to all columns, which scatters by `common_sd`.
     """
 
     rss: FloatArray
     noise_sd: FloatArray
     model_sd: FloatArray
     floor: FloatArray
+    common_sd: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +70,14 @@ class Calibration:
         light = np.maximum(
             self.fit.lamps.sqrt_rss(places, normals).T + residual, const.MIN_SQRT_RSS
         )
-        variance += light**2 * gain_variance / 4
+        if walls := self.solver.walls:
+            light = np.sqrt(light**2 + walls(places, normals))
+        variance += light**2 * np.maximum(gain_variance - self._common_sd**2, 0) / 4
         sds = 2 * np.sqrt([table.noise_variance(light), variance])
         scales = np.repeat(photodiodes.gains, len(positions_m))[:, None] * table.scales
         rss, noise_sd, model_sd = self._as_columns(light * scales * [light, *sds])
         floors = np.tile(table.floors * table.scales, (len(photodiodes), 1))
-        return Light(rss, noise_sd, model_sd, self._as_columns(floors)[0])
+        return Light(rss, noise_sd, model_sd, self._as_columns(floors)[0], self._common_sd)
 
     def expected_rss(self, positions_m: FloatArray, rotations: FloatArray) -> FloatArray:
         """The same RSS as a logger would store it: cut off by the field of view, and floored."""
@@ -88,6 +93,10 @@ class Calibration:
         columns = np.full((*by_detector[0].shape[:-1], len(self.live_columns)), np.nan)
         columns[..., self.live_columns] = np.concatenate(by_detector, axis=-1)
         return columns
+
+    @cached_property
+    def _common_sd(self) -> float:
+        return float(np.sqrt(self.fit.hyper.variances[POINT][0]))
 
     @cached_property
     def _fields(self) -> list[Callable[[FloatArray], FloatArray]]:

@@ -144,7 +144,12 @@ CHANCE_ERROR = 0.5  # Of the points' distance from their middle, which a constan
 # Several photodiodes
 DETECTOR_SDS = (0.3, 0.05, 0.05)  # The priors of a log gain and of two tilts, as soldered by hand.
 RATIO_ERROR = 0.015  # What reflections and noise leave in the ratios between detectors.
+RATIO_TOLERANCE = 1e-4  # Of the cost: far below what one reading adds to it.
 SURVEY_HEADINGS_TRIED = 12  # Least squares converges from 15° off.
+WALL_GAIN_SD = 0.5  # Of the log of the walls' light: reflectivities are seldom measured.
+WALL_GRID_SPAN = (0.04, 0.96)  # Of the room: nearer a wall, its patches show.
+WALL_NODES_PER_HEIGHT = 5  # Reflected light changes over about the room's height.
+WALL_DIRECTIONS, WALL_TILT_RAD = 6, 0.65  # A ring of normals, tilted as such detectors usually are.
 DEAD_DETECTOR = 0.02  # Of the brightest one's light.
 FREE_TILT_SD = math.radians(20)  # A hand-held receiver, whose tilt several detectors determine.
 HEADINGS_TRIED = 4  # Gauss-Newton converges from 45° off.

@@ -87,6 +87,12 @@ class Calibrated(Estimator):
     def _migrate(self, state: State, version: int) -> State:
         return {"calibration": stored.from_version_1(state["calibration_"])}
 
+    @property
+    def solves_height(self) -> bool:
+        """Whether its fixes have a z of their own, and not the height that it was trained at."""
+        self.require_fitted()
+        return bool(self.calibration_.table.grid.spans[2])
+
     def candidate_places(self, readings: Readings) -> FloatArray:
         """(places, 3): the distinct positions that could explain one row, best first.
 
@@ -154,7 +160,7 @@ class Calibrated(Estimator):
         low, high = np.nanmin(corners, axis=0), np.nanmax(corners, axis=0)
         xs, ys = np.linspace(low, high, const.CANDIDATES_PER_SIDE).T
         zs = np.unique(np.quantile(fit.points.positions_m[:, 2], [0, 0.5, 1]))
-        zs = zs if self.calibration_.table.grid.spans[2] else np.array([self.height_m_])
+        zs = zs if self.solves_height else np.array([self.height_m_])
         return np.stack(np.meshgrid(xs, ys, zs), axis=3).reshape(-1, 3).round(3)
 
     def _places(self, positions_m: ArrayLike) -> FloatArray:

@@ -16,11 +16,12 @@ _KEYS = {
     "Lamps": "parameters sites_m axes",
     "Hyperparameters": "log_sds log_noise fixed_variance drop_m reach_m",
     "SurveyPoints": "positions_m normals rss scatter counts rows floors",
-    "Solver": "table photodiodes inflation least_r95_m correction",
+    "Solver": "table photodiodes inflation least_r95_m correction walls",
     "LightTable": "grid sqrt_rss model_variance gain_variance position_variance_m2 tilt_variance "
     "noise scales floors leds_m exponent fov_deg area_m margin_m reach_m",
     "Grid": "x_m y_m z_m",
     "Photodiodes": "offsets_m axes gains",
+    "WallLight": "grid terms",
     "Correction": "regression range2",
     "KernelRidge": "centres length weights",
     "LeftOut": "points_m errors_m r95_m",
@@ -54,7 +55,7 @@ def from_version_1(old: State) -> State:
         regression = {"centres": correction["centres"], "weights": correction["weights"].T}
         correction = {"regression": regression | {"length": length}, "range2": correction["range2"]}
     solver = {"inflation": table.pop("inflation"), "least_r95_m": 0.0, "correction": correction}
-    solver |= {"table": table, "photodiodes": to_state(Photodiodes.nominal())}
+    solver |= {"table": table, "walls": None, "photodiodes": to_state(Photodiodes.nominal())}
     return state | {"solver": solver, "left_out": to_state(LeftOut.none())}
 
 

@@ -12,6 +12,7 @@ from lifilab.positioning.calibrated.locate.solver import Solver
 from lifilab.positioning.calibrated.model.hyperparameters import Hyperparameters
 from lifilab.positioning.calibrated.model.lamps import Lamps
 from lifilab.positioning.calibrated.model.receiver import Photodiodes
+from lifilab.positioning.calibrated.model.wall_light import WallLight
 from lifilab.rig.layout import Layout
 
 
@@ -24,4 +25,6 @@ def from_stated(layout: Layout, height_m: float, solve_height: bool) -> Calibrat
     fit, in_3d = unfitted(lamps, hyper, height_m), solve_height or len(photodiodes) > 1
     extent = Extent.around(leds, np.array([height_m]), fit, layout, in_3d)
     table = tabulate(fit, extent, layout.gains / drop2, layout.fov_deg)
-    return Calibration(STATED, fit, Solver(table, photodiodes), live, 0, ())
+    walls = WallLight.of(layout)
+    solver = Solver(table, photodiodes, walls=walls and walls.scaled(drop2 * live, live))
+    return Calibration(STATED, fit, solver, live, 0, ())

@@ -1,6 +1,7 @@
 """Calibrating from readings at known points."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from lifilab.positioning.calibrated import constants as const
 from lifilab.positioning.calibrated.calibration import SURVEY, Calibration
 from lifilab.positioning.calibrated.fit import findings, sanity
 from lifilab.positioning.calibrated.fit.detail import add_detail
-from lifilab.positioning.calibrated.fit.detectors import fit_photodiodes
+from lifilab.positioning.calibrated.fit.detectors import DetectorSurvey, split_by_detector
 from lifilab.positioning.calibrated.fit.optimise import Fit, fit_lamps
 from lifilab.positioning.calibrated.fit.points import SurveyPoints, representatives
 from lifilab.positioning.calibrated.fit.start import Start, first_fit
@@ -20,6 +21,7 @@ from lifilab.positioning.calibrated.fit.validation import LeftOut, folds, held_b
 from lifilab.positioning.calibrated.locate.solver import Solver
 from lifilab.positioning.calibrated.model.hyperparameters import Hyperparameters
 from lifilab.positioning.calibrated.model.receiver import Photodiodes
+from lifilab.positioning.calibrated.model.wall_light import WallLight
 from lifilab.positioning.inputs import make_fixes
 from lifilab.rig.layout import Layout
 from lifilab.support.arrays import BoolArray, IntArray
@@ -110,15 +112,19 @@ class Survey:
         rows, most = np.flatnonzero(kept), const.MAX_POINTS // len(Photodiodes.nominal(self.layout))
         return rows[representatives(self.points.positions_m[rows], most, self.seed)]
 
-    def _start(self, sample: IntArray) -> tuple[Start, Photodiodes, SurveyPoints]:
-        photodiodes, points = fit_photodiodes(self.points.take(sample), self.layout)
-        return first_fit(points, self.layout, self.height_m), photodiodes, points
+    def _start(self, sample: IntArray) -> tuple[Start, DetectorSurvey]:
+        split = split_by_detector(self.points.take(sample), self.layout, self._walls)
+        return first_fit(split.points, self.layout, self.height_m), split
+
+    @cached_property
+    def _walls(self) -> WallLight | None:
+        return WallLight.of(self.layout)
 
     def _fit(
         self, kept: BoolArray, progress: Progress, nodes_per_reach: float = const.NODES_PER_REACH
     ) -> Trial:
         sample = self._sample(kept)
-        start, photodiodes, points = self._start(sample)
+        start, (points, photodiodes, walls) = self._start(sample)
         sanity.require_light(start.dead, self.points.take(sample), self.layout)
         (prior, scales), live = start.lamps(self.height_m), ~start.dead
         hyper = Hyperparameters.usual(prior, self.height_m, start.unplaced[live])
@@ -130,7 +136,8 @@ class Survey:
         in_3d = self.solve_height or len(photodiodes) > 1
         extent = Extent.around(places, heights, fit, self.layout, in_3d)
         table = tabulate(fit, extent, scales, start.fov_deg, nodes_per_reach)
-        return Trial(sample, start, fit, Solver(table, photodiodes))
+        walls = walls and walls.scaled(1 / scales, live)
+        return Trial(sample, start, fit, Solver(table, photodiodes, walls=walls))
 
     def _check(
         self, suspects: BoolArray, left_out: BoolArray, trial: Trial

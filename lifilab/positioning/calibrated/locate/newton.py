@@ -76,6 +76,7 @@ DETECTOR = np.dtype(
         ("cell", int, 3),  # The spline's first coefficient along each axis,
         ("basis", float, (3, 4)),  # the weights of it and the next three,
         ("basis_slope", float, (3, 4)),  # and their derivatives.
+        ("walls", float, 4),  # The terms of the present LED's `WallLight` here.
         ("gradient", float, 3),  # Of the spline that was last interpolated here.
     ]
 )
@@ -113,6 +114,7 @@ class Splines(NamedTuple):
     model_variance: FloatArray
     gain_variance: FloatArray
     position_variance: FloatArray
+    walls: FloatArray  # The four terms of each LED's `WallLight` in turn, or none at all.
 
 
 class Frames(NamedTuple):
@@ -135,7 +137,7 @@ def refine(
     """Iterate each solution from its first guess. `detectors` is written to."""
     terms = np.zeros(frames.observed[0].size + UNKNOWNS, TERM)
     work = np.zeros(1, WORKSPACE)[0]
-    sqrt_rss, model_variance, gain_variances, position_variance = splines
+    sqrt_rss, model_variance, gain_variances, position_variance, walls = splines
     for solution in solutions:
         # Graduated non-convexity: while steps are long, errors of their size are no outliers.
         row, blur = solution.row, room.spacing / 2
@@ -150,6 +152,8 @@ def refine(
                 variance = _interpolate(model_variance, led, detectors[0])
                 for number in range(len(detectors)):
                     at, term = detectors[number], terms[work.terms]
+                    for k in range(4 if len(walls) else 0):
+                        at.walls[k] = _interpolate(walls, 4 * led + k, at)
                     level = max(_interpolate(sqrt_rss, led, at), 1e-4)
                     if number == 0:
                         _begin_led(variance / level**2, solution, work)
@@ -263,17 +267,26 @@ def _predict(
     normal, slopes = at.normal, term.slopes
     sideways = normal[X] * u + normal[Y] * v
     ratio = max(normal[Z] + sideways, 1e-3)
-    scale = math.exp((solution.state[GAIN] + room.exponent * math.log(ratio)) / 2)
-    expected = scale * level
-    per_ratio = room.exponent / 2 * expected / ratio
+    gain, walls = math.exp(solution.state[GAIN] / 2), at.walls
+    scale = gain * math.exp(room.exponent / 2 * math.log(ratio))
+    reflected = walls[0] + walls[1] * normal[X] + walls[2] * normal[Y] + walls[3] * normal[Z]
+    direct = scale * level
+    expected = math.sqrt(direct**2 + gain**2 * reflected) if reflected > 0 else direct
+    scale *= direct / expected  # The walls' light changes too slowly to help with the position.
+    per_ratio, per_wall = room.exponent / 2 * scale * level / ratio, gain**2 / (2 * expected)
     slopes[X] = scale * at.gradient[X] - per_ratio * normal[X] * per_rise
     slopes[Y] = scale * at.gradient[Y] - per_ratio * normal[Y] * per_rise
     slopes[Z] = scale * at.gradient[Z] + per_ratio * sideways * per_rise
     slopes[GAIN] = expected / 2
+    per_normal = (
+        per_ratio * u + per_wall * walls[1],
+        per_ratio * v + per_wall * walls[2],
+        per_ratio + per_wall * walls[3],
+    )
     # A turn swings the normal, and carries the detector round the receiver's centre.
     state, position = solution.state, at.position
     arm = position[X] - state[X], position[Y] - state[Y], position[Z] - state[Z]
-    swing = _cross((normal[X], normal[Y], normal[Z]), (per_ratio * u, per_ratio * v, per_ratio))
+    swing = _cross((normal[X], normal[Y], normal[Z]), per_normal)
     carry = _cross(arm, (slopes[X], slopes[Y], slopes[Z]))
     for angle in range(3):
         slopes[TILT_X + angle] = 0.0

@@ -21,6 +21,7 @@ from lifilab.positioning.calibrated.locate.newton import (
 from lifilab.positioning.calibrated.locate.sites import Sites, best_sites
 from lifilab.positioning.calibrated.model.receiver import Photodiodes, tilts_of
 from lifilab.positioning.calibrated.model.table import LightTable
+from lifilab.positioning.calibrated.model.wall_light import WallLight
 from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 
 Solutions = Any
@@ -30,12 +31,15 @@ Solutions = Any
 class Search:
     """A table and a receiver, made ready for the compiled kernels."""
 
-    def __init__(self, table: LightTable, photodiodes: Photodiodes, inflation: float) -> None:
+    def __init__(
+        self, table: LightTable, photodiodes: Photodiodes, walls: WallLight | None, inflation: float
+    ) -> None:
         self.table, self.photodiodes, self.sites = table, photodiodes, Sites.of(table)
         grid = table.grid
         self.unknowns = int(grid.spans.sum()) + 3 * (len(photodiodes) > 1)
         variances = table.model_variance, table.gain_variance, table.position_variance_m2
-        splines = grid.spline(table.sqrt_rss), *map(grid.positive_spline, variances)
+        splines = [grid.spline(table.sqrt_rss), *map(grid.positive_spline, variances)]
+        splines.append(grid.spline(walls.terms_at(grid.nodes_m())) if walls else np.empty((0,) * 4))
         self.splines = Splines(*(spline.transpose(3, 2, 0, 1).copy() for spline in splines))
         self.leds = np.zeros(len(table.scales), LED)
         self.leds["position"], self.leds["floor"] = table.leds_m, self.sites.floors

@@ -11,6 +11,7 @@ from lifilab.positioning.calibrated import constants as const
 from lifilab.positioning.calibrated.locate.correction import Correction
 from lifilab.positioning.calibrated.model.receiver import Photodiodes
 from lifilab.positioning.calibrated.model.table import LightTable
+from lifilab.positioning.calibrated.model.wall_light import WallLight
 from lifilab.support.arrays import FloatArray
 
 if TYPE_CHECKING:
@@ -19,19 +20,23 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Solver:
-    """Covariances are multiplied by `inflation`, and no r95 is under `least_r95_m`."""
+    """Covariances are multiplied by `inflation`, and no r95 is under `least_r95_m`.
+
+    Where there are `walls`, their light is in the table's scales, and adds to the table's.
+    """
 
     table: LightTable
     photodiodes: Photodiodes
     inflation: float = 1.0
     least_r95_m: float = 0.0
     correction: Correction | None = None
+    walls: WallLight | None = None
 
     @cached_property
     def search(self) -> "Search":
         from lifilab.positioning.calibrated.locate.search import Search  # It loads numba.
 
-        return Search(self.table, self.photodiodes, self.inflation)
+        return Search(self.table, self.photodiodes, self.walls, self.inflation)
 
     def locate(
         self,
