@@ -7,11 +7,14 @@ import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import ShortTimeFFT
 
+from benchmarks.hard_records import streamed
 from benchmarks.harness import Result, best_times, compare, compare_command
 from benchmarks.signals import TONES_HZ, bench_codes, light
 from lifilab.core.waveform import Waveform
 from lifilab.dsp.demodulation import demodulate
 from lifilab.dsp.windows import demodulate_windows
+from lifilab.rig.files import load_rig
+from lifilab.sim.scene import Scene
 
 FFT = "float32 scipy.fft.rfft, window made beforehand"
 LSTSQ = "padded FFT peaks, then numpy.linalg.lstsq"
@@ -41,6 +44,25 @@ def run(scratch):
         yield compare("demodulate", case, ours, LSTSQ, partial(_lstsq, samples, rate_hz, tones_hz))
         yield compare("demodulate", case, ours, FFT, partial(_fft, samples, window))
     yield from _windows(rng, scratch)
+    yield _stream()
+
+
+def _stream(seconds=10, rate_hz=192_000, window=9216):
+    """A sound card's two channels under lifi-room's 16 lamps, as the receiver walks."""
+    rig = load_rig("lifi-room").with_changes(
+        scope={"driver": "soundcard", "sample_rate_hz": rate_hz},
+        detectors=[{"name": "a", "channel": 1}, {"name": "b", "channel": 2, "axis": (1, 0, 3)}],
+        simulation={"clock_error": 0.002, "ambient_v": 0.05, "flicker_depth": 0.2},
+    )
+    scene = Scene(rig)
+    scene.walk(1.0)
+    channels = scene.stream_volts(seconds * rate_hz, rate_hz)
+    hop = rate_hz // 50
+    (took_s,) = best_times(
+        lambda: [streamed(row, rate_hz, rig.tones_hz, window, hop) for row in channels]
+    )
+    case = "2 channels at 192 kSa/s, 16 tones, 50 windows of 48 ms a second"
+    return Result("demodulate a stream", "Python", case, took_s, "real time", seconds, 20)
 
 
 def _long_records(rng):

@@ -51,20 +51,29 @@ def demod(
     json: Json = False,
 ) -> None:
     """Measure each LED's RSS in a saved waveform."""
-    from lifilab.dsp.windows import demodulate_windows
-    from lifilab.storage.waveforms.reader import read_waveform
+    import numpy as np
+
+    from lifilab.dsp import Demodulation, demodulate_windows
+    from lifilab.storage import read_waveform
+    from lifilab.support.columns import column_names
     from lifilab.support.outputs import require_writable
 
-    names, tones_hz, settings = _tones(tones, leds, rig)
+    names, tones_hz, settings, detectors = _tones(tones, leds, rig)
     if output:
         require_writable(output, overwrite=force)
         if output.resolve() in [source.resolve() for source in (file, leds) if source]:
             raise InputError(f"{output} is an input; choose another name for the output")
-    waveform = read_waveform(file, channel, rate)
+    channels = {"": channel} if channel or len(detectors) < 2 else detectors
+    results = []
     with progress_bars() as progress:
-        times, result = demodulate_windows(
-            waveform, tones_hz, window, hop, method=method.value, progress=progress, **settings
-        )
+        for each in channels.values():
+            waveform = read_waveform(file, each, rate)
+            times, result = demodulate_windows(
+                waveform, tones_hz, window, hop, method=method.value, progress=progress, **settings
+            )
+            results.append(result)
+    result = Demodulation(*map(np.hstack, zip(*results, strict=True)))
+    names, tones_hz = column_names(names, list(channels)), tones_hz * len(channels)
     if output:
         _write(output, force, names, times, result)
     if json:
@@ -77,23 +86,27 @@ def demod(
 
 def _tones(
     tones: str | None, leds: Path | None, rig: str | None
-) -> tuple[tuple[str, ...], list[float], dict[str, Any]]:
-    """The LEDs' names, their tones, and what else the demodulator can be told."""
+) -> tuple[tuple[str, ...], list[float], dict[str, Any], dict[str, Any]]:
+    """The signals' names, their tones, the demodulator's settings, and each detector's channel."""
     names: tuple[str, ...] = ()
-    tones_hz, settings = [], {}
+    tones_hz, settings, detectors = [], {}, {}
     if leds and rig:
         raise InputError("give --rig or --leds, not both")
     if rig:
         from lifilab.rig.files import load_rig
 
         bench = load_rig(rig)
-        names, settings = bench.names, {"clock_tolerance": bench.clock_tolerance}
-        tones_hz = [] if tones else list(bench.tones_hz)
+        names, settings = tuple(bench.signals), {"clock_tolerance": bench.clock_tolerance}
+        if not tones:
+            led_tones_hz = bench.tones_hz
+            tones_hz = [led_tones_hz[led] for led in bench.signals.values()]
+        detectors = {detector.name: detector.channel for detector in bench.detectors}
     if leds:
-        from lifilab.storage.tables.csv_tables import read_leds
+        from lifilab.rig.tones import signal_tones_hz
+        from lifilab.storage import read_leds
 
         layout = read_leds(leds)
-        names, tones_hz = layout.names, layout.tones_hz.tolist()
+        names, tones_hz = layout.signal_names, signal_tones_hz(layout)
         if not tones and not all(tone > 0 for tone in tones_hz):
             raise InputError(f"{leds} lacks an LED's tone_hz; add it, or pass --tones")
     if tones:
@@ -105,18 +118,21 @@ def _tones(
         raise InputError("give the tones with --tones, --leds or --rig")
     if names and len(names) != len(tones_hz):
         raise InputError(f"there are {len(names)} LEDs, but {len(tones_hz)} tones")
-    return names or tuple(f"L{n + 1}" for n in range(len(tones_hz))), tones_hz, settings
+    names = names or tuple(f"L{n + 1}" for n in range(len(tones_hz)))
+    return names, tones_hz, settings, detectors
 
 
 def _write(
     path: Path, force: bool, names: tuple[str, ...], times: "FloatArray", result: "Demodulation"
 ) -> None:
     from lifilab.core.readings import Readings
-    from lifilab.storage.tables.csv_tables import reading_columns, write_table
+    from lifilab.storage import reading_columns, write_table
 
-    columns = reading_columns(Readings(names, result.amplitude, result.flags, time_s=times))
-    for end, values in (("snr_db", result.snr_db.round(1)), ("hz", result.frequency_hz.round(3))):
-        columns.update(zip((f"{name}_{end}" for name in names), values.T, strict=True))
+    snr_db, frequencies_hz = result.snr_db.round(1), result.frequency_hz.round(3)
+    columns = reading_columns(
+        Readings(names, result.rss, result.flags, time_s=times, snr_db=snr_db)
+    )
+    columns.update(zip((f"{name}_hz" for name in names), frequencies_hz.T, strict=True))
     write_table(path, columns, force)
     say(f"Wrote {len(times):,} rows to {path}")
 

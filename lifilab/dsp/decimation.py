@@ -10,14 +10,11 @@ from lifilab.core.clipping import rails_of
 from lifilab.core.waveform import Waveform
 from lifilab.support.arrays import FloatArray
 
-_SAMPLES_PER_CYCLE = 20
-_LEAST_SAMPLES = 256
+_SAMPLES_PER_CYCLE = 20  # Keeps the harmonics by which a hidden one is judged.
+_LEAST_SAMPLES = 256  # Leaves enough bins to read the noise off.
 _WIDE_BLOCK = 256
 _STAIRS = 4
 _WIDEST_STAIR = 256  # So that its bytes add up within 16 bits.
-_BYTES_AT_ONCE = 1 << 20
-_SIGN_BITS = np.uint64(0x8080_8080_8080_8080)
-_ALL_LANES = 0x0001_0001_0001_0001  # Times this, the top 16 bits are the four lanes' sum.
 _CACHED_SAMPLES = 100_000  # Converted to floats at a time, so that they stay in the cache.
 
 
@@ -58,7 +55,9 @@ def triangular_means(samples: NDArray[Any], block: int) -> NDArray[Any]:
     stair = _stair(block)
     with np.errstate(invalid="ignore"):
         if stair > 1 and samples.itemsize == 1:
-            samples = _byte_means(samples, stair)
+            starts = np.arange(0, len(samples) - stair + 1, stair)
+            whole = samples[: len(starts) * stair]
+            samples = np.add.reduceat(whole, starts, dtype=f"{samples.dtype.kind}2") / stair
         elif stair > 1:
             [samples] = _weighted_sums(samples, np.full((1, stair), 1 / stair, dtype))
         rises, falls = _weighted_sums(samples, _slopes(block // stair, dtype))
@@ -68,22 +67,6 @@ def triangular_means(samples: NDArray[Any], block: int) -> NDArray[Any]:
 def _stair(block: int) -> int:
     """A wide triangle is a staircase, whose steps take one pass over the samples, not two."""
     return 1 if block < _WIDE_BLOCK else min(block // (8 * _STAIRS) * 8, _WIDEST_STAIR)
-
-
-def _byte_means(codes: NDArray[Any], stair: int) -> NDArray[Any]:
-    """Adds 8-bit codes eight at a time, which is faster than turning them into floats."""
-    codes = np.ascontiguousarray(codes[: len(codes) // stair * stair])
-    words, signed = codes.view(np.uint64).reshape(-1, stair // 8), codes.dtype.kind == "i"
-    lanes, step = np.empty(len(words), np.uint64), _BYTES_AT_ONCE // stair
-    for start in range(0, len(words), step):
-        part = words[start : start + step]
-        part = part ^ _SIGN_BITS if signed else part
-        both, pairs = np.einsum("ij->i", part), part.view(np.uint16)
-        high = np.right_shift(pairs, 8, out=pairs if signed else None).view(np.uint64)
-        # A 16-bit lane of `both` counts its high bytes 256 times.
-        lanes[start : start + step] = both - 255 * np.einsum("ij->i", high)
-    sums = (lanes * _ALL_LANES >> 48).view(np.int64).astype(np.float32)
-    return (sums - 128 * stair * signed) / stair
 
 
 def _weighted_sums(samples: NDArray[Any], weights: FloatArray) -> FloatArray:

@@ -1,34 +1,36 @@
 """From a detector's samples to each tone's amplitude."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lifilab.core.flags import Flag
 from lifilab.core.waveform import Waveform
+from lifilab.dsp.compression import MOST_GAIN_LOST, gain_lost
 from lifilab.dsp.decimation import decimate, droop
+from lifilab.dsp.foreign import fit_among_foreign, rival_error
 from lifilab.dsp.interference import Sampling
-from lifilab.dsp.search import Bands, bands_of, common_clock
-from lifilab.dsp.sinusoids import fast_length, hann_spectra
-from lifilab.dsp.tone_fit import MOST_CROSSTALK, ToneFit, fit_tones
+from lifilab.dsp.search import CLOCK_MARGIN, Bands, bands_of, common_clock
+from lifilab.dsp.sinusoids import TINY, fast_length, hann_transform
+from lifilab.dsp.tone_fit import ToneFit, fit_tones
 from lifilab.errors import InputError
 from lifilab.rig.tones import CLOCK_TOLERANCE
-from lifilab.support.arrays import FloatArray, IntArray
+from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 from lifilab.support.limits import MAX_RECORD_SAMPLES, MAX_SIGNALS, require_within
 
 Method = Literal["fit", "fft"]
 _LEAST_SAMPLES = 8
 _HUGE = 1e30  # Like NaN and infinity, a mark for a sample that was not measured.
-_MISSING, _TOO_SHORT = np.uint8(Flag.TONE_MISSING), np.uint8(Flag.TOO_SHORT)
+_LEAST_SNR = 1e-3  # Keeps a silent record's SNR finite, at -60 dB.
 
 
 class Demodulation(NamedTuple):
     """One value per tone.
 
     `rss` is the fundamental's peak. `snr_db` compares it with its own standard error, so
-    40 dB is an amplitude good to 1%. `flags` holds `Flag` bits, and is zero for a good reading.
+    40 dB is an amplitude good to 1%. `flags` holds `Flag` bits, and is zero for a usable reading.
     """
 
     rss: FloatArray
@@ -50,7 +52,7 @@ def demodulate(
     method: Method = "fit",
     clock_tolerance: float = CLOCK_TOLERANCE,
 ) -> Demodulation:
-    """Measure tones in floats or raw integer codes. Amplitudes are in the samples' units.
+    """Measure (tones,) in one row of floats or raw integer codes, in the samples' own units.
 
     A tone may be a sine or a square wave of any duty, and off its frequency by the fraction
     `clock_tolerance`. The method "fft" reads the plain FFT's peak, as the MMBP paper does.
@@ -67,16 +69,36 @@ def demodulate_waveform(
     clock_tolerance: float = CLOCK_TOLERANCE,
 ) -> Demodulation:
     """`demodulate` in volts, with the flags that the waveform carries."""
-    tones = checked_tones(waveform, tones_hz)
+    check_samples(waveform)
+    tones = checked_tones(tones_hz, waveform.sample_rate_hz)
+    if method not in get_args(Method):
+        raise InputError(f"the method is {' or '.join(get_args(Method))}, not {method!r}")
     waveform = decimate(waveform, tones)
-    result = demodulate_records(waveform, waveform.samples[None], tones, method, clock_tolerance)
-    amplitude, frequency_hz, snr_db, flags = result
-    return Demodulation(amplitude[0], frequency_hz[0], snr_db[0], flags[0])
+    if len(waveform.samples) < _LEAST_SAMPLES:
+        return no_reading(len(tones), Flag.TOO_SHORT | carried_flags(waveform))
+    record = centred(waveform.samples)
+    if record is None:
+        return no_reading(len(tones), Flag.GAP)
+    sampling = Sampling(len(record), waveform.sample_rate_hz, waveform.block)
+    fit, bands, lost = fit_record(record, tones, sampling, clock_tolerance)
+    listed = slice(len(tones))
+    noise, crosstalk, misfit = fit.noise[listed], fit.crosstalk[listed], fit.misfit[listed]
+    result = reading(
+        waveform,
+        sampling,
+        lost,
+        fit.amplitude[listed],
+        fit.bins[listed],
+        noise,
+        np.hypot(crosstalk, misfit + rival_error(fit, bands)),
+        is_missing(fit, bands),
+    )
+    result.flags[bands.unresolved | fit.merged[listed]] |= Flag.TOO_SHORT.value
+    return _fft_peaks(result, record, bands, waveform) if method == "fft" else result
 
 
-def checked_tones(waveform: Waveform, tones_hz: ArrayLike) -> FloatArray:
-    """The tones as an array, once they and the waveform are known to make sense together."""
-    samples, rate_hz = waveform.samples, waveform.sample_rate_hz
+def check_samples(waveform: Waveform) -> None:
+    samples = waveform.samples
     if samples.ndim != 1 or samples.dtype.kind not in "iuf":
         raise InputError(
             f"samples must be one row of real numbers, not {samples.dtype} of shape {samples.shape}"
@@ -84,6 +106,10 @@ def checked_tones(waveform: Waveform, tones_hz: ArrayLike) -> FloatArray:
     if not len(samples):
         raise InputError("there are no samples")
     require_within(len(samples), MAX_RECORD_SAMPLES, "samples in a record")
+
+
+def checked_tones(tones_hz: ArrayLike, rate_hz: float) -> FloatArray:
+    """The tones as an array, once they are known to make sense at this sample rate."""
     if not 0 < rate_hz < math.inf:
         raise InputError(f"the sample rate must be positive, not {rate_hz:g}")
     tones = np.array(tones_hz, float, ndmin=1)
@@ -102,63 +128,78 @@ def checked_tones(waveform: Waveform, tones_hz: ArrayLike) -> FloatArray:
     return tones
 
 
-def demodulate_records(
-    source: Waveform,
-    records: FloatArray,
-    tones_hz: FloatArray,
-    method: Method,
-    clock_tolerance: float,
-) -> Demodulation:
-    """(records, tones) for `records` (records, samples), which were cut from `source`."""
-    if method not in _METHODS:
-        raise InputError(f"the method is {' or '.join(_METHODS)}, not {method!r}")
-    carried = Flag.CLIPPED * bool(source.clipped) | Flag.SATURATED * bool(source.saturated)
-    if records.shape[1] < _LEAST_SAMPLES:
-        nothing = np.full((3, len(records), len(tones_hz)), np.nan)
-        flags = np.full(nothing.shape[1:], carried | Flag.TOO_SHORT, np.uint8)
-        return Demodulation(nothing[0], nothing[1], nothing[2], flags)
-    count = fast_length(records.shape[1])
-    sampling = Sampling(count, source.sample_rate_hz, source.block)
-    bin_hz = source.sample_rate_hz / count
-    bands = bands_of(tuple((tones_hz / bin_hz).tolist()), count, clock_tolerance)
-    centred = records.astype(np.float64)
-    broken = (~(np.einsum("rs,rs->r", centred, centred) < _HUGE**2)).nonzero()[0]
-    centred = centred[:, :count]
-    if len(broken):
-        centred[broken] = 0
-    centred -= centred.sum(axis=1, keepdims=True) / count
+def centred(samples: FloatArray) -> FloatArray | None:
+    """Floats without their mean, cut to a length that an FFT likes; None if one is no number."""
+    record = samples.astype(np.float64)
+    if not np.abs(record).max() < _HUGE:
+        return None
+    record = record[: fast_length(len(record))]
+    return record - record.sum() / len(record)
+
+
+def fit_record(
+    record: FloatArray, tones_hz: FloatArray, sampling: Sampling, clock_tolerance: float
+) -> tuple[ToneFit, Bands, float]:
+    """A `centred` record's fit, with any foreign lights last; the tones' bands; and `gain_lost`."""
+    count, spectrum = sampling.length, np.abs(hann_transform(record))
+    nominal = tones_hz * (count / sampling.rate_hz)
+    drift = CLOCK_MARGIN * clock_tolerance * nominal
+    bands = bands_of(nominal, drift, count)
     if bands.crowded:
-        tones = bands.nominal * common_clock(hann_spectra(centred), bands, clock_tolerance)
-        bands = bands_of(tuple(np.minimum(tones, count / 2).tolist()), count, clock_tolerance)
-    fit = _METHODS[method](centred, bands, sampling)
+        nominal = np.minimum(nominal * common_clock(spectrum, bands), count / 2)
+        bands = bands_of(nominal, drift, count)
+    fit = fit_tones(record, spectrum, bands, sampling)
+    lost = gain_lost(fit.residual, fit.phasor, fit.bins, fit.noise, sampling)
+    if lost <= MOST_GAIN_LOST:  # Otherwise the lines that compression makes would pass for lights.
+        fit = fit_among_foreign(record, fit, bands, sampling)
+    return fit, bands, lost
 
-    scale = abs(source.volts_per_unit) / droop(fit.bins / count, source.block)
-    snr = fit.amplitude / (np.hypot(fit.noise, fit.crosstalk) + 1e-300)
-    flags = _flags(fit, bands) | carried
-    result = Demodulation(
-        fit.amplitude * scale, fit.bins * bin_hz, 20 * np.log10(snr + 1e-3), flags
+
+def is_missing(fit: ToneFit, bands: Bands) -> BoolArray:
+    """For each listed tone, whether noise or other light explains what is in its band."""
+    listed = slice(len(bands.nominal))
+    explained = bands.threshold * fit.noise[listed] + 2 * fit.crosstalk[listed] + fit.misfit[listed]
+    return (fit.amplitude[listed] <= explained) | fit.strayed[listed]
+
+
+def reading(
+    source: Waveform,
+    sampling: Sampling,
+    lost: float,
+    amplitude: FloatArray,
+    bins: FloatArray,
+    noise: FloatArray,
+    interference: FloatArray,
+    missing: BoolArray,
+) -> Demodulation:
+    """Amplitudes in a record of `source`, and the parts of their errors, as a result in volts."""
+    error = np.sqrt(noise**2 + interference**2 + (2 * lost * amplitude) ** 2)
+    flags = missing * np.uint8(Flag.TONE_MISSING)
+    flags |= int(carried_flags(source) | Flag.SATURATED * (lost > MOST_GAIN_LOST))
+    return Demodulation(
+        amplitude * abs(source.volts_per_unit) / droop(bins / sampling.length, sampling.block),
+        bins * (sampling.rate_hz / sampling.length),
+        20 * np.log10(amplitude / (error + TINY) + _LEAST_SNR),
+        flags,
     )
-    if len(broken):
-        for column, blank in zip(result, (np.nan, np.nan, np.nan, Flag.GAP), strict=True):
-            column[broken] = blank
-    return result
 
 
-def _flags(fit: ToneFit, bands: Bands) -> IntArray:
-    missing = fit.amplitude <= bands.threshold * fit.noise + 2 * fit.crosstalk
-    mixed = bands.unresolved | (~missing & (fit.crosstalk > MOST_CROSSTALK * fit.amplitude))
-    return missing * _MISSING | mixed * _TOO_SHORT
+def carried_flags(waveform: Waveform) -> int:
+    return Flag.CLIPPED * bool(waveform.clipped) | Flag.SATURATED * bool(waveform.saturated)
 
 
-def _fft_peaks(records: FloatArray, bands: Bands, sampling: Sampling) -> ToneFit:
-    """The highest bin of each band, with no window."""
-    spectra = np.abs(np.fft.rfft(records))[:, bands.searched] * (2 / sampling.length)
-    bins = bands.searched[np.arange(len(bands.nominal)), spectra.argmax(axis=2)].astype(float)
-    amplitude = spectra.max(axis=2)
-    # The fit says how much of a peak is really the tone, so that leakage is still flagged.
-    fit = fit_tones(records, bands, sampling)
-    scale = amplitude / (fit.amplitude + 1e-100)
-    return ToneFit(amplitude, bins, fit.noise * scale, fit.crosstalk * scale)
+def no_reading(tones: int, flags: int) -> Demodulation:
+    """The result for a record that could not be measured."""
+    rss, frequency_hz, snr_db = np.full((3, tones), np.nan)
+    return Demodulation(rss, frequency_hz, snr_db, np.full(tones, flags, np.uint8))
 
 
-_METHODS = {"fit": fit_tones, "fft": _fft_peaks}
+def _fft_peaks(
+    fitted: Demodulation, record: FloatArray, bands: Bands, source: Waveform
+) -> Demodulation:
+    """The highest bin of each band, with no window. The fit's flags still expose leakage."""
+    count = len(record)
+    heights = np.abs(np.fft.rfft(record))[bands.searched] * (2 / count)
+    bins = bands.searched[np.arange(len(heights)), heights.argmax(axis=1)]
+    rss = heights.max(axis=1) * abs(source.volts_per_unit) / droop(bins / count, source.block)
+    return fitted._replace(rss=rss, frequency_hz=bins * (source.sample_rate_hz / count))

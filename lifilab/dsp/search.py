@@ -1,33 +1,32 @@
-"""Finding each tone's peak in a spectrum."""
+"""Finding each tone's peak in a spectrum. Frequencies are in bins."""
 
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from lifilab.dsp.sinusoids import hann_response
+from lifilab.dsp.sinusoids import TINY, hann_response
 from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 
-_MARGIN = 1.25  # The receiver's clock errs too.
-_LEAST_REACH = 0.1
-_LEAST_CYCLES = 3.0
-_LEAST_SPACING = 1.2
-_WIDE_SPACING = 40
-_LONG_RECORD = 8192
-_FALSE_ALARMS = 1e-6
-_AROUND = np.arange(-1, 2)[:, None, None]
+CLOCK_MARGIN = 1.25  # On the clock's tolerance, since the receiver's clock errs too.
+_LEAST_REACH = 0.1  # Noise moves the peak of even a perfect clock's tone.
+LEAST_CYCLES = 3.0  # With fewer, a tone cannot be told from a drifting baseline.
+_LEAST_SPACING = 1.2  # Nearer tones cannot be told apart.
+_FALSE_ALARMS = 1e-6  # How often noise may pass for a tone.
+_CLEARLY_BETTER = 1.25
+_WITH_NEIGHBOURS = np.arange(-1, 2)[:, None, None]
 
 
 @dataclass(frozen=True, eq=False)
 class Bands:
-    """Where each tone can be, in bins. `searched` is (tones, bins), padded with repeats.
+    """Where each tone can be. `searched` and `preference` are (tones, bins), the rest (tones,).
 
     `threshold` is the amplitude, in standard errors, that noise in the band almost never reaches.
     `crowded` tones are so close that a clock's error can put one in its neighbour's place.
-    `roomy` ones are far apart in a long record.
     """
 
     nominal: FloatArray
+    drift: FloatArray
     low: FloatArray
     high: FloatArray
     searched: IntArray
@@ -35,18 +34,21 @@ class Bands:
     threshold: FloatArray
     unresolved: BoolArray
     crowded: bool
-    roomy: bool
 
     def confine(self, bins: FloatArray) -> FloatArray:
         return np.minimum(np.maximum(bins, self.low), self.high)
 
 
-@lru_cache(maxsize=16)
-def bands_of(tones: tuple[float, ...], count: int, clock_tolerance: float) -> Bands:
-    nominal = np.array(tones)
-    gaps = np.abs(nominal[:, None] - nominal) + np.diag(count - 2 * nominal)
-    spacing = gaps.min(axis=1)
-    drift = _MARGIN * clock_tolerance * nominal
+def bands_of(nominal: FloatArray, drift: FloatArray, count: int) -> Bands:
+    """The bands of tones that may each be off by `drift`, in a record of `count` samples."""
+    return _bands(tuple(nominal.tolist()), tuple(drift.tolist()), count)
+
+
+@lru_cache(maxsize=32)
+def _bands(tones: tuple[float, ...], drifts: tuple[float, ...], count: int) -> Bands:
+    nominal, drift = np.array(tones), np.array(drifts)
+    # A tone's nearest neighbour may be its own image, beyond half the sample rate.
+    spacing = (np.abs(nominal[:, None] - nominal) + np.diag(count - 2 * nominal)).min(axis=1)
     reach = np.minimum(drift + _LEAST_REACH, spacing / 2)
     low, high = nominal - reach, nominal + reach
     first, last = np.rint(low).astype(int), np.rint(high).astype(int)
@@ -54,37 +56,43 @@ def bands_of(tones: tuple[float, ...], count: int, clock_tolerance: float) -> Ba
     searched = searched.clip(1, count // 2 - 1)
     # Of two like peaks, the one nearer to where the tone should be is the tone.
     preference = 1 / (1 + 2 * ((searched - nominal[:, None]) / (reach[:, None] + 1)) ** 2)
+    # Noise is Rayleigh distributed, and has about two independent chances in each bin.
     threshold = np.sqrt(2 * np.log((1 + 4 * reach) / _FALSE_ALARMS))
-    unresolved = (nominal < _LEAST_CYCLES) | (spacing < _LEAST_SPACING)
+    unresolved = (nominal < LEAST_CYCLES) | (spacing < _LEAST_SPACING)
     crowded = len(tones) > 2 and bool((drift > spacing / 2).any())
-    roomy = count > _LONG_RECORD and bool(spacing.min() > _WIDE_SPACING)
-    return Bands(nominal, low, high, searched, preference, threshold, unresolved, crowded, roomy)
+    return Bands(nominal, drift, low, high, searched, preference, threshold, unresolved, crowded)
 
 
-def common_clock(spectra: FloatArray, bands: Bands, clock_tolerance: float) -> float:
-    """The factor on all the tones that fits the spectra best; 1 unless it fits clearly better."""
-    most = _MARGIN * clock_tolerance
-    steps = int(4 * most * bands.nominal.max()) + 1
-    factors = 1 + most * np.arange(-steps, steps + 1) / steps
+def common_clock(spectrum: FloatArray, bands: Bands) -> float:
+    """The factor on all the tones that fits the spectrum best; 1 unless it fits clearly better."""
+    steps = int(4 * bands.drift.max()) + 1
+    factors = 1 + (bands.drift / bands.nominal).max() * np.arange(-steps, steps + 1) / steps
     places = np.rint(factors[:, None] * bands.nominal).astype(int)
-    scores = np.sqrt(spectra.mean(axis=0).take(places, mode="clip")).sum(axis=1)
-    return float(factors[scores.argmax()]) if scores.max() > 1.25 * scores[steps] else 1.0
+    scores = np.sqrt(spectrum.take(places, mode="clip")).sum(axis=1)
+    better = scores.max() > _CLEARLY_BETTER * scores[steps]
+    return float(factors[scores.argmax()]) if better else 1.0
 
 
 def find_peaks(
-    spectra: FloatArray, bands: Bands, shun: FloatArray | None = None
+    spectrum: FloatArray, bands: Bands, shun: FloatArray | None = None
 ) -> tuple[FloatArray, FloatArray]:
-    """The frequency and amplitude of each band's best peak in Hann `spectra`, but not at `shun`.
+    """The frequency and amplitude of each band's best peak in a Hann spectrum, but not at `shun`.
 
     A band with no peak, as on a stronger neighbour's skirt, gives its nominal frequency and zero.
     """
-    near = spectra.take(bands.searched + _AROUND, axis=1)
-    score = near[:, 1] * bands.preference * (near[:, 1] >= near.max(axis=1))
+    near = spectrum[bands.searched + _WITH_NEIGHBOURS]
+    score = near[1] * bands.preference * (near[1] >= near.max(axis=0))
     if shun is not None:
-        score *= np.abs(bands.searched - shun[..., None]) > 1
-    best, tones = score.argmax(axis=2), np.arange(len(bands.nominal))
-    found = score.any(axis=2)
-    left, middle, right = near.swapaxes(0, 1)[:, np.arange(len(near))[:, None], tones, best] * found
-    offset = 2 * (right - left) / (left + 2 * middle + right + 1e-300)
-    bins = np.where(found, bands.searched[tones, best] + offset, bands.nominal)
-    return bands.confine(bins), middle / hann_response(offset)
+        score *= np.abs(bands.searched - shun[:, None]) > 1
+    bins, amplitudes = interpolate_peaks(
+        spectrum, bands.searched[np.arange(len(score)), score.argmax(axis=1)]
+    )
+    found = score.any(axis=1)
+    return bands.confine(np.where(found, bins, bands.nominal)), amplitudes * found
+
+
+def interpolate_peaks(spectrum: FloatArray, places: IntArray) -> tuple[FloatArray, FloatArray]:
+    """The frequencies and amplitudes of the sinusoids whose Hann peaks are at these whole bins."""
+    left, middle, right = spectrum[places + _WITH_NEIGHBOURS[:, 0]]
+    offset = 2 * (right - left) / (left + 2 * middle + right + TINY)
+    return places + offset, middle / hann_response(offset)

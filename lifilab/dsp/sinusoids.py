@@ -1,8 +1,7 @@
-"""Least squares for sinusoids of given frequencies, over many records at once.
+"""Least squares for sinusoids of given frequencies.
 
 Frequencies are in bins: cycles per record. Time is zero at the record's middle, where a
-symmetric taper makes cosines orthogonal to sines. A complex amplitude c stands for
-Re(c exp(i w t)).
+symmetric taper makes cosines orthogonal to sines. A phasor c stands for Re(c exp(i w t)).
 """
 
 from functools import lru_cache
@@ -14,10 +13,11 @@ from numpy.typing import NDArray
 from lifilab.support.arrays import FloatArray
 
 ComplexArray = NDArray[np.complex128]
-_SIGNS = np.array([-1.0, 1.0])[:, None, None]
+TINY = 1e-100  # Keeps a silent record from dividing by zero.
+_SINE_AND_COSINE = np.array([-1.0, 1.0])[:, None, None]
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def taper(count: int, share: float = 1.0) -> FloatArray:
     """A Tukey window, Hann's if `share` is 1, scaled so that a sinusoid projects to its peak."""
     edge = 0.5 - np.arange(count // 2 + 1) / count
@@ -25,9 +25,10 @@ def taper(count: int, share: float = 1.0) -> FloatArray:
     return np.concatenate([half[:0:-1], half])[:count]
 
 
-def hann_spectra(records: FloatArray) -> FloatArray:
-    """Peak amplitudes."""
-    return np.abs(np.fft.rfft(records * taper(records.shape[1])))
+def hann_transform(record: FloatArray) -> ComplexArray:
+    """The phasor that a Hann taper gives at each whole bin."""
+    tapered, middle = record * taper(len(record)), len(record) // 2
+    return np.fft.rfft(np.concatenate([tapered[middle:], tapered[:middle]]))
 
 
 def hann_response(offset: FloatArray) -> FloatArray:
@@ -35,6 +36,16 @@ def hann_response(offset: FloatArray) -> FloatArray:
     offset = offset + 1e-9  # Steps off the removable poles at 0 and 1.
     angle = np.pi * offset
     return np.sin(angle) / (angle * (1 - offset * offset))
+
+
+def overlaps(probes: FloatArray, lines: FloatArray, count: int) -> FloatArray:
+    """(2, probes, lines): what a Hann taper passes of each line at each probe's frequency.
+
+    The first is for the imaginary parts of phasors, and the second for the real parts. They
+    differ by the line's mirror image at the negative frequency.
+    """
+    direct, mirror = hann_response(fold(probes[:, None] + _SINE_AND_COSINE * lines, count))
+    return direct + _SINE_AND_COSINE * mirror
 
 
 def fold(bins: FloatArray, count: float) -> FloatArray:
@@ -54,47 +65,34 @@ def fast_length(count: int) -> int:
 
 
 class Sinusoids:
-    """Lines at `bins` (records, lines), in records of `count` samples.
+    """Lines at `bins` (lines,), in a record of `count` samples.
 
-    A record is treated as a near-square matrix, so that a line needs about 2 sqrt(count)
+    The record is treated as a near-square matrix, so that a line needs about 2 sqrt(count)
     phasors, and the work on samples is one matrix product.
     """
 
     def __init__(self, bins: FloatArray, count: int) -> None:
-        self._bins, self._count = bins, count
         self._columns = _near_root_divisor(count)
-        exponents = _phase_steps(count, self._columns) * bins[:, None, :]
-        along, first, up = np.exp(exponents).swapaxes(0, 1)
-        self._along = _powers(1, along, self._columns)
-        self._up = _powers(first, up, count // self._columns)
+        turn = bins * (2j * np.pi / count)
+        self._along_row = _powers(1, np.exp(-turn), self._columns).view(np.float64)
+        start, step = np.exp(-turn * (count // 2)), np.exp(turn * self._columns)
+        self._row_starts = _powers(start, step, count // self._columns)
 
     def project(self, tapered: FloatArray) -> ComplexArray:
-        """Each record's Fourier transform at its lines."""
-        rows = tapered.reshape(len(tapered), -1, self._columns) @ self._along.view(np.float64)
-        return np.vecdot(self._up.swapaxes(1, 2), rows.view(np.complex128).swapaxes(1, 2))
+        """(lines,): the record's Fourier transform at each line."""
+        rows = tapered.reshape(-1, self._columns) @ self._along_row
+        return np.vecdot(self._row_starts.T, rows.view(np.complex128).T)
 
-    def synthesise(self, amplitudes: ComplexArray) -> FloatArray:
-        weighted = self._up * amplitudes[:, None, :]
-        samples = weighted.view(np.float64) @ self._along.view(np.float64).swapaxes(1, 2)
-        return samples.reshape(len(samples), -1)
-
-    def gram(self) -> FloatArray:
-        """(records, 2, lines, lines): the Hann-weighted overlaps of sines, then cosines."""
-        bins = self._bins[:, None]
-        overlap = hann_response(fold(bins[..., None] + _SIGNS * bins[..., None, :], self._count))
-        return overlap[:, :1] + _SIGNS * overlap[:, 1:]
-
-
-@lru_cache(maxsize=64)
-def _phase_steps(count: int, columns: int) -> ComplexArray:
-    """For a line at one bin: back by a sample, from the middle to the start, and on by a row."""
-    return np.array([[-1], [-(count // 2)], [columns]]) * (2j * np.pi / count)
+    def synthesise(self, phasors: ComplexArray) -> FloatArray:
+        """(count,): the sum of the lines."""
+        return ((self._row_starts * phasors).view(np.float64) @ self._along_row.T).ravel()
 
 
 def _powers(first: ComplexArray | int, ratio: ComplexArray, count: int) -> ComplexArray:
-    terms = ratio[:, None].repeat(count, axis=1)
-    terms[:, 0] = first
-    return np.multiply.accumulate(terms, axis=1, out=terms)
+    """(count, lines): geometric series, which cost far less than as many exponentials."""
+    terms = ratio[None].repeat(count, axis=0)
+    terms[0] = first
+    return np.multiply.accumulate(terms, out=terms)
 
 
 @lru_cache(maxsize=64)

@@ -1,190 +1,191 @@
-"""The default demodulator: a joint least-squares fit of the tones and of what leaks into them."""
+"""A joint least-squares fit of the tones and of what leaks into them. Frequencies are in bins."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from lifilab.dsp.cancellation import cancel_hidden_harmonics
 from lifilab.dsp.interference import Interference, Sampling, lowest_high_order
-from lifilab.dsp.noise import DYNAMIC_RANGE, local_noise, rough_floor
+from lifilab.dsp.noise import DYNAMIC_RANGE, MISFIT_BINS, local_noise, misfit_error, rough_floor
 from lifilab.dsp.search import Bands, find_peaks
-from lifilab.dsp.sinusoids import ComplexArray, Sinusoids, hann_response, hann_spectra, taper
-from lifilab.support.arrays import FloatArray, IntArray
+from lifilab.dsp.sinusoids import (
+    TINY,
+    ComplexArray,
+    Sinusoids,
+    hann_response,
+    hann_transform,
+    overlaps,
+    taper,
+)
+from lifilab.support.arrays import BoolArray, FloatArray
 
-MOST_CROSSTALK = 0.1
-_SPLIT_BINS = 0.005
-_LONGEST_STEP_BINS = 0.4
+SPLIT_BINS = 0.005  # Half the gap between the two lines that stand for a tone.
+_LONGEST_STEP_BINS = 0.4  # Within it, the fit is near enough to linear in the frequency.
 _MOST_STEPS = 8
-_MOST_PULL_BINS = 0.05
-_LIGHT_TAPER = 0.25
-_MODEL_ERROR = 0.05  # How far a line is from a steady sinusoid, at worst.
+_SETTLED_BINS = 0.01
+_STRAYED_BINS = 0.2  # A tone that presses this far past its band is some other light.
+_MERGED_BINS = 1.0  # Two lines that come nearer can take any amplitudes that cancel.
+_CLEAR_SNR = 4  # A weaker tone's frequency is mostly noise.
+_MOST_BIAS_BINS = 0.05  # A peak that was further off has misplaced the tone's harmonics.
+_MASKING = 0.4  # A line of this share of a tone's peak may be the peak.
+_MODEL_ERROR = 0.05  # How far an interfering line is from a steady sinusoid, at worst.
+_LIGHT_TAPER = 0.25  # The share of the record that a Tukey window tapers.
+_VARIANCE_SAVED = 0.26  # By that taper, against Hann's.
+_MOST_CHANGE = 1.8  # In standard errors. Under noise alone, the lighter taper changes about 2/3.
+_FAINT = 5  # A tone under this many times an aliased high harmonic could be spoilt by one.
 
 
 class ToneFit(NamedTuple):
-    """Each is (records, tones). `crosstalk` is what the fit could not tell from the tone."""
+    """The first seven are (tones,), and three of them are parts of the amplitude's standard error.
 
-    amplitude: FloatArray
+    `crosstalk` comes from known lines that the fit could not tell from the tone, and `misfit` from
+    what it leaves near the tone. A `strayed` tone's peak lies outside its band, and a `merged`
+    one has come too near another. `residual` is the Hann transform of what is left.
+    """
+
+    phasor: ComplexArray
     bins: FloatArray
     noise: FloatArray
     crosstalk: FloatArray
+    misfit: FloatArray
+    strayed: BoolArray
+    merged: BoolArray
+    residual: ComplexArray
+    others: Interference
+
+    @property
+    def amplitude(self) -> FloatArray:
+        return np.abs(self.phasor)
 
 
-class _Problem(NamedTuple):
-    records: FloatArray
-    spectra: FloatArray
-    bins: FloatArray
-    other_bins: FloatArray
-    other_levels: FloatArray
-    floor: FloatArray
-
-
-def fit_tones(records: FloatArray, bands: Bands, sampling: Sampling) -> ToneFit:
-    """`records` is (records, samples), with the means removed."""
-    spectra = hann_spectra(records)
-    bins, amplitudes = find_peaks(spectra, bands)
-    floor = rough_floor(spectra, amplitudes)
-    others = Interference(spectra, bins, amplitudes, floor, bands, sampling)
-    if others.hides and (suspect := others.under_tones() > 0.4 * amplitudes).any():
+def fit_tones(
+    record: FloatArray, spectrum: FloatArray, bands: Bands, sampling: Sampling
+) -> ToneFit:
+    """Fit a record whose mean is removed, and whose Hann amplitudes are `spectrum`."""
+    bins, amplitudes = find_peaks(spectrum, bands)
+    floor = rough_floor(spectrum, amplitudes)
+    others = Interference(spectrum, bins, amplitudes, floor, bands, sampling)
+    if others.hides and (masked := others.under_tones() > _MASKING * amplitudes).any():
         # The best peak may be another tone's harmonic. Is there a second?
-        second, height = find_peaks(spectra, bands, shun=bins)
-        if (better := suspect & (height > 2 * bands.threshold * floor)).any():
+        second, height = find_peaks(spectrum, bands, shun=bins)
+        if (better := masked & (height > 2 * bands.threshold * floor)).any():
             bins, amplitudes = np.where(better, second, bins), np.where(better, height, amplitudes)
-            others = Interference(spectra, bins, amplitudes, floor, bands, sampling)
-    fit = _fit_among(others, records, bands)
-    if others.hides and len(rows := _misplaced(fit, others)):
-        peaks = spectra[rows], fit.bins[rows], fit.amplitude[rows], floor[rows]
-        second_fit = _fit_among(Interference(*peaks, bands, sampling), records[rows], bands)
-        for whole, part in zip(fit, second_fit, strict=True):
-            whole[rows] = part
+            others = Interference(spectrum, bins, amplitudes, floor, bands, sampling)
+    fit = _fit_among(others, record, bands)
+    if others.hides and others.level[others.hidden].any():
+        biased = np.abs(fit.bins - bins) > _MOST_BIAS_BINS
+        if (biased & (fit.amplitude > 2 * bands.threshold * fit.noise)).any():
+            others = Interference(spectrum, fit.bins, fit.amplitude, floor, bands, sampling)
+            return _fit_among(others, record, bands)
     return fit
 
 
-def _misplaced(fit: ToneFit, others: Interference) -> IntArray:
-    """The records in which a harmonic pulled a tone's peak, and so misplaced the tone's own."""
-    pulled = np.abs(fit.bins - others.tone_bins) > _MOST_PULL_BINS
-    pulled &= fit.amplitude > 10 * fit.noise
-    return (pulled.any(axis=1) & (others.level * others.hidden).any(axis=1)).nonzero()[0]
+def split_lines(bins: FloatArray) -> FloatArray:
+    """Two lines a hair apart for each tone, which make its frequency a linear unknown."""
+    return np.concatenate([bins - SPLIT_BINS, bins + SPLIT_BINS])
 
 
-def _fit_among(others: Interference, records: FloatArray, bands: Bands) -> ToneFit:
-    if others.hides:
-        records = cancel_hidden_harmonics(records, others)
-    problem = _Problem(records, others.spectra, others.tone_bins, *others.worst(), others.floor)
-    fit = _refine(problem, bands, _MOST_STEPS)
-    if others.hides:
-        _spread_doubt(fit, others.under_tones(), bands)
-
-    reach = 5 / lowest_high_order(bands, others.sampling)  # Where one could add a fifth.
-    faint = fit.amplitude < reach * fit.amplitude.max(axis=1, keepdims=True)
-    for row in faint.any(axis=1).nonzero()[0]:
-        stray = others.high_harmonics(row, fit.bins[row]) * faint[row]
-        fit.crosstalk[row] = np.hypot(fit.crosstalk[row], stray)
-    return fit
-
-
-def _spread_doubt(fit: ToneFit, under: FloatArray, bands: Bands) -> None:
-    """A line `under` a tone spoils its phase, and so what is known of the tone's own harmonics."""
-    under = np.maximum(fit.crosstalk, under)
-    most = np.maximum(fit.amplitude, under) + 1e-100
-    doubt = most * np.minimum(3 * under / most, 1) ** 2
-    ratio = fit.bins[:, :, None] / (fit.bins[:, None, :] + 1e-100)
-    order = np.maximum(np.rint(ratio), 2)
-    reach = np.minimum(order * np.maximum(bands.high - bands.low, 1), 4)
-    near = np.abs(ratio - order) * fit.bins[:, None, :] < reach
-    np.hypot(fit.crosstalk, (near / order * doubt[:, None, :]).max(axis=2), out=fit.crosstalk)
-
-
-def _refine(problem: _Problem, bands: Bands, steps: int) -> ToneFit:
-    """Gauss-Newton steps on the tones' frequencies, for the records that need them.
-
-    A tone is fitted as two lines a hair apart. Their sum is its amplitude, and their difference
-    tells how far off its frequency is, so that each step is one linear problem.
-    """
-    records, spectra, bins, other_bins, levels, floor = problem
-    tones = bins.shape[1]
-    lines = np.concatenate([bins - _SPLIT_BINS, bins + _SPLIT_BINS, other_bins], axis=1)
-    sinusoids = Sinusoids(lines, records.shape[1])
-    fitted, variance, crosstalk = _solve(sinusoids, records, tones, levels, floor)
-    below, above = fitted[:, :tones], fitted[:, tones : 2 * tones]
+def joined_lines(fitted: ComplexArray) -> tuple[ComplexArray, FloatArray]:
+    """From `split_lines`' phasors, each tone's phasor and how far off its frequency is."""
+    below, above = fitted.reshape(2, -1)
     phasor = below + above
-    shift = _SPLIT_BINS * ((above - below) / (phasor + 1e-100)).real
-    shift = np.minimum(np.maximum(shift, -_LONGEST_STEP_BINS), _LONGEST_STEP_BINS)
-    moved = bands.confine(bins + shift)
-    shift = moved - bins
+    shift = SPLIT_BINS * ((above - below) / (phasor + TINY)).real
+    return phasor, np.minimum(np.maximum(shift, -_LONGEST_STEP_BINS), _LONGEST_STEP_BINS)
 
-    fitted_lines = np.concatenate([bins, other_bins * (levels > 0)], axis=1)
-    if bands.roomy:  # The noise shows between the tones, which saves a long record's second FFT.
-        noise = local_noise(spectra, bands, fitted_lines)
-    else:
-        residual = sinusoids.synthesise(-fitted)
-        residual += records
-        noise = local_noise(hann_spectra(residual), bands, fitted_lines)
-        change, variance_saved = _sharpening(sinusoids, residual, noise)
-        phasor, variance = phasor + change, variance - variance_saved
-    amplitude = np.abs(phasor) / hann_response(shift)
-    least = DYNAMIC_RANGE * amplitude.max(axis=1, keepdims=True)
-    noise = np.maximum(noise * np.sqrt(variance), least)
-    fit = ToneFit(amplitude, moved, noise, crosstalk)
 
-    unsettled = (amplitude * (shift * shift - 1e-4) > noise / 3) & (amplitude > 4 * noise)
-    if steps == 1:
-        # A tone that never settles is trading places with a line on it.
-        crosstalk += 2 * amplitude * np.abs(shift) * unsettled
-    elif unsettled.any():
-        again = unsettled.any(axis=1)
-        rest = _Problem(*(part[again] for part in problem._replace(bins=moved)))
-        for whole, part in zip(fit, _refine(rest, bands, steps - 1), strict=True):
-            whole[again] = part
-    return fit
+def _fit_among(others: Interference, record: FloatArray, bands: Bands) -> ToneFit:
+    """Gauss-Newton steps on the tones' frequencies, then the parts of each amplitude's error."""
+    record = cancel_hidden_harmonics(record, others)
+    count, tones = len(record), len(bands.nominal)
+    other_bins, levels = others.worst()
+    tapered, bins = record * taper(count), others.tone_bins
+    for _ in range(_MOST_STEPS):
+        lines = np.concatenate([split_lines(bins), other_bins])
+        sinusoids = Sinusoids(lines, count)
+        gram, projected = overlaps(lines, lines, count), sinusoids.project(tapered)
+        fitted, variance, crosstalk = _solve(gram, projected, levels, others.floor)
+        phasor, shift = joined_lines(fitted[: 2 * tones])
+        wanted = bins + shift
+        step, bins = bands.confine(wanted) - bins, bands.confine(wanted)
+        amplitude = np.abs(phasor)
+        clear = amplitude > _CLEAR_SNR * others.floor * np.sqrt(variance)
+        # An amplitude errs by about the square of its frequency's error.
+        unsettled = clear & (amplitude * (step**2 - _SETTLED_BINS**2 / variance) > others.floor / 3)
+        if not unsettled.any():
+            break
+    else:  # A tone that never settles is trading places with a line on it.
+        crosstalk += 2 * amplitude * np.abs(step) * unsettled
+
+    residual = record - sinusoids.synthesise(fitted)
+    transform = hann_transform(residual)
+    left = np.abs(transform)
+    noise = local_noise(left, bands, lines)
+    lobes = left.take(np.rint(bins).astype(int)[:, None] + MISFIT_BINS, mode="clip")
+    misfit = misfit_error(lobes, noise[:, None]) * np.sqrt(variance)
+    change, trust = _lighter_taper(sinusoids, residual, noise)
+    phasor = (phasor + trust * change) / hann_response(shift)
+    amplitude = np.abs(phasor)
+    noise *= np.sqrt(variance - _VARIANCE_SAVED * trust)
+    noise = np.maximum(noise, DYNAMIC_RANGE * amplitude.max())
+
+    if others.hides:
+        under = np.maximum(crosstalk, others.under_tones())
+        crosstalk = np.hypot(crosstalk, _secondary_crosstalk(bins, amplitude, under, bands))
+    faint = amplitude < _FAINT * amplitude.max() / lowest_high_order(bands, others.sampling)
+    if faint.any():
+        crosstalk = np.hypot(crosstalk, others.high_harmonics(bins) * faint)
+    beyond = np.abs(wanted - bins) - _STRAYED_BINS
+    strayed = beyond * amplitude > 2 * np.hypot(noise, crosstalk)
+    gaps = np.abs(bins[:, None] - bins) + np.diag(np.full(tones, np.inf))
+    merged = (gaps < _MERGED_BINS) @ (amplitude > _CLEAR_SNR * noise / np.sqrt(variance))
+    errors = noise, crosstalk, misfit
+    return ToneFit(phasor, bins, *errors, strayed, merged, transform, others)
 
 
 def _solve(
-    sinusoids: Sinusoids, records: FloatArray, tones: int, levels: FloatArray, floor: FloatArray
+    gram: FloatArray, projected: ComplexArray, levels: FloatArray, floor: float
 ) -> tuple[ComplexArray, FloatArray, FloatArray]:
-    """All lines' amplitudes; each tone's variance, relative to a lone tone's; and its crosstalk.
+    """All lines' phasors; each tone's variance, relative to a lone tone's; and its crosstalk.
 
-    An interfering line is held to about its expected level, so one that lies on a tone takes
-    nothing from it, and is counted as crosstalk: at its fitted level, if that is higher.
+    The interfering lines come last. A ridge holds each to about its expected level, so one that
+    lies on a tone takes nothing from it, and counts as crosstalk: at its fitted level, if higher.
     """
-    gram = sinusoids.gram()
-    lines = gram.shape[2]
-    levels = levels[:, None] + 1e-9 * floor[:, None]
-    ridge = (floor[:, None] / levels) ** 2 + _MODEL_ERROR**2
-    diagonal = gram.reshape(len(gram), 2, -1)[..., :: lines + 1]
-    diagonal += 1e-10
-    diagonal[..., 2 * tones :] += ridge
-    projected = sinusoids.project(records * taper(records.shape[1]))
-    sides = _pair_sums(tones, lines).repeat(len(gram), axis=0)
-    sides[:, 0, :, -1], sides[:, 1, :, -1] = projected.imag, projected.real
+    lines = len(projected)
+    first = lines - len(levels)
+    ridge = (floor / levels) ** 2 + _MODEL_ERROR**2
+    gram += np.diag(np.concatenate([np.full(first, 1e-10), ridge]))
+    # A column for each tone adds up its two lines, and the last is the data.
+    sides = np.zeros((2, lines, first // 2 + 1))
+    sides[:, np.arange(first), np.arange(first) % (first // 2)] = 1
+    sides[0, :, -1], sides[1, :, -1] = projected.imag, projected.real
     solved = np.linalg.solve(gram, sides)
 
-    pulls = solved[:, :, 2 * tones :, :-1] ** 2
-    held = (pulls[:, 0] + pulls[:, 1]) * ridge.swapaxes(1, 2)
-    fitted = solved[:, 1, :, -1] + 1j * solved[:, 0, :, -1]
-    levels = np.maximum(levels, np.abs(fitted[:, None, 2 * tones :]))
-    crosstalk = np.sqrt(((ridge * levels**2) @ held)[:, 0] / 2)
-    variance = np.einsum("rplt,rplt->rt", solved, sides)[:, :-1] - held.sum(axis=1)
+    fitted = solved[1, :, -1] + 1j * solved[0, :, -1]
+    shrunk = (solved[:, first:, :-1] ** 2).sum(axis=0) * ridge[:, None]
+    crosstalk = np.sqrt(ridge * np.maximum(levels, np.abs(fitted[first:])) ** 2 @ shrunk / 2)
+    variance = np.einsum("plt,plt->t", solved, sides)[:-1] - shrunk.sum(axis=0)
     return fitted, np.maximum(variance / 2, 1), crosstalk
 
 
-@lru_cache(maxsize=64)
-def _pair_sums(tones: int, lines: int) -> FloatArray:
-    """Columns that each add up one tone's two lines, and a spare one."""
-    sums = np.zeros((1, 2, lines, tones + 1))
-    sums[:, :, : 2 * tones, :tones] = np.tile(np.eye(tones), (2, 1))
-    return sums
-
-
-def _sharpening(
+def _lighter_taper(
     sinusoids: Sinusoids, residual: FloatArray, noise: FloatArray
 ) -> tuple[ComplexArray, FloatArray]:
-    """Win back the samples that Hann's taper slights, where the change looks like noise.
+    """The change in each phasor under a lighter taper, and how far to trust it, from 0 to 1.
 
-    A light taper lets through 26% less noise power, but more of any line left unfitted. Under
-    noise alone the change is about two thirds of `noise`.
+    It wins back the samples that Hann's taper slights, but lets in more of any unfitted line, so
+    only a change that looks like noise is trusted.
     """
-    change = sinusoids.project(residual * taper(residual.shape[1], _LIGHT_TAPER))
-    change = change[:, : noise.shape[1]]
-    trust = 1 / (1 + np.minimum(np.abs(change) / (1.8 * noise + 1e-100), 100) ** 6)
-    return trust * change, 0.26 * trust
+    change = sinusoids.project(residual * taper(len(residual), _LIGHT_TAPER))[: len(noise)]
+    return change, 1 / (1 + np.minimum(np.abs(change) / (_MOST_CHANGE * noise + TINY), 100) ** 6)
+
+
+def _secondary_crosstalk(
+    bins: FloatArray, amplitude: FloatArray, under: FloatArray, bands: Bands
+) -> FloatArray:
+    """A line `under` a tone spoils its phase, and so what is known of the tone's own harmonics."""
+    most = np.maximum(amplitude, under) + TINY
+    unknown = most * np.minimum(3 * under / most, 1) ** 2
+    ratio = bins[:, None] / (bins + TINY)
+    order = np.maximum(np.rint(ratio), 2)
+    reach = np.minimum(order * np.maximum(bands.high - bands.low, 1), 4)
+    return ((np.abs(ratio - order) * bins < reach) / order * unknown).max(axis=1)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lifilab.errors import InputError
+from lifilab.rig.layout import Layout
 from lifilab.support.arrays import BoolArray, FloatArray
 
 CLOCK_TOLERANCE = 0.01  # An STM32's internal oscillator.
@@ -16,6 +18,19 @@ _MIN_CYCLES = 4  # With fewer, a tone cannot be told from a drifting baseline.
 _HARMONICS = np.arange(1, 16)
 _WEAKEST_HARMONIC = 0.06  # Of the fundamental: a 50% square wave's odd ones, up to the 15th.
 _USUAL_BAND_HZ = (2200.0, 5000.0)
+
+
+def signal_tones_hz(layout: Layout) -> list[float]:
+    """The tone of each of `layout.signal_names`; NaN where none of its LEDs states one."""
+    found = []
+    for signal, name in enumerate(layout.signal_names):
+        stated = layout.tones_hz[(layout.signal_of_led == signal) & (layout.tones_hz > 0)]
+        if len(tones := np.unique(stated)) > 1:
+            raise InputError(
+                f"the LEDs of signal {name} have both {tones[0]:g} and {tones[1]:g} Hz"
+            )
+        found.append(float(tones[0]) if len(tones) else math.nan)
+    return found
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from lifilab.errors import InputError
 from lifilab.optics.detector import noise_density_v2_per_hz, sample_noise_v
 from lifilab.rig.rig import Rig
 from lifilab.rig.room import fundamental_of_square
-from lifilab.rig.tones import FILTERING_DRIVERS
 from lifilab.sim.carrier import Carrier, Motion, rotations
 from lifilab.sim.clutter import People
 from lifilab.sim.flaws import FlawedDetectors, FlawedLeds
@@ -51,7 +50,7 @@ class Scene:
         self._on = np.array([led.channel is None and bool(led.tone_hz) for led in rig.leds])
         self._blocked = np.zeros(len(rig.leds), bool)
         self._played: dict[int, LoopedLight] = {}
-        self._filtered = rig.scope.driver in FILTERING_DRIVERS
+        self._filtered = rig.tone_planner.filtered
         self._phases = lamps.random(len(rig.leds))  # In cycles, at time zero.
         self._fluctuation = RandomField(len(rig.leds), 1, _FLUCTUATION_S, lamps)
 
