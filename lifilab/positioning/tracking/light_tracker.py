@@ -2,30 +2,31 @@
 
 import itertools
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
 
-from lifilab.core.fixes import Fixes, Status
+from lifilab.core.fixes import Fix, Fixes, Status
 from lifilab.core.imu import ImuSamples
 from lifilab.core.readings import Readings
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.tracking import inertial
-from lifilab.positioning.tracking.starts import new_tracks
+from lifilab.positioning.tracking.starts import Place, new_tracks
 from lifilab.positioning.tracking.state import MOST_FOLLOWED
 from lifilab.positioning.tracking.stretch import Stretch, stretch_of
 from lifilab.positioning.tracking.track import HEADINGS, Estimates, Track
 from lifilab.positioning.tracking.verdict import LOST_BEYOND_M, blend, fixes_of, no_fixes
 from lifilab.positioning.uncertainty import r95
-from lifilab.support.arrays import FloatArray
+from lifilab.support.arrays import BoolArray, FloatArray
 from lifilab.support.progress import Progress, Step, silent
 
 log = logging.getLogger(__name__)
 
 _REVIEW_EVERY_S = 1.0
-_MOST_HYPOTHESES = 16
+_MOST_HYPOTHESES = 40
+_MOST_LOOK_ALIKES = 32
+_LOOK_ALIKE_R95_M = 0.3
 _TOO_BRIGHT = 4.0  # Standard deviations. Shadows only take light away, so more casts doubt.
 _IMU_TRIAL_S = 5.0
 _SAME_PLACE_M = 0.05
@@ -63,6 +64,7 @@ class LightTracker:
         self._imu = inertial.no_samples()
         self._columns = np.arange(min(len(model.names_), MOST_FOLLOWED))
         self._earlier: Stretch | None = None
+        self._sought_look_alikes = False
         self._rows_done, self._without_imu_s = 0, 0.0
 
     @property
@@ -91,9 +93,12 @@ class LightTracker:
             if restarts[start]:
                 self._hypotheses = []
             if reviews[start]:
+                self._sought_look_alikes = False
                 self._drop_the_beaten()
                 self._follow_the_brightest(stretch.rss[start])
-            parts.append(self._follow(stretch.rows(rows), self._singly(readings, fixes, rows)))
+            parts.append(
+                self._follow(stretch.rows(rows), readings.rows(rows), fixes and fixes.rows(rows))
+            )
             progress(Step("Tracking", stop, len(reviews)))
         if self.distrusts_imu and not distrusted:
             log.warning(
@@ -104,22 +109,24 @@ class LightTracker:
         self._imu = inertial.still_needed(self._imu, stretch.time_s[-1])
         return Fixes.joined(parts)
 
-    def _singly(self, readings: Readings, fixes: Fixes | None, rows: slice) -> Callable[[], Fixes]:
-        """Each row's own fix. A track seldom needs them, and in a large hall they are slow."""
-        if fixes is not None:
-            return lambda: fixes.rows(rows)
-        return cache(lambda: self.model.locate_readings(readings.rows(rows)))
-
-    def _follow(self, stretch: Stretch, single: Callable[[], Fixes]) -> Fixes:
+    def _follow(self, stretch: Stretch, readings: Readings, fixes: Fixes | None) -> Fixes:
         """Advance every hypothesis, and start new ones wherever a row's own fix surprises them."""
+        # A track seldom needs each row's own fix, and in a large hall those are slow to find.
+        single = cache(lambda: fixes or self.model.locate_readings(readings))
         before = [hypothesis.log_evidence for hypothesis in self._hypotheses]
         estimates = [self._advance(hypothesis, stretch, 0) for hypothesis in self._hypotheses]
-        row = -1
-        while (row := _next_surprise(estimates, single, row + 1, len(stretch.time_s))) >= 0:
-            before = [each.log_evidence[row - 1] for each in estimates] if row else before
-            born = self._start(stretch, single(), row, before)
-            self._hypotheses += born
-            estimates += [self._advance(hypothesis, stretch, row) for hypothesis in born]
+        doubted = _doubted(estimates, len(readings))
+        for row in range(len(readings)):
+            if not doubted[row] or len(estimates) >= _MOST_HYPOTHESES:
+                continue
+            places = self._places(readings.rows([row]), single()[row])
+            places = [p for p in places if not any(_explains(each, row, p) for each in estimates)]
+            if places:
+                before = [each.log_evidence[row - 1] for each in estimates] if row else before
+                born = self._start(stretch, row, places, before)
+                self._hypotheses += born
+                estimates += [self._advance(hypothesis, stretch, row) for hypothesis in born]
+                doubted = _doubted(estimates, len(readings))
         self._rows_done += len(stretch.time_s)
         if not estimates:
             return no_fixes(single().status)
@@ -143,17 +150,31 @@ class LightTracker:
             estimates.log_evidence[:first] = -np.inf
         return estimates
 
+    def _places(self, reading: Readings, fix: Fix) -> list[Place]:
+        """Where one row could be by itself. Look-alikes are sought once between two reviews."""
+        if fix.status == Status.OK:
+            return [Place(fix.position_m, fix.r95_m, fix.heading_rad)]
+        if fix.status != Status.AMBIGUOUS or self._sought_look_alikes:
+            return []
+        self._sought_look_alikes = True
+        candidates = self.model.candidate_places(reading)[:_MOST_LOOK_ALIKES]
+        return [Place(position_m, _LOOK_ALIKE_R95_M) for position_m in candidates]
+
     def _start(
-        self, stretch: Stretch, single: Fixes, row: int, before: list[float]
+        self, stretch: Stretch, row: int, places: list[Place], before: list[float]
     ) -> list[Hypothesis]:
-        """New hypotheses at a row's own fix. `before` is the others' evidence up to that row."""
+        """New hypotheses at a row's places. `before` is the others' evidence up to that row."""
         here, parent, log_weight = stretch.rows(slice(row, row + 1)), self.best, 0.0
         if before:
             parent = self._hypotheses[np.argmax(before)]
             log_weight = max(before) + (_INERTIAL_JUMP if here.steps.measured[0] else _JUMP)
-        tracks = new_tracks(self.model, single[row], here, self._columns, log_weight, bool(before))
-        parent = parent if self._remember else None
-        return [Hypothesis(track, self._rows_done + row, parent) for track in tracks]
+        return [
+            Hypothesis(track, self._rows_done + row, parent if self._remember else None)
+            for place in places
+            for track in new_tracks(
+                self.model, place, here, self._columns, log_weight, bool(before)
+            )
+        ]
 
     def _drop_the_beaten(self) -> None:
         """Keep the hypotheses that still have a chance, and are not a likelier one's twin."""
@@ -176,23 +197,18 @@ class LightTracker:
             self._columns[faded] = newcomers
 
 
-def _next_surprise(
-    estimates: list[Estimates], single: Callable[[], Fixes], first: int, count: int
-) -> int:
-    """The first row from `first` whose own fix no hypothesis explains, or -1."""
-    doubted = np.arange(count) >= first
-    if estimates:
-        best, _ = blend(estimates)
-        doubted &= (best.excess_light > _TOO_BRIGHT) | ~(r95(best.covariance_m2) < LOST_BEYOND_M)
-    if not doubted.any() or len(estimates) >= _MOST_HYPOTHESES:
-        return -1
-    fixes = single()
-    doubted &= fixes.located
-    for each in estimates:
-        apart_m = np.linalg.norm(fixes.position_m - each.position_m, axis=1)
-        radius_m = r95(each.covariance_m2)
-        doubted &= (apart_m > fixes.r95_m + radius_m + _SAME_PLACE_M) | (radius_m > LOST_BEYOND_M)
-    return int(doubted.argmax()) if doubted.any() else -1
+def _doubted(estimates: list[Estimates], count: int) -> BoolArray:
+    """(rows,): where there is no track, or the best is lost or gets far too much light."""
+    if not estimates:
+        return np.ones(count, bool)
+    best, _ = blend(estimates)
+    return (best.excess_light > _TOO_BRIGHT) | ~(r95(best.covariance_m2) < LOST_BEYOND_M)
+
+
+def _explains(estimates: Estimates, row: int, place: Place) -> bool:
+    radius_m = r95(estimates.covariance_m2[row])
+    apart_m = np.linalg.norm(place.position_m - estimates.position_m[row])
+    return bool(radius_m < LOST_BEYOND_M and apart_m < place.r95_m + radius_m + _SAME_PLACE_M)
 
 
 def _same_pose(first: Hypothesis, second: Hypothesis) -> bool:

@@ -1,8 +1,9 @@
 """How a track begins: what it may assume, and the poses that it could be in."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from lifilab.core.fixes import Fix
 from lifilab.optics.lambertian import UP
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.tracking import state as at
@@ -15,28 +16,41 @@ from lifilab.positioning.tracking.track import HEADINGS, System, Track
 from lifilab.support.arrays import FloatArray, IntArray
 
 
+class Place(NamedTuple):
+    """Where one row of readings could have been taken, and facing which way if that shows."""
+
+    position_m: FloatArray
+    r95_m: float
+    heading_rad: float | None = None
+
+
 def new_tracks(
-    model: Calibrated, fix: Fix, row: Stretch, columns: IntArray, log_weight: float, doubted: bool
+    model: Calibrated,
+    place: Place,
+    row: Stretch,
+    columns: IntArray,
+    log_weight: float,
+    doubted: bool,
 ) -> list[Track]:
-    """Tracks that start at the `fix` of one `row`, one for each heading that it could have.
+    """Tracks that start at a `place` of one `row`, one for each heading that it could have.
 
     If earlier tracks are `doubted`, their IMU may be at fault, so some new ones do without it.
     """
-    measured, freedom = bool(row.steps.measured[0]), _freedom(model, fix)
+    measured, freedom = bool(row.steps.measured[0]), _freedom(model, place)
     state = np.zeros((1, at.MODEL_ERRORS.start + len(columns)))
-    state[:, at.POSITION] = fix.position_m
+    state[:, at.POSITION] = place.position_m
     choices = (True, False) if measured and doubted else (measured,)
     return [
         Track(system, Nominal(state, rotation[None], columns[None]), log_weight)
         for system in (System(model, freedom, inertial) for inertial in choices)
-        for rotation in _rotations(system, fix, row)
+        for rotation in _rotations(system, place, row)
     ]
 
 
-def _rotations(system: System, fix: Fix, row: Stretch) -> FloatArray:
+def _rotations(system: System, place: Place, row: Stretch) -> FloatArray:
     headings = 2 * np.pi * np.arange(HEADINGS if system.has_heading else 1) / HEADINGS
-    if fix.heading_rad is not None and np.isfinite(fix.heading_rad):
-        headings = np.array([fix.heading_rad])
+    if place.heading_rad is not None and np.isfinite(place.heading_rad):
+        headings = np.array([place.heading_rad])
     turns = rotation_matrix(headings[:, None] * UP)
     if not system.inertial:
         return rotation_matrix(tilt_vector(row.normals[0])) @ turns
@@ -45,10 +59,10 @@ def _rotations(system: System, fix: Fix, row: Stretch) -> FloatArray:
     return turns @ rotation_matrix(-tilt_vector(felt_up))
 
 
-def _freedom(model: Calibrated, fix: Fix) -> Freedom:
-    light = model.predict_light(fix.position_m[None])
+def _freedom(model: Calibrated, place: Place) -> Freedom:
+    light = model.predict_light(place.position_m[None])
     return Freedom(
-        height_m=None if fix.covariance_m2[2, 2] > at.KNOWN**2 else float(fix.position_m[2]),
+        height_m=None if model.solves_height else float(place.position_m[2]),
         heading=model.layout is not None and model.layout.detectors is not None,
         # A tilt of one radian changes the light by about all of itself.
         least_tilt_rad=float(np.nansum(light.model_sd * light.rss) / np.nansum(light.rss**2)),
