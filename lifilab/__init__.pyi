@@ -17,10 +17,14 @@ from .core.flags import Flag as Flag
 from .core.frame import Frame as Frame
 from .core.imu import ImuSamples as ImuSamples
 from .core.readings import Readings as Readings
+from .core.truth_log import TruthLog as TruthLog
 from .core.waveform import Waveform as Waveform
 from .dsp.demodulation import demodulate as demodulate
 from .dsp.windows import demodulate_windows as demodulate_windows
 from .errors import LifilabError as LifilabError
+from .positioning.alignment.join import Alignment as Alignment
+from .positioning.alignment.join import align as align
+from .positioning.alignment.lag import remove_lag as remove_lag
 from .positioning.estimator import Estimator as Estimator
 from .positioning.evaluation import compare as compare
 from .positioning.evaluation import error_statistics as error_statistics
@@ -44,6 +48,7 @@ from .storage.recordings.recording import Recording as Recording
 from .storage.tables.readers import read_imu as read_imu
 from .storage.tables.readers import read_leds as read_leds
 from .storage.tables.readings import read_table as read_table
+from .storage.tables.truth_logs import read_truth_log as read_truth_log
 from .storage.tables.writer import write_table as write_table
 from .storage.waveforms.reader import read_waveform as read_waveform
 

@@ -62,7 +62,7 @@ def _rotations(system: System, place: Place, row: Stretch) -> FloatArray:
 def _freedom(model: Calibrated, place: Place) -> Freedom:
     light = model.predict_light(place.position_m[None])
     return Freedom(
-        height_m=None if model.solves_height else float(place.position_m[2]),
+        height_m=None if len(model.calibration_.table.grid.z_m) > 1 else float(place.position_m[2]),
         heading=model.layout is not None and model.layout.detectors is not None,
         # A tilt of one radian changes the light by about all of itself.
         least_tilt_rad=float(np.nansum(light.model_sd * light.rss) / np.nansum(light.rss**2)),
