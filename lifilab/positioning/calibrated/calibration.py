@@ -14,7 +14,6 @@ from lifilab.positioning.calibrated.fit.optimise import Fit
 from lifilab.positioning.calibrated.fit.points import unit_normals
 from lifilab.positioning.calibrated.fit.validation import LeftOut
 from lifilab.positioning.calibrated.locate.solver import Solver
-from lifilab.positioning.calibrated.model.hyperparameters import POINT
 from lifilab.positioning.calibrated.model.table import LightTable
 from lifilab.support.arrays import BoolArray, FloatArray
 
@@ -26,14 +25,16 @@ class Light(NamedTuple):
 
     `rss` is (poses, columns), and so are the standard deviations of one frame's noise and of the
     model's own error, which lasts while the receiver stays. Readings stick at `floor` (columns,).
-    Besides its noise, a frame has a gain common to all columns, which scatters by `common_sd`.
+    Two further errors, both (poses,), are common to all columns: a gain, as a share of RSS, and a
+    displacement along each axis.
     """
 
     rss: FloatArray
     noise_sd: FloatArray
     model_sd: FloatArray
     floor: FloatArray
-    common_sd: float = 0.0
+    gain_sd: FloatArray
+    position_sd_m: FloatArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,18 +67,19 @@ class Calibration:
         """At (poses, 3), with (poses, 3, 3) rotations from the receiver's frame to the room's."""
         table, photodiodes = self.table, self.solver.photodiodes
         places, normals = photodiodes.poses(positions_m, rotations)
-        residual, variance, gain_variance = (field(places) for field in self._fields)
+        fields, leds = self._fields(places), len(table.scales)
+        residual, variance = fields[:, :leds], fields[:, leds:-2]
+        common = np.sqrt(fields[: len(positions_m), -2:]).T
         light = np.maximum(
             self.fit.lamps.sqrt_rss(places, normals).T + residual, const.MIN_SQRT_RSS
         )
         if walls := self.solver.walls:
             light = np.sqrt(light**2 + walls(places, normals))
-        variance += light**2 * np.maximum(gain_variance - self._common_sd**2, 0) / 4
         sds = 2 * np.sqrt([table.noise_variance(light), variance])
         scales = np.repeat(photodiodes.gains, len(positions_m))[:, None] * table.scales
         rss, noise_sd, model_sd = self._as_columns(light * scales * [light, *sds])
         floors = np.tile(table.floors * table.scales, (len(photodiodes), 1))
-        return Light(rss, noise_sd, model_sd, self._as_columns(floors)[0], self._common_sd)
+        return Light(rss, noise_sd, model_sd, self._as_columns(floors)[0], *common)
 
     def expected_rss(self, positions_m: FloatArray, rotations: FloatArray) -> FloatArray:
         """The same RSS as a logger would store it: cut off by the field of view, and floored."""
@@ -95,13 +97,11 @@ class Calibration:
         return columns
 
     @cached_property
-    def _common_sd(self) -> float:
-        return float(np.sqrt(self.fit.hyper.variances[POINT][0]))
-
-    @cached_property
-    def _fields(self) -> list[Callable[[FloatArray], FloatArray]]:
-        """What the table adds to the lamps is smooth, and carries over to any height and tilt."""
+    def _fields(self) -> Callable[[FloatArray], FloatArray]:
+        """What the table adds to the lamps, which carries over to any pose, and its variances."""
         table, grid = self.table, self.table.grid
         residual = grid.spline(table.sqrt_rss - self.fit.lamps.sqrt_rss(grid.nodes_m()).T)
-        variances = map(grid.positive_spline, (table.model_variance, table.gain_variance))
-        return [grid.interpolator(spline) for spline in (residual, *variances)]
+        variances = table.model_variance, table.gain_variance, table.position_variance_m2
+        return grid.interpolator(
+            np.concatenate([residual, *map(grid.positive_spline, variances)], 3)
+        )

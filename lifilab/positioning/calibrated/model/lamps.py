@@ -5,6 +5,7 @@ under the LED, and its noise varies far less across a room than that of RSS.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -99,8 +100,12 @@ class Lamps:
         return direct * np.exp(np.einsum("lnk,lk->ln", basis, self.parameters[:, _SHAPE]))
 
     def _pointing(self, parameters: FloatArray) -> FloatArray:
-        tilts = np.einsum("...lk,klj->...lj", parameters[..., TILT], tangents(self.axes))
+        tilts = np.einsum("...lk,klj->...lj", parameters[..., TILT], self._tangents)
         return unit(self.axes + tilts)
+
+    @cached_property
+    def _tangents(self) -> FloatArray:
+        return tangents(self.axes)
 
     def _basis(self, positions_m: FloatArray) -> tuple[FloatArray, FloatArray]:
         """(LEDs, points, terms) whose weighted sum is the shape's logarithm, and the halo."""
@@ -108,7 +113,7 @@ class Lamps:
         cosines = np.clip(rays @ self.axes[..., None], const.MIN_COSINE, 1)
         log_cosines = np.log(np.maximum(cosines, const.RIPPLE_MIN_COSINE))
         ripple = _rings(cosines) - _RING_GAINS - _RING_ORDERS * log_cosines
-        u, v = rays @ tangents(self.axes)[..., None]
+        u, v = rays @ self._tangents[..., None]
         halo = (1 + (1 / cosines[..., 0] ** 2 - 1) / const.HALO_WIDTH**2) ** -1.5
         return np.concatenate([ripple, u * u - v * v, 2 * u * v], axis=2), halo
 
