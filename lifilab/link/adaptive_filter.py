@@ -92,7 +92,7 @@ def run_filter(
     top = level_count - 1
     for start in range(0, len(estimates), BLOCK):
         gradient[:] = 0
-        error_energy = 0.0
+        error_energy = np.float32(0)
         for symbol in range(start, min(start + BLOCK, len(estimates))):
             window = samples[symbol * taps.stride :]
             scale, from_samples = np.float32(gain.value), np.float32(0)
@@ -116,13 +116,12 @@ def run_filter(
             _follow(offset, error)
             _follow(gain, error * from_samples / level_power)
             gain.value = min(max(gain.value, 1 / _MOST_GAIN_CHANGE), _MOST_GAIN_CHANGE)
-            newest = np.float32(level)
             for tap in range(len(feedback)):
-                feedback[tap], newest = newest, feedback[tap]
+                feedback[tap], level = level, feedback[tap]
         _tune_loop(offset, _MOST_OFFSET_STEP)
         _tune_loop(gain, _MOST_GAIN_STEP)
         if start >= len(known):
-            _step_weights(state, inverse_covariance, gradient, error_energy)
+            _step_weights(state, inverse_covariance, gradient, float(error_energy))
 
 
 @kernel

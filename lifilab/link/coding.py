@@ -1,5 +1,6 @@
 """Filling a frame's bits with bytes and their error correction."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from lifilab.link.bch import FAILED, link_code
 from lifilab.link.constellations import pseudo_random_bits
 from lifilab.support.arrays import IntArray
+
+_WORDS_IN_A_SHORT_FRAME = 6
 
 
 def payload_bytes(frame_bits: int) -> int:
@@ -38,8 +41,13 @@ def recover(bits: IntArray) -> tuple[bytes, IntArray] | None:
 
 
 def _words(frame_bits: int) -> tuple[int, int]:
-    """The fewest equal codewords that fill the frame, and their length."""
-    words = -(-frame_bits // link_code().length)
+    """How many equal codewords fill the frame, and their length.
+
+    Errors are commonest at a frame's start, while the receiver is still learning the channel. So a
+    short frame gets words of half the length, which correct twice the share of their bits.
+    """
+    full_words = frame_bits / link_code().length
+    words = math.ceil(max(full_words, min(2 * full_words, _WORDS_IN_A_SHORT_FRAME)))
     return words, frame_bits // words
 
 

@@ -71,9 +71,9 @@ def bits_of(levels: FloatArray, widths: IntArray) -> IntArray:
     for symbol in range(len(levels)):
         for axis, width in enumerate(widths):
             count = 1 << width
-            rank = int(min(max((levels[symbol, axis] + count) / 2, 0), count - 1))
+            rank = min(max(int(levels[symbol, axis] + count) >> 1, 0), count - 1)
             gray = rank ^ (rank >> 1)
-            for shift in range(width - 1, -1, -1):
-                bits[place] = (gray >> shift) & 1
-                place += 1
+            for bit in range(width):
+                bits[np.uint64(place + bit)] = (gray >> (width - 1 - bit)) & 1
+            place += width
     return bits

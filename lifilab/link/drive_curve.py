@@ -40,6 +40,7 @@ class DriveCurve:
         def light_for(share: FloatArray) -> FloatArray:
             return 2 * np.interp(low + (high - low) * share.clip(0, 1), self.drive, self.light)
 
+        light: FloatArray
         if modem == "aco":  # Its subcarriers see the difference between a symbol's two halves.
             light = (light_for(signal) - light_for(-signal)) / 2
         else:

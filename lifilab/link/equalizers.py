@@ -21,6 +21,7 @@ TRAINING_SYMBOLS = 4000
 FEWEST_TRAINING_SYMBOLS = 200
 _MOST_FITTED_SYMBOLS = 20_000  # Later training symbols guide the adaptation instead.
 _MOST_LEVELS = 64
+_COUNT_MARGIN = 1.002  # The count of symbols is known only once their clock has been followed.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,17 +83,19 @@ def equalize(
     first = symbols[: max(train_symbols or TRAINING_SYMBOLS, FEWEST_TRAINING_SYMBOLS)]
     alphabet = _Alphabet(first)
     clock = find_symbols(samples, alphabet.levels(first[:TRAINING_SYMBOLS]), samples_per_symbol)
-    captured = round((len(samples) - clock.start) / clock.step)
+    captured = clock.symbols_in(len(samples))
     trained = train_symbols or _training_count(len(symbols), captured)
     if not FEWEST_TRAINING_SYMBOLS <= trained <= min(len(symbols), captured):
         raise InputError(
             f"cannot train on {trained:,} symbols: it takes {FEWEST_TRAINING_SYMBOLS}, and there "
             f"are {min(len(symbols), captured):,}"
         )
-    # A channel's delay pushes the last few symbols past the end, and they still get an estimate.
-    count = max(round(min(len(samples) / clock.step, captured + REACH)), captured)
     known = alphabet.levels(symbols[:trained])
-    levels, structure, clock = estimate_levels(samples, clock, known, alphabet.count, count, kind)
+    most = round(captured * _COUNT_MARGIN) + REACH
+    levels, structure, clock = estimate_levels(samples, clock, known, alphabet.count, most, kind)
+    captured = clock.symbols_in(len(samples))
+    # A channel's delay pushes the last few symbols past the end, and they still get an estimate.
+    levels = levels[: np.clip(round(len(samples) / clock.step), captured, captured + REACH)]
     scored = slice(trained, min(len(symbols), captured))
     errors, snr_db = _score(levels[scored], alphabet.levels(symbols[scored]), alphabet.count)
     return Equalized(alphabet.symbols(levels), structure, clock, trained, errors, snr_db)
@@ -165,5 +168,5 @@ def _score(
     if not len(levels) or not width.is_integer():
         return None, math.nan
     got, sent = (bits_of(x[:, None], np.array([int(width)])) for x in (estimates, levels))
-    snr = np.mean(levels**2) / max(np.mean((estimates - levels) ** 2), 1e-12)
+    snr = np.mean(levels**2) / (np.mean((estimates - levels) ** 2) + 1e-12)
     return ErrorCount.between(got, sent), 10 * math.log10(snr)

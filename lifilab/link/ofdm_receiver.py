@@ -4,11 +4,12 @@ For each frame, the training symbols give the sender's clock, the channel and th
 is then resampled on that clock, and what drift is left is followed on the receiver's decisions.
 """
 
-import cmath
+import math
 from collections.abc import Iterator
 
 import numpy as np
 import scipy.fft
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import uniform_filter1d
 
 from lifilab.core.waveform import Waveform
@@ -31,8 +32,11 @@ from lifilab.support.arrays import FloatArray, IntArray
 from lifilab.support.kernels import kernel
 
 _EARLY = 10  # Samples of the prefix that are left for what arrives before the channel's peak.
-_MARGIN = 2 * SYMBOL  # Either side of a frame, for the high-pass filter to settle in.
+_MARGIN = 2 * SYMBOL  # Either side of a block, for the high-pass filter to settle in.
+_BLOCK = 8192
+_HOP = _BLOCK - 2 * _MARGIN
 _CLOCK_SPREAD = 3e-4  # What is expected of two crystals, when noise hides the answer.
+_CLOCK_REFINEMENTS = 2
 _NOISE_NEIGHBOURS = 5  # Subcarriers that share a noise estimate.
 _CHANNEL_MEMORY = 128  # Symbols. Estimating over these costs 0.02 dB.
 _CHANGE_GAIN, _TREND_GAIN = 0.6, 0.15  # A second-order loop that settles in a few symbols.
@@ -49,7 +53,7 @@ class OfdmReceiver:
         self._radians = 2 * np.pi * modem.subcarriers / FFT_SIZE
         degree = max(len(modem.subcarriers) // _SUBCARRIERS_A_TERM - 1, 1)
         across = np.interp(modem.subcarriers, modem.subcarriers[[0, -1]], [-1, 1])
-        self._basis = np.ascontiguousarray(np.polynomial.legendre.legvander(across, degree))
+        self._basis = np.polynomial.legendre.legvander(across, degree).T.astype(np.float32, "C")
         band = (modem.subcarriers[0] - 0.5) / FFT_SIZE, (modem.subcarriers[-1] + 0.5) / FFT_SIZE
         self._finder = PreambleFinder(modem.synthesize(modem.training), band)
 
@@ -57,8 +61,11 @@ class OfdmReceiver:
         """With `sent_bits`, which every frame starts with, no decision need be trusted."""
         after = 0.0
         while (start := self._finder.find(self._capture, after)) is not None:
-            step = self._refined_step(start, self._refined_step(start, self._capture.step))
-            symbols, scrambler = self._header(start, step)
+            step = self._capture.step
+            for _ in range(_CLOCK_REFINEMENTS):
+                lead = self._received(start, step, LEAD_SYMBOLS)
+                step = self._refined_step(lead, step)
+            symbols, scrambler = self._header(lead)
             end = start + (LEAD_SYMBOLS + symbols) * SYMBOL * step
             after = start + LEAD_SYMBOLS * SYMBOL * step
             whole = start >= -PREFIX * step and end <= len(self._capture.samples) + _EARLY * step
@@ -68,10 +75,10 @@ class OfdmReceiver:
 
     def spectra(self, start: float, step: float, symbols: int) -> np.ndarray:
         """(symbols, FFT_SIZE / 2 + 1), in the capture's own units."""
-        size = scipy.fft.next_fast_len(symbols * SYMBOL + 2 * _MARGIN, real=True)
+        size = math.ceil((symbols + 1) * SYMBOL / _HOP) * _HOP + 2 * _MARGIN
         samples = self._capture.take(start - _MARGIN * step, size, step)
         samples = _high_pass(samples, (self._modem.subcarriers[0] - 1) / FFT_SIZE)
-        windows = samples[_MARGIN + PREFIX - _EARLY :][: symbols * SYMBOL].reshape(symbols, -1)
+        windows = samples[PREFIX - _EARLY :][: symbols * SYMBOL].reshape(symbols, -1)
         return scipy.fft.rfft(windows[:, :FFT_SIZE])
 
     def _received(self, start: float, step: float, symbols: int) -> np.ndarray:
@@ -85,11 +92,10 @@ class OfdmReceiver:
         power = np.abs(channel).astype(float) ** 2
         return channel, power / np.maximum(noise, 1e-9 * power)
 
-    def _refined_step(self, start: float, step: float) -> float:
+    def _refined_step(self, received: np.ndarray, step: float) -> float:
         """A clock error delays each training symbol more than the last, which tilts its phase."""
-        received = self._received(start, step, TRAINING_SYMBOLS)
         channel, snr = self._train(received)
-        phases = np.angle(received * (self._modem.training * channel).conj())
+        phases = np.angle(received[:TRAINING_SYMBOLS] * (self._modem.training * channel).conj())
         times = SYMBOL * (np.arange(TRAINING_SYMBOLS) - (TRAINING_SYMBOLS - 1) / 2)
         # Least squares, with a phase variance of 1 / (2 SNR), and a prior about the nominal step.
         information = 2 * (times @ times) * (snr @ self._radians**2)
@@ -97,8 +103,7 @@ class OfdmReceiver:
         prior = (self._capture.step / step - 1) / _CLOCK_SPREAD**2
         return float(step * (1 + (evidence + prior) / (information + 1 / _CLOCK_SPREAD**2)))
 
-    def _header(self, start: float, step: float) -> tuple[int, int]:
-        received = self._received(start, step, LEAD_SYMBOLS)
+    def _header(self, received: np.ndarray) -> tuple[int, int]:
         channel, snr = self._train(received)
         votes = snr * (received[-1] / channel).real * self._modem.header_signs
         places = np.arange(len(votes)) % (COUNT_BITS + SCRAMBLER_BITS)
@@ -111,21 +116,21 @@ class OfdmReceiver:
         modem = self._modem
         received = self._received(start, step, LEAD_SYMBOLS + symbols)
         channel, snr = self._train(received)
-        rms = np.linalg.norm(received, axis=0) / np.sqrt(len(received))
+        rms = np.sqrt(np.vecdot(received.T, received.T).real / len(received))
         known = modem.lead(symbols, scrambler)[TRAINING_SYMBOLS:]
         if sent_bits is not None:
             known = np.vstack([known, modem.ideal_points(sent_bits, scrambler)])
         widths = axis_bits(modem.bits)
-        tops = (2.0**widths - 1).astype(np.float32)
+        tops = (2.0**widths.T - 1).astype(np.float32, "C")
         points = received[TRAINING_SYMBOLS:]
-        weighted = snr[:, None] * self._basis
-        projection = weighted @ np.linalg.pinv(self._basis.T @ weighted)
-        change = self._basis @ _follow(
+        weighted = snr * self._basis
+        projection = (np.linalg.pinv(weighted @ self._basis.T) @ weighted).astype(np.float32)
+        change = self._basis.T @ _follow(
             points, known, channel, self._basis, projection, modem.level_rms, tops, TRAINING_SYMBOLS
         )
         delay = -(snr * self._radians) @ change.imag / (snr @ self._radians**2)
         points = points[1:]
-        bits = bits_of((points * modem.level_rms).view(np.float32), widths.ravel())
+        bits = bits_of(points.view(np.float32) * modem.level_rms.repeat(2), widths.ravel())
         step *= 1 + float(delay) / ((LEAD_SYMBOLS + symbols - TRAINING_SYMBOLS / 2) * SYMBOL)
         return ReceivedFrame(
             bits=scrambled(bits, scrambler),
@@ -142,11 +147,13 @@ def _high_pass(samples: FloatArray, edge: float) -> FloatArray:
     """Removes all below half of `edge`, in cycles a sample, with no shift of phase.
 
     Flicker and tones would otherwise leak into every subcarrier, through the FFT's square window.
+    The samples are filtered in overlapping blocks, and lose a margin at each end.
     """
-    spectrum = scipy.fft.rfft(samples - samples.mean())
-    count = round(edge * len(samples))
-    spectrum[:count] *= np.sin(np.pi * np.maximum(np.arange(count) / count - 0.5, 0)) ** 2
-    return scipy.fft.irfft(spectrum, len(samples))
+    spectra = scipy.fft.rfft(sliding_window_view(samples, _BLOCK)[::_HOP])
+    count = round(edge * _BLOCK)
+    gains = np.sin(np.pi * np.maximum(np.arange(count) / count - 0.5, 0)) ** 2
+    spectra[:, :count] *= gains.astype(np.float32)
+    return scipy.fft.irfft(spectra)[:, _MARGIN:-_MARGIN].ravel()
 
 
 @kernel
@@ -160,40 +167,56 @@ def _follow(
     tops: FloatArray,
     trained: int,
 ) -> np.ndarray:
-    """Equalise (symbols, subcarriers) `points` in place, and return the last smooth change.
+    """Equalise (symbols, subcarriers) `points` in place, and return the whole smooth change.
 
-    The first symbols are `known`, and the rest are decided, with the outermost levels of each
-    axis at `tops`. The errors slowly refine each subcarrier's `channel`, from where so
-    many `trained` symbols left it. They also quickly steer a change in its logarithm that is smooth
-    across the band, such as a delay or a fade. That is a sum of the (subcarriers, terms) `basis`,
-    onto which `projection` fits the errors.
+    The first symbols are `known`, and the rest are decided, with each axis's outermost level at
+    its one of the (2, subcarriers) `tops`. The errors slowly refine each subcarrier's `channel`,
+    from where so many `trained` symbols left it. They also quickly steer a change in its logarithm
+    that is smooth across the band, such as a delay or a fade. That is a sum of the (terms,
+    subcarriers) `basis`, onto which `projection` fits the errors.
     """
-    change, trend, residual = np.zeros((3, basis.shape[1]), np.complex128)
-    for symbol, row in enumerate(points):
-        share = 1 / min(trained + symbol + 1, _CHANNEL_MEMORY)
-        residual[:] = 0
+    one = np.float32(1)
+    ideals, errors, steps = np.zeros((3, len(channel)), np.complex64)
+    change, trend = np.zeros((2, len(basis)), np.complex64)
+    for symbol in range(len(points)):
+        row = points[symbol]
         for k in range(len(row)):
-            logarithm = 0j
-            for term in range(len(change)):
-                logarithm += basis[k, term] * change[term]
-            gain = channel[k] * cmath.exp(logarithm)
-            point = row[k] = row[k] * np.conj(gain) * (1 / (gain.real**2 + gain.imag**2 + 1e-300))
-            if symbol < len(known):
-                ideal = known[symbol, k]
-            else:
-                real = _nearest(point.real * level_rms[k], tops[k, 0])
-                imaginary = _nearest(point.imag * level_rms[k], tops[k, 1])
-                ideal = complex(real / level_rms[k], imaginary / level_rms[k])
-            error = (point - ideal) * np.conj(ideal)
-            limited = error * (1 / max(1.0, abs(error.real) + abs(error.imag)))  # Against glitches.
-            channel[k] *= 1 + share * (error if symbol < len(known) else limited)
-            for term in range(len(change)):
-                residual[term] += projection[k, term] * limited
-        trend += _TREND_GAIN * residual
-        change += trend + _CHANGE_GAIN * residual
+            power = channel[k].real * channel[k].real + channel[k].imag * channel[k].imag
+            row[k] = _scaled(row[k] * channel[k].conjugate(), one / (power + np.float32(1e-36)))
+            real = _nearest(row[k].real * level_rms[k], tops[0, k])
+            imaginary = _nearest(row[k].imag * level_rms[k], tops[1, k])
+            ideals[k] = _scaled(complex(real, imaginary), one / level_rms[k])
+        if symbol < len(known):
+            ideals[:] = known[symbol]
+
+        share = np.float32(1 / min(trained + symbol + 1, _CHANNEL_MEMORY))
+        for k in range(len(row)):
+            error = (row[k] - ideals[k]) * ideals[k].conjugate()
+            # A glitch must count for no more than a wrong decision.
+            errors[k] = _scaled(error, one / max(one, abs(error.real) + abs(error.imag)))
+            steps[k] = _scaled(error if symbol < len(known) else errors[k], share)
+
+        for term in range(len(basis)):
+            residual = np.complex64(0)
+            for k in range(len(row)):
+                residual += _scaled(errors[k], projection[term, k])
+            trend[term] += _TREND_GAIN * residual
+            step = np.complex64(trend[term] + _CHANGE_GAIN * residual)
+            change[term] += step
+            for k in range(len(row)):
+                steps[k] += _scaled(step, basis[term, k])
+        for k in range(len(row)):
+            channel[k] += channel[k] * steps[k]
     return change
 
 
 @kernel
+def _scaled(value: complex, factor: float) -> complex:
+    """Keeps single precision, which the processor takes many of at once."""
+    return complex(value.real * factor, value.imag * factor)
+
+
+@kernel
 def _nearest(level: float, top: float) -> float:
-    return min(max(2 * np.rint((level + top) / 2) - top, -top), top)
+    rank = np.rint((level + top) * np.float32(0.5))
+    return min(max(rank + rank - top, -top), top)

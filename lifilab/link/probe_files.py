@@ -20,6 +20,7 @@ _WINDOW = 1 << 19  # Block means in one search for the probe's repeat: 14 period
 _LEAST_DEVIATIONS = 7.0
 _RATE_TOLERANCE = 3e-4  # More than two crystals differ by.
 _SLOWEST_RATE_HZ = 1000
+_QUARTER_CD_RATE_HZ = 11_025.0  # The one usual rate that has five digits.
 
 
 def probe_waveform(rate_hz: float, modem: str = "dco") -> FloatArray:
@@ -99,5 +100,5 @@ def _repeat(samples: FloatArray) -> int:
 
 def _roundest(rate_hz: float) -> float:
     """The number with the fewest digits that a clock's error could have turned into this."""
-    rounded = (float(f"{rate_hz:.{digits}g}") for digits in range(1, 6))
+    rounded = [_QUARTER_CD_RATE_HZ, *(float(f"{rate_hz:.{digits}g}") for digits in range(1, 6))]
     return next(round_hz for round_hz in rounded if abs(round_hz / rate_hz - 1) < _RATE_TOLERANCE)

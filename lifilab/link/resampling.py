@@ -14,10 +14,10 @@ from lifilab.support.kernels import kernel
 PASSBAND = 0.45
 """The share of the slower sample rate up to which resampling is flat."""
 
-# A Kaiser-windowed sinc of this length and shape is flat up to PASSBAND, and 60 dB down from
+# A Kaiser-windowed sinc of this length and shape is flat up to PASSBAND, and 54 dB down from
 # 1 - PASSBAND on, so nothing folds into the passband.
-_TAPS = 40
-_KAISER_BETA = 6.0
+_TAPS = 32
+_KAISER_BETA = 5.0
 _PHASES = 1024  # Rounding the time to one of these leaves an error near -62 dB.
 _INPUTS_AT_ONCE = 1 << 20
 
@@ -57,6 +57,8 @@ def padded_slice(samples: NDArray[Any], start: int, count: int) -> FloatArray:
     release_pages(samples)
     if not np.isfinite(inside.sum()):
         inside[~np.isfinite(inside)] = 0
+    if len(inside) == count:
+        return inside
     before = min(max(low - start, 0), count - len(inside))
     return np.pad(inside, (before, count - len(inside) - before), "edge")
 
@@ -80,10 +82,10 @@ def _interpolate(
     phases, taps = filters.shape[0] - 1, filters.shape[1]
     for index in range(len(values)):
         place = first + index * step
-        whole = int(place)
-        weights = filters[int((place - whole) * phases + 0.5)]
-        near = inputs[whole : whole + taps]
+        # Unsigned indices spare numba its checks for negative ones.
+        whole = np.uint64(place)
+        phase = np.uint64((place - whole) * phases + 0.5)
         total = np.float32(0)
-        for tap in range(taps):
-            total += weights[tap] * near[tap]
+        for tap in range(np.uint64(taps)):
+            total += filters[phase, tap] * inputs[whole + tap]
         values[index] = total

@@ -107,7 +107,10 @@ class LinkResponse:
         bandwidth_hz = None if math.isnan(self.bandwidth_hz) else float(f"{self.bandwidth_hz:.4g}")
         settings = {name: getattr(self, name) for name in ("modem", "bias", "swing", "tone_share")}
         return Profile(
-            rate_hz=self.rate_hz, bandwidth_hz=bandwidth_hz, subcarriers=subcarriers, **settings
+            rate_hz=self.rate_hz,
+            bandwidth_hz=bandwidth_hz,
+            subcarriers=tuple(subcarriers),
+            **settings,
         )
 
     def __str__(self) -> str:

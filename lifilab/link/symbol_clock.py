@@ -30,6 +30,9 @@ class SymbolClock(NamedTuple):
     start: float
     step: float
 
+    def symbols_in(self, samples: int) -> int:
+        return round((samples - self.start) / self.step)
+
 
 def find_symbols(
     samples: NDArray[Any], levels: FloatArray, samples_per_symbol: float | None = None

@@ -1,6 +1,7 @@
 """Choosing an equaliser's structure and first weights, from the training symbols alone."""
 
 import itertools
+import math
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
@@ -27,6 +28,9 @@ KINDS = {
 _SYMBOLS_A_WEIGHT = 4  # Fewer, and the training error says little about the error afterwards.
 # Decisions that are wrong more often would teach the weights their own mistakes, so they stay.
 _MOST_BER_TO_ADAPT = 0.015
+# Volterra terms lower the squared error of any channel, by squashing noise towards the outer
+# levels, yet that adds bit errors. So "auto" takes them only where this much is truly nonlinear.
+_LEAST_NONLINEAR_SHARE = 0.015
 _RIDGE = 1e-6  # Of each feature's power. Oversampled captures leave some directions empty.
 _ADAPTATION_RIDGE = 1e-3  # Keeps the weights from wandering along those directions.
 
@@ -100,6 +104,8 @@ def train(
     feedbacks, memories = KINDS[kind]
     widest = Structure(REACH, max(memories), max(feedbacks), stride)
     fits = _LeastSquares(samples, levels, widest)
+    if 0 in memories and len(memories) > 1 and fits.nonlinear_share() < _LEAST_NONLINEAR_SHARE:
+        memories = (0,)
     finalists = []
     for feedback in feedbacks:
         structures = [
@@ -128,6 +134,7 @@ class _LeastSquares:
         products = np.hstack([forward, ones])[:, taps.products].prod(axis=2)
         past = sliding_window_view(np.pad(levels, (taps.feedback, 0)), taps.feedback + 1)
         columns = np.hstack([forward, products, past[:, -2::-1], ones, levels[:, None]])
+        self._features, self._levels = columns[:, :-1], levels
         moments = columns.T @ columns / len(levels)
         self._covariance, self._cross = moments[:-1, :-1], moments[:-1, -1]
         self._power, self._count, self._widest = moments[-1, -1], len(levels), widest
@@ -141,6 +148,19 @@ class _LeastSquares:
 
     def predicted_error(self, structure: Structure) -> float:
         return self._solve(structure)[1] * self.penalty(structure)
+
+    def nonlinear_share(self) -> float:
+        """The share of a linear fit's error that products of the levels explain, less chance's."""
+        structure = replace(self._widest, reach=_REACHES[0], memory=0)
+        weights, error = self._solve(structure)
+        fitted = self._features[:, self._columns(structure)] @ weights
+        residual = fitted / (1 - error / self._power) - self._levels
+        lags = _product_lags(self._widest.memory)
+        shifted = {lag: np.roll(self._levels, -lag) for lag in set(itertools.chain(*lags))}
+        terms = np.array([math.prod(shifted[lag] for lag in term) for term in lags], float)
+        cross = terms @ residual
+        explained = cross @ np.linalg.pinv(terms @ terms.T, 1e-9, hermitian=True) @ cross
+        return float(explained / (residual @ residual + 1e-30) - len(lags) / self._count)
 
     def equalizer(self, structure: Structure, level_count: int) -> Equalizer:
         weights, error = self._solve(structure)

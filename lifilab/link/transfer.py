@@ -7,8 +7,8 @@ version, the file's size, the piece's offset, and the first half of the file's S
 import hashlib
 import struct
 from collections.abc import Iterator
+from io import BufferedIOBase
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
@@ -82,7 +82,7 @@ def decode_file(
 class Inbox:
     """Puts the pieces of a file in their places, in whatever order they come."""
 
-    def __init__(self, file: BinaryIO, modem: Modem) -> None:
+    def __init__(self, file: BufferedIOBase, modem: Modem) -> None:
         self._file, self._modem = file, modem
         self._identity: tuple[int, bytes] | None = None
         self._lengths: dict[int, int] = {}
@@ -135,5 +135,5 @@ class Inbox:
         return self._report
 
 
-def _digest(file: BinaryIO) -> bytes:
-    return hashlib.file_digest(file, "sha256").digest()[:16]  # type: ignore[arg-type]
+def _digest(file: BufferedIOBase) -> bytes:
+    return hashlib.file_digest(file, "sha256").digest()[:16]

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -92,7 +92,7 @@ def run_link(
     records: int | None = None,
     output: StrPath | None = None,
     seed: int = 0,
-) -> Iterator[LinkUpdate]:
+) -> Generator[LinkUpdate, None, None]:
     """Repeat one frame of random bits, and yield an update for each of `records`, or for ever.
 
     Without a profile, the link is first measured for `modem`, with or without `tones`; a profile
