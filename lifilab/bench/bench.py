@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.bench.measurement import measure
+from lifilab.bench.measurement import StreamMeter, measure
 from lifilab.bench.recorder import BenchRecorder
 from lifilab.bench.surroundings import Surroundings, open_surroundings
 from lifilab.core.frame import NO_POINT, Frame, unknown_vector
@@ -74,6 +74,7 @@ class Bench:
         self._numbers = itertools.count()
         self._column_leds = self.rig.column_leds
         self._conditions: object = None
+        self._meter: StreamMeter | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -99,6 +100,7 @@ class Bench:
     def instruments(self) -> dict[str, Any]:
         """Identities and settings, for a recording to keep."""
         scope = {"identity": self.source.identity, **self.source.settings()}
+        scope["continuous"] = self.source.continuous
         return {"scope": scope, "modulators": self.lights.identities()}
 
     def record_to(
@@ -128,15 +130,20 @@ class Bench:
         conditions = self.lights.outputs, np.asarray(given_m).tolist()
         if conditions != self._conditions:
             self._conditions = conditions
+            self._meter = StreamMeter(self.rig, tones_hz) if self.source.continuous else None
             self.source.discard()
         capture = self._read()
+        if self._meter and capture.waveforms:
+            heard = self._meter.measure(capture.waveforms)
+        else:
+            heard = measure(self.rig, capture.waveforms, tones_hz, capture.rss)
         # A real bench knows only how the receiver was mounted, so a simulated tilt stays hidden.
         mounted = self.rig.receiver.axis
         return Frame(
             index=next(self._numbers),
             time_s=capture.time_s,
             unix_time_s=capture.unix_time_s,
-            **measure(self.rig, capture.waveforms, tones_hz, capture.rss)._asdict(),
+            **heard._asdict(),
             tone_hz=tones_hz,
             duty=duties,
             truth_m=self.truth.position_m(capture.time_s) if given_m is None else given_m,

@@ -7,6 +7,7 @@ import numpy as np
 from lifilab.core.flags import Flag
 from lifilab.core.waveform import Waveform
 from lifilab.dsp.demodulation import Demodulation, demodulate_waveform
+from lifilab.dsp.windows import StreamDemodulator
 from lifilab.optics.lambertian import falloff
 from lifilab.rig.rig import Rig
 from lifilab.support.arrays import FloatArray
@@ -25,11 +26,26 @@ def measure(
             demodulate_waveform(waveform, tones_hz, clock_tolerance=rig.clock_tolerance)
             for waveform in waveforms
         ]
-        return Demodulation._make(map(np.concatenate, zip(*heard, strict=True)))
+        return _joined(heard)
     unknown = np.full(len(tones_hz), np.nan)
     rss = unknown if rss is None else np.asarray(rss, float)
     flags = np.select([~np.isfinite(rss), rss <= 0], [Flag.GAP, Flag.TONE_MISSING])
     return Demodulation(rss, unknown, unknown, flags.astype(np.uint8))
+
+
+class StreamMeter:
+    """`measure` for a continuous source, whose earlier windows help with each later one."""
+
+    def __init__(self, rig: Rig, tones_hz: FloatArray) -> None:
+        own_hz = tones_hz[: len(rig.signals)]
+        self._detectors = [StreamDemodulator(own_hz, rig.clock_tolerance) for _ in rig.channels]
+
+    def measure(self, windows: Sequence[Waveform]) -> Demodulation:
+        return _joined(list(map(StreamDemodulator.measure, self._detectors, windows)))
+
+
+def _joined(detectors: Sequence[Demodulation]) -> Demodulation:
+    return Demodulation._make(map(np.concatenate, zip(*detectors, strict=True)))
 
 
 def by_signal(rig: Rig, rss: FloatArray) -> FloatArray:

@@ -33,17 +33,23 @@ def replay(
 ) -> Iterator[Readings]:
     """Every frame, for a `Locator`: in blocks as fast as can be, or singly at `speed`.
 
-    A recording's waveforms are demodulated again, unless `stored_rss` is set.
+    A recording's waveforms are demodulated again, unless `stored_rss` is set. Those of a
+    continuous stream never are: its live run measured each window with the help of earlier ones.
     """
     if speed is not None and not speed >= 0:
         raise InputError(f"the speed cannot be {speed}", setting="speed")
-    if isinstance(run, Readings) or stored_rss or run.waveforms == "none":
+    if isinstance(run, Readings) or stored_rss or not _can_remeasure(run):
         read = run.rows if isinstance(run, Readings) else run.readings
         starts = range(0, len(run), _STORED_ROWS_AT_ONCE)
         blocks: Iterator[Readings] = (read(slice(s, s + _STORED_ROWS_AT_ONCE)) for s in starts)
     else:
         blocks = _demodulated(run)
     return _paced(blocks, speed) if speed else blocks
+
+
+def _can_remeasure(recording: Recording) -> bool:
+    continuous = recording.instruments.get("scope", {}).get("continuous")
+    return recording.waveforms != "none" and not continuous
 
 
 def _demodulated(recording: Recording) -> Iterator[Readings]:

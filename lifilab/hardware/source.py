@@ -60,10 +60,15 @@ class Capture(NamedTuple):
 
 @runtime_checkable
 class Source(Protocol):
-    """`period_s` is the least time between frames of a paced run: 0 if `read` sets the pace."""
+    """`period_s` is the least time between frames of a paced run: 0 if `read` sets the pace.
+
+    A `continuous` source gives windows of one stream, each placed on it by its `start_s`, so that
+    the tones' phases can be carried from one to the next.
+    """
 
     identity: str
     period_s: float
+    continuous: bool
 
     def settings(self) -> dict[str, Any]:
         """Plain values, for a recording to keep."""
@@ -79,6 +84,8 @@ class Source(Protocol):
 
 class ScopeSource:
     """A `Source` that triggers a scope, and cuts each of its records into one or more frames."""
+
+    continuous = False
 
     def __init__(self, scope: Scope, rig: Rig) -> None:
         self.scope, self.identity, self._rig = scope, scope.identity, rig

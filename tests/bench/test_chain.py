@@ -22,6 +22,7 @@ from lifilab.errors import InputError, InstrumentError, StorageError
 from lifilab.hardware.source import Capture
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.inputs import all_ok, make_fixes
+from lifilab.sim.scene import Scene
 from lifilab.storage.recordings.recorder import Recorder
 from lifilab.storage.recordings.recording import Recording
 
@@ -294,7 +295,7 @@ def test_replay_takes_a_table(cli, model, tmp_path):
 
 def test_a_source_that_gives_rss_is_surveyed_and_recorded(tmp_path):
     class Logger:
-        identity, period_s, settings = "logger", 0.0, dict
+        identity, period_s, continuous, settings = "logger", 0.0, False, dict
         lines = iter([[1, 2, 3, 4], None, [1, 2, 3, 4], [1, 0, np.nan, 4]])
 
         def read(self, clock):
@@ -309,6 +310,28 @@ def test_a_source_that_gives_rss_is_surveyed_and_recorded(tmp_path):
         LiveLoop(bench, recorder=bench.record_to(tmp_path / "run.h5")).step()
     with Recording(tmp_path / "run.h5") as recording:
         assert next(replay(recording)).flags.tolist() == [[0, Flag.TONE_MISSING, Flag.GAP, 0]]
+
+
+def test_a_continuous_source_is_measured_and_replayed_alike(tmp_path):
+    class Stream:
+        identity, period_s, continuous, settings = "stream", 0.0, True, dict
+
+        def read(self, clock):
+            start_s = scene.time_s
+            window = lifilab.Waveform(scene.stream_volts(4000, 2e5)[0], 2e5, start_s=start_s)
+            return Capture(start_s + 0.01, time.time(), (window,))
+
+        def discard(self):
+            pass
+
+    rig = lifilab.load_rig("free-running")
+    scene = Scene(rig)
+    with Bench(rig, source=Stream(), surroundings=Surroundings(rig)) as bench:
+        loop = LiveLoop(bench, recorder=bench.record_to(tmp_path / "run.h5"))
+        rss = [step.frame.rss.tolist() for step in loop.run(12)]
+    assert rss[-1] == pytest.approx(scene.mean_rss(scene.pose()[0])[0], rel=0.02)
+    with Recording(tmp_path / "run.h5") as recording:
+        assert next(replay(recording)).rss.tolist() == rss
 
 
 def test_a_long_record_is_cut_into_frames_that_show_the_motion(cell):
