@@ -2,7 +2,7 @@
 
 The output is a weighted sum of features: samples, products of samples (Volterra terms), past
 decisions, and a constant. Once a block, the weights take an LMS-Newton step, which is the
-gradient times the inverse of the features' covariance in training, so they converge as RLS does
+gradient times the inverse of the features' covariance, so they converge as RLS does
 at the cost of LMS. The input's gain and the output's offset have faster loops of their own.
 
 Each step size tunes itself (Benveniste, Metivier and Priouret's rule): it grows while new
@@ -52,6 +52,10 @@ class FilterState(NamedTuple):
     newton_trend: FloatArray
     loops: np.ndarray
 
+    @property
+    def gain(self) -> float:
+        return float(self.loops[_GAIN]["value"])
+
 
 def new_state(weights: FloatArray, training_symbols: int) -> FilterState:
     """The state after training, which remembers about as many symbols as it was trained on."""
@@ -92,7 +96,7 @@ def run_filter(
     top = level_count - 1
     for start in range(0, len(estimates), BLOCK):
         gradient[:] = 0
-        error_energy = np.float32(0)
+        error_energy = 0.0
         for symbol in range(start, min(start + BLOCK, len(estimates))):
             window = samples[symbol * taps.stride :]
             scale, from_samples = np.float32(gain.value), np.float32(0)
@@ -110,7 +114,7 @@ def run_filter(
             # A glitch in the capture must not throw the loops further than a wrong decision can.
             error = np.float32(min(max(level - output, -2.0), 2.0))
 
-            error_energy += error * error
+            error_energy += float(error * error)
             for feature in range(len(features)):
                 gradient[feature] += error * features[feature]
             _follow(offset, error)
@@ -121,7 +125,7 @@ def run_filter(
         _tune_loop(offset, _MOST_OFFSET_STEP)
         _tune_loop(gain, _MOST_GAIN_STEP)
         if start >= len(known):
-            _step_weights(state, inverse_covariance, gradient, float(error_energy))
+            _step_weights(state, inverse_covariance, gradient, error_energy)
 
 
 @kernel
@@ -165,7 +169,7 @@ def _step_weights(
     newton = np.empty_like(gradient)
     for feature in range(len(gradient)):
         newton[feature] = _dot(inverse_covariance[feature], gradient, 0)
-    # Drift outdates the covariance. Never aim to remove more of the error than there is.
+    # The covariance may be out of date. Never aim to remove more of the error than there is.
     taken = min(step, _MOST_ERROR_REMOVED * error_energy / (_dot(gradient, newton, 0) + 1e-30))
     kept = 1 - BLOCK * step
     for feature in range(len(gradient)):

@@ -120,6 +120,7 @@ def estimate_levels(
         part = levels[done : done + reader.symbols_at_once]
         inputs = reader.read(len(part))
         part[:] = equalizer.run(inputs, known[done : done + len(part)], state)
+        equalizer = equalizer.following(inputs, part, state)
         reader.advance(inputs, part)
     return levels, equalizer.structure, SymbolClock(start, (reader.clock.start - start) / count)
 

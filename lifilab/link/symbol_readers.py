@@ -20,7 +20,7 @@ class SymbolReader:
     """For a capture with one sample to a symbol. `known` are the training symbols' levels."""
 
     stride = 1
-    symbols_at_once = 1 << 16
+    symbols_at_once = 4096
 
     def __init__(self, samples: NDArray[Any], clock: SymbolClock, known: FloatArray) -> None:
         self.clock = clock

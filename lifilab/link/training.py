@@ -4,6 +4,7 @@ import itertools
 import math
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from typing import Self
 
 import numpy as np
 import scipy.linalg
@@ -32,7 +33,9 @@ _MOST_BER_TO_ADAPT = 0.015
 # levels, yet that adds bit errors. So "auto" takes them only where this much is truly nonlinear.
 _LEAST_NONLINEAR_SHARE = 0.015
 _RIDGE = 1e-6  # Of each feature's power. Oversampled captures leave some directions empty.
-_ADAPTATION_RIDGE = 1e-3  # Keeps the weights from wandering along those directions.
+_ADAPTATION_RIDGE = 1e-2  # Keeps the weights from wandering along those directions.
+_DRIFT = 0.05  # The change in the weights, as a share of them, that outdates the covariance.
+_COVARIANCE_MEMORY = 1000  # How many symbols the old covariance then counts for.
 
 
 @dataclass(frozen=True)
@@ -67,9 +70,15 @@ class Equalizer:
     structure: Structure
     level_count: int
     weights: FloatArray
-    inverse_covariance: FloatArray
+    covariance: FloatArray
     shrinkage: float
     training_symbols: int
+    adapts: bool = True
+
+    @cached_property
+    def inverse_covariance(self) -> FloatArray:
+        inverse = np.linalg.inv(_ridged(self.covariance, _ADAPTATION_RIDGE))
+        return (inverse * self.adapts).astype(np.float32)
 
     def new_state(self) -> FilterState:
         return new_state(self.weights, self.training_symbols)
@@ -89,6 +98,17 @@ class Equalizer:
             estimates,
         )
         return estimates
+
+    def following(self, samples: FloatArray, estimates: FloatArray, state: FilterState) -> Self:
+        """This equaliser or, once its weights have drifted, one with a fresher covariance."""
+        if np.linalg.norm(state.weights - self.weights) < _DRIFT * np.linalg.norm(self.weights):
+            return self
+        top = self.level_count - 1
+        levels = np.clip(2 * np.rint((estimates + top) / 2) - top, -top, top)
+        features = _features(samples * np.float32(state.gain), levels, self.structure)
+        total = _COVARIANCE_MEMORY * self.covariance + features.T @ features
+        covariance = total / (_COVARIANCE_MEMORY + len(levels))
+        return replace(self, weights=state.weights.copy(), covariance=covariance)
 
 
 def train(
@@ -120,7 +140,7 @@ def train(
     }
     best = min(finalists, key=lambda e: np.mean(errors[e] ** 2) * fits.penalty(e.structure))
     if np.mean(np.abs(errors[best]) > 1) > _MOST_BER_TO_ADAPT * np.log2(level_count):
-        return replace(best, inverse_covariance=np.zeros_like(best.inverse_covariance))
+        return replace(best, adapts=False)
     return best
 
 
@@ -128,16 +148,11 @@ class _LeastSquares:
     """Fits of every structure within `widest`, from one covariance matrix."""
 
     def __init__(self, samples: FloatArray, levels: FloatArray, widest: Structure) -> None:
-        taps = widest.taps
-        ones = np.ones((len(levels), 1))
-        forward = sliding_window_view(samples, taps.forward)[:: taps.stride][: len(levels)]
-        products = np.hstack([forward, ones])[:, taps.products].prod(axis=2)
-        past = sliding_window_view(np.pad(levels, (taps.feedback, 0)), taps.feedback + 1)
-        columns = np.hstack([forward, products, past[:, -2::-1], ones, levels[:, None]])
-        self._features, self._levels = columns[:, :-1], levels
-        moments = columns.T @ columns / len(levels)
-        self._covariance, self._cross = moments[:-1, :-1], moments[:-1, -1]
-        self._power, self._count, self._widest = moments[-1, -1], len(levels), widest
+        self._features, self._levels = _features(samples, levels, widest).astype(float), levels
+        self._covariance = self._features.T @ self._features / len(levels)
+        self._cross = levels @ self._features / len(levels)
+        self._power, self._count = np.mean(levels**2, dtype=float), len(levels)
+        self._widest = widest
 
     def size(self, structure: Structure) -> int:
         return len(self._columns(structure))
@@ -164,21 +179,19 @@ class _LeastSquares:
 
     def equalizer(self, structure: Structure, level_count: int) -> Equalizer:
         weights, error = self._solve(structure)
-        inverse = np.linalg.inv(self._ridged(self._columns(structure), _ADAPTATION_RIDGE))
+        covariance = self._covariance_of(self._columns(structure))
         shrinkage = float(1 - error / self._power)
-        return Equalizer(
-            structure, level_count, weights, inverse.astype(np.float32), shrinkage, self._count
-        )
+        return Equalizer(structure, level_count, weights, covariance, shrinkage, self._count)
 
     def _solve(self, structure: Structure) -> tuple[FloatArray, float]:
         columns = self._columns(structure)
-        factor = scipy.linalg.cho_factor(self._ridged(columns, _RIDGE), check_finite=False)
+        covariance = _ridged(self._covariance_of(columns), _RIDGE)
+        factor = scipy.linalg.cho_factor(covariance, check_finite=False)
         weights = scipy.linalg.cho_solve(factor, self._cross[columns], check_finite=False)
         return weights, float(self._power - weights @ self._cross[columns])
 
-    def _ridged(self, columns: IntArray, ridge: float) -> FloatArray:
-        covariance = self._covariance[np.ix_(columns, columns)]
-        return covariance + ridge * np.diag(covariance.diagonal())
+    def _covariance_of(self, columns: IntArray) -> FloatArray:
+        return self._covariance[np.ix_(columns, columns)]
 
     def _columns(self, structure: Structure) -> IntArray:
         middle, reach = REACH * structure.stride, structure.reach * structure.stride
@@ -190,6 +203,20 @@ class _LeastSquares:
             first_feedback : first_feedback + structure.feedback,
             len(self._cross) - 1,
         ]
+
+
+def _features(samples: FloatArray, levels: FloatArray, structure: Structure) -> FloatArray:
+    """(symbols, features), as `run_filter` forms them one symbol at a time."""
+    taps = structure.taps
+    windows = sliding_window_view(samples[(REACH - structure.reach) * taps.stride :], taps.forward)
+    forward, ones = windows[:: taps.stride][: len(levels)], np.ones((len(levels), 1), np.float32)
+    products = np.hstack([forward, ones])[:, taps.products].prod(axis=2)
+    past = sliding_window_view(np.pad(levels, (taps.feedback, 0)), taps.feedback + 1)
+    return np.hstack([forward, products, past[:, -2::-1], ones])
+
+
+def _ridged(covariance: FloatArray, ridge: float) -> FloatArray:
+    return covariance + ridge * np.diag(covariance.diagonal())
 
 
 @cache

@@ -84,6 +84,14 @@ def test_it_follows_a_channel_that_drifts(rng):
     assert wrong_symbols(result.estimates, sent) == 0
 
 
+def test_it_follows_a_clock_that_slips_by_whole_symbols_at_one_sample_a_symbol(rng):
+    sent = pam4(rng, 100_000)
+    light = signal.lfilter(*signal.bessel(4, 0.09, norm="mag"), np.repeat(sent, 8))
+    places = 11 + 8 * np.arange(len(sent)) * (1 - 2e-5)
+    received = np.interp(places, np.arange(len(light)), light) + rng.normal(0, 0.1, len(sent))
+    assert equalize(received, sent).errors.ber < 1e-3
+
+
 @pytest.mark.parametrize("ratio", [1, 0.5, 1.37])
 def test_raw_samples_at_an_unknown_rate_with_a_clock_error_and_a_lead_in(rng, ratio):
     sent = pam4(rng, 20_000)
