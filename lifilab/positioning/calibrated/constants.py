@@ -71,6 +71,7 @@ STATED_FACTORS = {
 # A survey's points
 MIN_POINTS, MIN_POINTS_WITHOUT_LAYOUT = 3, 6  # Each LED has a gain, or a gain and a position.
 MAX_POINTS = 100  # In the exact fit, whose cost grows with the cube of this.
+MAX_DETECTOR_POINTS = 150  # Points times detectors, which each count in that cost.
 DRAWN_PER_KEPT = 3  # Spreading out a random draw, not all points, avoids the odd corners.
 SAME_FACING = 0.1  # Metres that a radian counts as: normals within 0.6° are the same.
 DIFFERENT_PLACE = 0.08  # Repeats that differ by this share, and by
@@ -153,6 +154,7 @@ WALL_DIRECTIONS, WALL_TILT_RAD = 6, 0.65  # A ring of normals, tilted as such de
 DEAD_DETECTOR = 0.02  # Of the brightest one's light.
 FREE_TILT_SD = math.radians(20)  # A hand-held receiver, whose tilt several detectors determine.
 HEADINGS_TRIED = 4  # Gauss-Newton converges from 45° off.
+LEANS_TRIED = (0.35, 0.0), (-0.35, 0.0), (0.0, 0.35), (0.0, -0.35)  # And from about 15° of tilt.
 UPRIGHT_RCOND = 0.1  # Axes that differ by less count as parallel.
 
 # A walk
@@ -230,6 +232,7 @@ class SolverSettings(NamedTuple):
     least_shadow_chi2: float = 4.0  # An error within two standard deviations is no shadow.
     outlier_chi2: float = 25.0  # Five standard deviations.
     tolerated_drift: float = 0.012  # Lamps drift by 2.4% of RSS, so less is no reason to refuse.
+    wall_error: float = 0.12  # Of the walls' light: furniture and a linear law in the normal.
     gain_change_sd: float = 0.35  # Of the log gain, as with a dusty window or a dimmer.
     gain_change_odds: float = 0.02
     tilt_change_sd: float = math.radians(10)  # A receiver in a hand.

@@ -109,7 +109,8 @@ class Survey:
         return trial.locate(self.points.take(part), protect=False)
 
     def _sample(self, kept: BoolArray) -> IntArray:
-        rows, most = np.flatnonzero(kept), const.MAX_POINTS // len(Photodiodes.nominal(self.layout))
+        rows, detectors = np.flatnonzero(kept), len(Photodiodes.nominal(self.layout))
+        most = min(const.MAX_POINTS, max(const.MAX_DETECTOR_POINTS // detectors, const.MIN_POINTS))
         return rows[representatives(self.points.positions_m[rows], most, self.seed)]
 
     def _start(self, sample: IntArray) -> tuple[Start, DetectorSurvey]:

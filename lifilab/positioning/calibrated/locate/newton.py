@@ -97,6 +97,7 @@ ROOM = np.dtype(
         ("steps", float, 3),
         ("margin", float),
         ("spacing", float),  # Of the sites that searches start from.
+        ("turn_blur", float),  # Radians of blur for each metre, where the facing is free.
         ("tilt_variance", float),
         ("exponent", float),
         ("cos_view", float),
@@ -254,7 +255,7 @@ def _predict(
     term: Record,
     work: Record,
 ) -> tuple[float, float]:
-    """A detector's expected `sqrt_rss` and its cosine of incidence. Fills in the term's slopes.
+    """A detector's expected `sqrt_rss` and its cosine of incidence. Begins its term.
 
     `level` is what a level detector reads there. A tilted one reads the ratio of the two cosines
     of incidence, to the power of the exponent, times as much.
@@ -272,6 +273,7 @@ def _predict(
     reflected = walls[0] + walls[1] * normal[X] + walls[2] * normal[Y] + walls[3] * normal[Z]
     direct = scale * level
     expected = math.sqrt(direct**2 + gain**2 * reflected) if reflected > 0 else direct
+    term.variance = (room.wall_error * gain**2 * max(reflected, 0) / (2 * expected)) ** 2
     scale *= direct / expected  # The walls' light changes too slowly to help with the position.
     per_ratio, per_wall = room.exponent / 2 * scale * level / ratio, gain**2 / (2 * expected)
     slopes[X] = scale * at.gradient[X] - per_ratio * normal[X] * per_rise
@@ -331,18 +333,22 @@ def _add_reading(
         solution.agreeing += 1
         return
     noise = led.additive / (4 * (power + room.additive_knee)) + led.shot + led.proportional * power
-    variance = max(noise, stated_variance) + power * work.common_variance
+    variance = term.variance + max(noise, stated_variance) + power * work.common_variance
     for i in range(3):
-        variance += (blur * term.slopes[i]) ** 2
+        variance += (blur * term.slopes[i]) ** 2 + (
+            blur * room.turn_blur * term.slopes[TILT_X + i]
+        ) ** 2
     term.kind, term.expected, term.variance = CENSORED if censored else READING, expected, variance
     term.weight = _student_weight(term, room.freedom)
     low = term.error < 0 and term.error**2 > room.least_shadow_chi2 * variance
     if low and _shadow_cost(term, room) < _student_cost(term, room.freedom):
         term.weight = 0.0
     work.terms += 1
-    kalman_gain = expected * work.common_variance / variance if term.weight > 0 else 0.0
+    kalman_gain = expected * work.common_variance / variance if term.weight else 1 / expected
     work.common_error += kalman_gain * term.error
     work.common_variance *= 1 - kalman_gain * expected
+    if term.weight == 0:  # A shadow falls on all detectors, though not quite alike.
+        work.common_variance = (room.shadow_sd * work.common_error) ** 2
     for i in range(UNKNOWNS):
         term.slopes[i] -= expected * work.common_slopes[i]
         work.common_slopes[i] += kalman_gain * term.slopes[i]

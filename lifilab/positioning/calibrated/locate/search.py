@@ -19,7 +19,7 @@ from lifilab.positioning.calibrated.locate.newton import (
     Splines,
 )
 from lifilab.positioning.calibrated.locate.sites import Sites, best_sites
-from lifilab.positioning.calibrated.model.receiver import Photodiodes, tilts_of
+from lifilab.positioning.calibrated.model.receiver import Photodiodes, rotations, tilts_of
 from lifilab.positioning.calibrated.model.table import LightTable
 from lifilab.positioning.calibrated.model.wall_light import WallLight
 from lifilab.support.arrays import BoolArray, FloatArray, IntArray
@@ -54,6 +54,7 @@ class Search:
             margin=table.margin_m,
             spacing=self.sites.spacing,
             tilt_variance=table.tilt_variance + (len(photodiodes) > 1) * const.FREE_TILT_SD**2,
+            turn_blur=(len(photodiodes) > 1) / table.reach_m,
             exponent=table.exponent,
             cos_view=np.cos(np.radians(table.fov_deg)),
             inflation=inflation,
@@ -87,38 +88,52 @@ class Search:
     ) -> Solutions:
         """At least one solution for each row, in no order."""
         frames, rows = self.frames(rss, normals, snr_db), np.arange(len(rss))
-        levels = np.sqrt(np.maximum(frames.observed**2 @ self.upright, 0))
-
-        def starts(some: IntArray, hypothesis: Hypothesis, count: int, omitted: Any = -1) -> Any:
-            """From the best sites for these rows, each without the LED that is `omitted`."""
-            omitted = np.broadcast_to(omitted, len(some))
-            kept = np.where(np.arange(levels.shape[1]) == omitted[:, None], np.nan, levels[some])
-            free_gain = hypothesis.gain_variance > 0
-            numbers, log_gains = best_sites(
-                frames.leds[some], kept, normals[some], free_gain, count, self.sites, const.SITES
-            )
-            asked, rank = np.nonzero(numbers >= 0)
-            state = np.zeros((len(asked), newton.UNKNOWNS))
-            state[:, :3] = self.sites.positions.T[numbers[asked, rank]]
-            state[:, newton.GAIN] = log_gains[asked, rank]
-            state[:, [newton.TILT_X, newton.TILT_Y]] = frames.tilts[some[asked]]
-            solutions = guesses(some[asked], hypothesis, state, omitted[asked])
-            solutions["prior_cost"] += const.TIE_COST * (rank > 0)
-            return self._each_heading(solutions)
-
-        usual = self.refine(starts(rows, const.USUAL, const.SITES_TRIED), frames)
+        usual = self.refine(self.starts(frames, rows, const.USUAL, const.SITES_TRIED), frames)
         best = usual.take(best_of(usual))
-        further = [self._mirrored(best, frames.leds, levels)]
-        doubtful = ~_is_sound(best, self.unknowns)
+        further, doubtful = [self._mirrored(best, frames)], ~_is_sound(best, self.unknowns)
         if (suspect := doubtful | (best["gain_sd"] > const.WEAK_GAIN_SD)).any():
-            further.append(starts(rows[suspect], const.RESCALED, 1))
+            further.append(self.starts(frames, rows[suspect], const.RESCALED))
         if doubtful.any():
-            some, count = rows[doubtful], levels.shape[1]
-            further += [starts(some, each, 1) for each in (const.TILTED, const.AGED)]
+            some, count = rows[doubtful], frames.leds.shape[1]
+            further.append(self.starts(frames, some, const.AGED))
+            if len(self.photodiodes) == 1:
+                further.append(self.starts(frames, some, const.TILTED))
+            else:
+                further += [self.starts(frames, some, lean=lean) for lean in const.LEANS_TRIED]
             if count <= const.FEW_LEDS:
                 each = np.tile(np.arange(count), len(some))
-                further.append(starts(np.repeat(some, count), const.USUAL, 1, each))
+                further.append(self.starts(frames, np.repeat(some, count), omitted=each))
         return _joined([usual, *(self.refine(part, frames) for part in further)])
+
+    def starts(
+        self,
+        frames: Frames,
+        rows: IntArray,
+        hypothesis: Hypothesis = const.USUAL,
+        count: int = 1,
+        omitted: Any = -1,
+        lean: tuple[float, float] = (0.0, 0.0),
+    ) -> Solutions:
+        """Guesses at the best sites for these rows, without an LED and with a further tilt."""
+        omitted, tilts = np.broadcast_to(omitted, len(rows)), frames.tilts[rows] + lean
+        levels = self._levels(frames.observed[rows])
+        levels[np.arange(levels.shape[1]) == omitted[:, None]] = np.nan
+        normals, free_gain = rotations(tilts)[..., 2].copy(), hypothesis.gain_variance > 0
+        numbers, log_gains = best_sites(
+            frames.leds[rows], levels, normals, free_gain, count, self.sites, const.SITES
+        )
+        asked, rank = np.nonzero(numbers >= 0)
+        state = np.zeros((len(asked), newton.UNKNOWNS))
+        state[:, :3] = self.sites.positions.T[numbers[asked, rank]]
+        state[:, newton.GAIN] = log_gains[asked, rank]
+        state[:, [newton.TILT_X, newton.TILT_Y]] = tilts[asked]
+        solutions = guesses(rows[asked], hypothesis, state, omitted[asked])
+        solutions["prior_cost"] += const.TIE_COST * (rank > 0)
+        return self._each_heading(solutions)
+
+    def _levels(self, observed: FloatArray) -> FloatArray:
+        """(rows, K): what one detector along the receiver's normal would have read."""
+        return np.sqrt(np.maximum(np.vecdot(observed**2, self.upright), 0))
 
     def refine(self, solutions: Solutions, frames: Frames) -> Solutions:
         if len(solutions):
@@ -135,10 +150,12 @@ class Search:
         turned["state"][:, newton.HEADING] *= 2 * np.pi / const.HEADINGS_TRIED
         return turned
 
-    def _mirrored(self, best: Solutions, leds: IntArray, levels: FloatArray) -> Solutions:
+    def _mirrored(self, best: Solutions, frames: Frames) -> Solutions:
         """Where the bright LEDs stand nearly in a row, a guess on the other side of it."""
-        places = (self.table.leds_m[:, :2] @ [1, 1j])[leds]  # Complex numbers reflect simply.
-        weights = np.nan_to_num(levels) + const.TINY
+        places = (self.table.leds_m[:, :2] @ [1, 1j])[
+            frames.leds
+        ]  # Complex numbers reflect simply.
+        weights = np.fmax(self._levels(frames.observed), 0) + const.TINY
         weights /= weights.sum(axis=1, keepdims=True)
         centres = np.vecdot(weights, places)
         offsets2 = (places - centres[:, None]) ** 2

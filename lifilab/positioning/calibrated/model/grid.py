@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -72,14 +73,13 @@ class Grid:
         """A spline as a function from (positions, 3) to (positions, channels), level outside."""
         from scipy.interpolate import NdBSpline
 
-        spans, box = self.spans, self.box_m
+        spans = self.spans
         knots = [
             axis[0] + step * np.arange(-3, len(axis) + 3)
             for axis, step in zip(self.axes, self.steps_m, strict=True)
         ]
         flat = coefficients if spans[2] else coefficients[:, :, 0]
-        spline = NdBSpline(tuple(knots[: spans.sum()]), flat, 3)
-        return lambda positions_m: spline(np.clip(positions_m, *box)[:, spans])
+        return partial(_inside, NdBSpline(tuple(knots[: spans.sum()]), flat, 3), self.box_m, spans)
 
     def weights(self, positions_m: FloatArray) -> Any:
         """The sparse (positions, nodes) matrix of linear interpolation, level outside."""
@@ -101,3 +101,7 @@ class Grid:
         cube, axes = values.reshape(*self.shape, -1), np.flatnonzero(self.spans).tolist()
         squares = [np.gradient(cube, self.steps_m[axis], axis=axis) ** 2 for axis in axes]
         return np.sum(squares, axis=0).reshape(values.shape)
+
+
+def _inside(spline: Any, box_m: FloatArray, spans: BoolArray, places_m: FloatArray) -> FloatArray:
+    return spline(np.clip(places_m, *box_m)[:, spans])
