@@ -190,6 +190,10 @@ REFIT_NODES_PER_REACH = 4.5  # A quarter of the work, for under a millimetre of 
 BLOCKS = 40  # Runs of consecutive points, long enough for a track's errors to change.
 HELD_BACK_SHARE = 0.25  # Of a large survey,
 MIN_HELD_BACK, MAX_HELD_BACK = 30, 3000  # enough to judge by, and no more than pays.
+TRUSTED_POINTS = 10  # The model's own error bars count for as much as this many left-out points.
+MAX_ERROR_RATIO, MAX_ERROR_MEDIANS = 9, 2.5  # One wild point must not widen every fix.
+LEAST_R95 = 1.3  # In mean left-out errors. Even the best-lit places do little better than average.
+SCALE_MARGIN, LEAST_R95_MARGIN = 1.2, 3.0  # Over the root of the count: a survey may be lucky.
 
 # Detail and correction, from a large survey
 DETAIL_NODES_PER_REACH = 40  # About 5 cm, the blur of a shadow's edge.
@@ -270,6 +274,20 @@ MAX_LOG_GAIN = 0.4  # Past a factor of 1.5, the detector is covered or has been 
 AMBIGUOUS_ODDS = 0.18  # A rival this likely,
 AMBIGUOUS_VARIANCES, AMBIGUOUS_DISTANCE = 50, 0.2  # and this far in variances and in reaches.
 PROTECTED_RADII = 2  # No plausible truth lies beyond this many times r95.
+
+# A misfit that lasts through a run
+SHARED_ERROR_LENGTHS = (0.1, 0.4)  # In reaches: over which scatter, and the model's error, last.
+TOLERATED_HEIGHT, TOLERATED_TILT_RAD = 0.01, 0.015  # In reaches, and a degree: a careful set-up.
+TOLERATED_GAIN, TOLERATED_AGEING = 0.03, 0.015  # What warming up does to all lamps, and to each.
+HEIGHT_CHANGE_SD_M = 0.25  # Another trolley or table.
+LAMP_CHANGE_SD = 0.12  # Of a log gain: lamps that have aged, or been replaced.
+LASTING_LOG_ODDS = 7.0  # A thousand to one, since a run is looked at hundreds of times.
+PLAUSIBLE_LOG_ODDS = 3.0  # A cause within twenty to one of the likeliest is named too.
+UNCHANGED_STEPS, LASTING_STEPS = 1, 4  # From the frames' own solutions, and from decimetres off.
+REWEIGHTINGS = 3  # In each step: enough for a shadow to lose its weight.
+USUAL_QUANTILE = 0.6  # Of squared errors, where noise alone gives a little under 1.
+SWAP_SUSPECTS = 5  # Ten pairs, which are tried within a few frames' time.
+GROSS_SIGMAS, MIN_LASTING = 5, 5  # A misfit this large, in most of this many frames, is no chance.
 
 # The report
 MAX_SUGGESTIONS, CANDIDATES_PER_SIDE = 200, 20  # Half of a grid whose covariance is cheap to hold.

@@ -7,6 +7,7 @@ import numpy as np
 
 from lifilab.positioning.calibrated import constants as const
 from lifilab.positioning.calibrated.locate.solver import Solver
+from lifilab.positioning.uncertainty import ROUND_SIGMAS
 from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 
 
@@ -34,7 +35,16 @@ class LeftOut:
 
     def scale_error_bars(self, solver: Solver) -> Solver:
         """The solver, with r95 made to hold what these points showed, and a margin if few."""
-        return replace(solver, inflation=0.72 + 2.05 / np.sqrt(min(len(self.r95_m), 100)))
+        count, distances = len(self.r95_m), self.distances_m
+        # Squared errors over the variance that was claimed: 1 on average if the claim is right.
+        ratios = np.vecdot(self.errors_m, self.errors_m) / (2 * (self.r95_m / ROUND_SIGMAS) ** 2)
+        total = np.fmin(ratios, const.MAX_ERROR_RATIO).sum() + const.TRUSTED_POINTS
+        inflation = total / (count + const.TRUSTED_POINTS) * (1 + const.SCALE_MARGIN / count**0.5)
+        least_m = 0.0
+        if len(distances):
+            usual_m = np.minimum(distances, const.MAX_ERROR_MEDIANS * np.median(distances)).mean()
+            least_m = usual_m * (const.LEAST_R95 + const.LEAST_R95_MARGIN / count**0.5)
+        return replace(solver, inflation=float(inflation), least_r95_m=float(least_m))
 
 
 def folds(count: int) -> list[IntArray]:
