@@ -19,6 +19,7 @@ LATEST_START = 6000
 _EARLIEST_START = -32
 _SYMBOLS_MATCHED = 1024
 _LEAST_DEVIATIONS = 7.0  # Chance gives about 6 at the best of all rates and starts.
+_AS_GOOD, _PEAK_SYMBOLS = 0.7, 8  # Of the best match; and how much later its peak may come.
 _BASELINE_SYMBOLS = 32  # Anything slower is flicker, or a tone.
 # Neighbours differ by about a symbol over the matched ones, so that one of them always matches.
 _FRACTIONAL_STEPS = np.geomspace(1.2, MOST_SAMPLES_A_SYMBOL, 3200)
@@ -80,6 +81,9 @@ class _Matcher:
         sums = scipy.fft.irfft(spectrum, size)[:, : energy.shape[1]]
         # Where the capture is silent, rounding alone must not pass for a match.
         squares = sums**2 / (np.maximum(energy, 1e-4 * energy.max()) * pattern.var() + 1e-30)
+        # A pattern that repeats matches again and again, and the first time is wanted.
+        first = np.argmax(squares.max(axis=0) >= _AS_GOOD * squares.max())
+        squares = squares[:, : first + _PEAK_SYMBOLS]
         best = np.unravel_index(squares.argmax(), squares.shape)
         return float(np.sqrt(squares[best])), SymbolClock(float(centres[best]), step)
 

@@ -17,7 +17,7 @@ REACH = 31
 """The most symbols either side of its own that an equaliser looks at."""
 
 _REACHES = (7, 15, REACH)  # Even the shortest leaves room for the delay to drift.
-_FEEDBACK_TAPS = (0, 1, 2, 4, 8, 16, 32)
+_FEEDBACK_TAPS = (0, 2, 8, 16, 32)
 _VOLTERRA_MEMORIES = (0, 1, 3, 5)  # Symbols whose samples are multiplied together.
 _LONGEST_CUBIC_MEMORY = 3
 KINDS = {
@@ -51,6 +51,11 @@ class Structure:
         taps = self.taps
         counts = {"linear": taps.forward, "Volterra": len(taps.products), "feedback": taps.feedback}
         return ", ".join(f"{count} {name}" for name, count in counts.items() if count) + " taps"
+
+    @property
+    def size(self) -> int:
+        """How many weights there are, the constant's included."""
+        return 2 * self.reach * self.stride + len(_product_lags(self.memory)) + self.feedback + 2
 
     @cached_property
     def taps(self) -> Taps:
@@ -132,7 +137,7 @@ def train(
             Structure(reach, memory, feedback, stride)
             for reach, memory in itertools.product(_REACHES, memories)
         ]
-        if small := [s for s in structures if _SYMBOLS_A_WEIGHT * fits.size(s) <= len(levels)]:
+        if small := [s for s in structures if _SYMBOLS_A_WEIGHT * s.size <= len(levels)]:
             finalists.append(fits.equalizer(min(small, key=fits.predicted_error), level_count))
     errors = {
         equalizer: equalizer.run(samples, levels[: widest.feedback], equalizer.new_state()) - levels
@@ -154,12 +159,8 @@ class _LeastSquares:
         self._power, self._count = np.mean(levels**2, dtype=float), len(levels)
         self._widest = widest
 
-    def size(self, structure: Structure) -> int:
-        return len(self._columns(structure))
-
     def penalty(self, structure: Structure) -> float:
-        size = self.size(structure)
-        return (self._count + size) / (self._count - size)
+        return (self._count + structure.size) / (self._count - structure.size)
 
     def predicted_error(self, structure: Structure) -> float:
         return self._solve(structure)[1] * self.penalty(structure)
@@ -191,7 +192,7 @@ class _LeastSquares:
         return weights, float(self._power - weights @ self._cross[columns])
 
     def _covariance_of(self, columns: IntArray) -> FloatArray:
-        return self._covariance[np.ix_(columns, columns)]
+        return self._covariance.take(columns, 0).take(columns, 1)
 
     def _columns(self, structure: Structure) -> IntArray:
         middle, reach = REACH * structure.stride, structure.reach * structure.stride

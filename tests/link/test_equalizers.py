@@ -102,6 +102,13 @@ def test_raw_samples_at_an_unknown_rate_with_a_clock_error_and_a_lead_in(rng, ra
     assert result.clock.step == pytest.approx(4 * ratio / (1 + 1e-4), rel=1e-5)
 
 
+@pytest.mark.parametrize("noise", [0, 0.2])
+def test_a_short_pattern_that_repeats_is_matched_where_it_first_comes(rng, noise):
+    sent = np.tile(pam4(rng, 511), 20)
+    result = equalize(echo(sent, rng, noise), sent)
+    assert (result.clock.start, len(result.estimates), result.errors.wrong) == (0, len(sent), 0)
+
+
 def test_estimates_are_in_the_sent_units_and_survive_a_glitch(rng):
     sent = rng.integers(0, 2, 20_000)
     received = echo(sent, rng, 0.03)
