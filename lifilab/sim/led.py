@@ -1,5 +1,7 @@
 """A simulated LED that a generator drives with a repeating waveform."""
 
+import math
+
 import numpy as np
 import scipy.fft
 
@@ -25,6 +27,7 @@ class LoopedLight:
         drive: FloatArray,
         rate_hz: float,
         seed: int = 0,
+        top_hz: float = math.inf,
     ) -> None:
         led = modem.simulation
         current = np.clip((drive - led.turn_on) / (led.saturation - led.turn_on), 0, 1)
@@ -34,11 +37,18 @@ class LoopedLight:
         frequencies_hz = scipy.fft.rfftfreq(len(held), 1 / self._rate_hz)
         for bandwidth_hz in (modem.led_bandwidth_hz, receiver_bandwidth_hz):
             spectrum /= 1 + 1j * frequencies_hz / bandwidth_hz
+        spectrum[frequencies_hz > top_hz] = 0  # A sound card filters before it samples.
         self._light = scipy.fft.irfft(spectrum, len(held))
         self._random = np.random.default_rng(seed)
 
-    def __call__(self, count: int, sample_rate_hz: float) -> FloatArray:
-        start = self._random.uniform(0, len(self._light))
+    def __call__(
+        self, count: int, sample_rate_hz: float, time_s: float | None = None
+    ) -> FloatArray:
+        """A stream gives its first sample's `time_s`, so that the loop runs on without a jump."""
+        length = len(self._light)
+        start = (
+            self._random.uniform(0, length) if time_s is None else time_s * self._rate_hz % length
+        )
         places = start + np.arange(count) * (self._rate_hz / sample_rate_hz)
         whole = places.astype(np.int64)
         before, after = (self._light.take(whole + step, mode="wrap") for step in (0, 1))
