@@ -4,7 +4,10 @@ from enum import IntFlag
 
 
 class Flag(IntFlag):
-    """Stored as uint8, one per LED and frame. Zero means a good reading."""
+    """Stored as uint8, one per column and frame.
+
+    Zero means a usable reading, whose `snr_db` says how good it is.
+    """
 
     CLIPPED = 1
     TONE_MISSING = 2

@@ -32,4 +32,5 @@ class Waveform:
         return len(self.samples) / self.sample_rate_hz
 
     def volts(self) -> FloatArray:
+        """(samples,), in volts."""
         return self.samples.astype(np.float64) * self.volts_per_unit + self.offset_v

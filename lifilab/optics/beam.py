@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lifilab.errors import InputError
-from lifilab.optics.lambertian import link_geometry
+from lifilab.optics.lambertian import angular_response, link_geometry
 from lifilab.rig.rig import Rig
 from lifilab.rig.vcsel import Vcsel
 from lifilab.support.arrays import FloatArray
@@ -70,6 +70,5 @@ class BeamChannel:
         axial = self._axes @ (places - sources).astype(np.float32).swapaxes(1, 2)
         offset2 = distance2.astype(np.float32)[:, None] - axial * axial
         irradiance = beam_irradiance(axial, offset2, self.vcsel.waist_m, self.vcsel.wavelength_m)
-        seen = cos_incidence >= math.cos(math.radians(receiver.fov_deg))
-        facing = np.maximum(cos_incidence, 0) ** receiver.cosine_exponent * seen
+        facing = angular_response(cos_incidence, receiver.fov_deg, receiver.cosine_exponent)
         return receiver.effective_area_m2 * irradiance.mean(axis=1) * facing

@@ -1,5 +1,6 @@
 """The optical channel from a room's LEDs to any pose."""
 
+import math
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -14,7 +15,7 @@ from lifilab.support.arrays import FloatArray
 if TYPE_CHECKING:
     from lifilab.optics.reflections import Reflections
 
-_GAINS_AT_ONCE = 16_000  # So that the working arrays stay in the processor's cache.
+_GAINS_AT_ONCE = 16_000  # Bounds the working memory.
 
 
 class Channel:
@@ -40,6 +41,7 @@ class Channel:
 
     @classmethod
     def of_rig(cls, rig: Rig, bounces: int | None = None) -> Self:
+        """The channel from a rig's LEDs, just as the rig describes them."""
         layout = rig.layout()
         return cls(rig.room, layout.positions_m, layout.axes, layout.orders, bounces)
 
@@ -50,6 +52,7 @@ class Channel:
         fov_deg: float = 90.0,
         cosine_exponent: float = 1.0,
     ) -> FloatArray:
+        """(poses, sources): `direct` plus `diffuse`."""
         pose = (receiver_m, normal, fov_deg, cosine_exponent)
         return self.direct(*pose) + self.diffuse(*pose)
 
@@ -60,17 +63,17 @@ class Channel:
         fov_deg: float = 90.0,
         cosine_exponent: float = 1.0,
     ) -> FloatArray:
+        """(poses, sources): along the line of sight."""
         points, normals = _poses(receiver_m, normal)
-        gains = np.empty((len(points), len(self.sources_m)))
-        sources = (self.sources_m[:, None], self.axes[:, None], self.orders[:, None])
-        step = max(_GAINS_AT_ONCE // len(self.sources_m), 1)
-        for start in range(0, len(points), step):
-            rows = slice(start, start + step)
-            # Poses along the last axis, contiguous: numpy is slow along a short one.
-            poses = (np.asfortranarray(points[rows]), np.asfortranarray(normals[rows]))
-            gains[rows] = falloff(*sources, *poses, fov_deg, cosine_exponent).T
-        gains *= peak_intensity(self.orders)
-        return gains
+        sources = (self.sources_m, self.axes, self.orders)
+        parts = math.ceil(len(points) * len(self.sources_m) / _GAINS_AT_ONCE) or 1
+        gains = [
+            falloff(*sources, point[:, None], facing[:, None], fov_deg, cosine_exponent)
+            for point, facing in zip(
+                np.array_split(points, parts), np.array_split(normals, parts), strict=True
+            )
+        ]
+        return np.concatenate(gains) * peak_intensity(self.orders)
 
     def diffuse(
         self,
@@ -79,6 +82,7 @@ class Channel:
         fov_deg: float = 90.0,
         cosine_exponent: float = 1.0,
     ) -> FloatArray:
+        """(poses, sources): by way of the walls, the floor and the ceiling."""
         points, normals = _poses(receiver_m, normal)
         if self.bounces == 0 or not any(self.room.reflectivities):
             return np.zeros((len(points), len(self.sources_m)))

@@ -13,13 +13,17 @@ ELECTRON_C = 1.602176634e-19
 
 
 def rss_per_gain(rig: Rig) -> FloatArray:
-    """For each LED, the RSS in volts that a channel gain of 1/m² gives."""
+    """(LEDs,): the RSS in volts that a channel gain of 1/m² gives."""
     layout = rig.layout()
     return layout.gains / peak_intensity(layout.orders)
 
 
 def mean_rss(rig: Rig, positions_m: ArrayLike, normals: ArrayLike | None = None) -> FloatArray:
-    """(poses, LEDs): RSS in volts, reflections included, if the room is just as the rig says."""
+    """(poses, LEDs): RSS in volts, reflections included, if the room is just as the rig says.
+
+    Positions are (poses, 3). Normals are the same or (3,), and by default `receiver.axis`. LEDs
+    that share a signal are not summed.
+    """
     receiver = rig.receiver
     facing = receiver.axis if normals is None else normals
     gain = Channel.of_rig(rig).gain(positions_m, facing, receiver.fov_deg, receiver.cosine_exponent)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from lifilab.support.arrays import FloatArray
 
 UP = (0.0, 0.0, 1.0)
-_TOUCHING_M2 = 1e-12
+_TOUCHING_M2 = 1e-12  # Keeps a detector on an emitter from dividing by zero.
 
 
 def link_geometry(
@@ -39,11 +39,19 @@ def falloff(
     fov_deg: float = 90.0,
     cosine_exponent: float = 1.0,
 ) -> FloatArray:
-    """cos(emission)**order * cos(incidence) / d**2, in 1/m². Times an LED's gain, it is RSS."""
+    """The Lambertian law: cos(emission)**order * cos(incidence) / d**2, in 1/m².
+
+    Times an LED's gain, it is RSS. Vectors are (..., 3) and `order` is (...), and they broadcast.
+    """
     cos_emission, cos_incidence, distance2 = link_geometry(source_m, axis, receiver_m, normal)
-    seen = (cos_emission > 0) & (cos_incidence >= math.cos(math.radians(fov_deg)))
-    emitted = np.maximum(cos_emission, 0) ** np.asarray(order)
-    return emitted * np.maximum(cos_incidence, 0) ** cosine_exponent * seen / distance2
+    emitted = np.maximum(cos_emission, 0) ** np.asarray(order) * (cos_emission > 0)
+    return emitted * angular_response(cos_incidence, fov_deg, cosine_exponent) / distance2
+
+
+def angular_response(cos_incidence: FloatArray, fov_deg: float, exponent: float) -> FloatArray:
+    """A detector's response, relative to its axis: zero beyond the half-angle `fov_deg`."""
+    seen = cos_incidence >= math.cos(math.radians(fov_deg))
+    return np.maximum(cos_incidence, 0) ** exponent * seen
 
 
 def peak_intensity(order: ArrayLike) -> FloatArray:

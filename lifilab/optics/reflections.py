@@ -11,12 +11,12 @@ from lifilab.support.arrays import FloatArray
 
 _SHARES_AT_ONCE = 100_000  # So that they stay in the processor's cache.
 _MAX_PAIRS = 6_000_000  # Of a source and a patch: 256 LEDs in the finest room.
-_MOST_BOUNCES = 30
-_SETTLED = 1e-3
+_MOST_BOUNCES = 30  # Later ones are summed as a geometric series.
+_SETTLED = 1e-3  # So are those after one that adds less than this share.
 
 
 class Reflections:
-    """The glow of a room's surfaces per watt from each source, over `bounces` bounces or all."""
+    """The surfaces' exitance per watt from each source, over `bounces` bounces or all."""
 
     def __init__(
         self,
