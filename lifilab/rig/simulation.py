@@ -43,6 +43,9 @@ class Simulation(Section):
     seed: Annotated[int, Field(ge=0)] = 0
     scope: Line = "rigol"
     real_pace: bool = False
+    stream_rate_error: Annotated[float, Field(ge=-0.5, le=1)] = 0.0  # By which a stream runs fast.
+    card_gain_control: bool = False
+    card_noise_suppression: bool = False
     gain_spread: Fraction = 0.0
     tilt_spread_deg: NonNegative = 0.0
     order_spread: Fraction = 0.0
