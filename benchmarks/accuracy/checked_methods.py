@@ -17,27 +17,27 @@ from lifilab.positioning.errors import error_bar_statistics, horizontal_errors
 from lifilab.sim import Scene
 
 METHODS = ("calibrated", "trilateration", "mmbp", "lstm", "knn", "gp")
-SURVEYS, LSTM_SURVEYS, SIZES, TESTED = 20, 3, (10, 20), 400
+SURVEYS, LSTM_SURVEYS, POINTS, TESTED = 20, 3, 10, 400
 ONE_LED, ALL_LEDS = (0.1, 0.3, 0.6), (0.8, 0.5)
 Case = tuple[Readings, Readings, Layout | None]
 
 
-def measured(folder: Path, points: int) -> Iterator[Case]:
+def measured(folder: Path) -> Iterator[Case]:
     leds = folder / "leds.csv"
     readings, layout, _ = load_data(folder / "points.csv", leds=leds if leds.exists() else None)
     for seed in range(SURVEYS):
-        order = np.random.default_rng([points, seed]).permutation(len(readings))
-        yield readings.rows(order[:points]), readings.rows(order[points:][:TESTED]), layout
+        order = np.random.default_rng(seed).permutation(len(readings))
+        yield readings.rows(order[:POINTS]), readings.rows(order[POINTS:][:TESTED]), layout
 
 
-def lab_room(points: int) -> Iterator[Case]:
+def lab_room() -> Iterator[Case]:
     """Each survey has a room of its own, and is made while it is empty. People walk in later."""
     for seed in range(SURVEYS):
         rig = load_rig("lab-room").with_changes(simulation={"seed": seed})
         scene, layout, random = Scene(rig, seed), rig.layout(), np.random.default_rng(seed)
-        places = random.uniform(*rig.room.area_m, (points + TESTED, 2))
+        places = random.uniform(*rig.room.area_m, (POINTS + TESTED, 2))
         places = np.column_stack([places, np.full(len(places), rig.receiver.height_m)])
-        surveyed, tested = places[:points].repeat(5, axis=0), places[points:]
+        surveyed, tested = places[:POINTS].repeat(5, axis=0), places[POINTS:]
         rss = scene.noisy_rss(tested, time_s=random.uniform(0, 600, TESTED))
         survey = Readings(layout.columns, scene.noisy_rss(surveyed), positions_m=surveyed)
         yield survey, Readings(layout.columns, rss, positions_m=tested), layout
@@ -89,13 +89,11 @@ def table_rows(name: str, cases: Iterator[Case]) -> Iterator[str]:
 
 
 def main(folder: Path) -> None:
-    print("| Data, points | Method | Mean, cm | Median `r95`, cm | Within it (worst), % |", end="")
+    print("| Data | Method | Mean, cm | Median `r95`, cm | Within it (worst), % |", end="")
     print(" Not located, % | Wrong, % | Wrong when dimmed, % |\n" + "|---" * 8 + "|")
-    for points in SIZES:
-        for name in ("massey", "wuhan", "robot"):
-            if (folder / name).is_dir():
-                print(*table_rows(f"{name}, {points}", measured(folder / name, points)), sep="\n")
-        print(*table_rows(f"`lab-room`, {points}", lab_room(points)), sep="\n", flush=True)
+    for name in ("massey", "wuhan", "robot"):
+        print(*table_rows(name, measured(folder / name)), sep="\n", flush=True)
+    print(*table_rows("`lab-room`", lab_room()), sep="\n")
 
 
 if __name__ == "__main__":

@@ -29,6 +29,8 @@ _R95_DEVIATIONS = 2.448
 _ONE_SIDED_SHARE = 1.645 / _R95_DEVIATIONS
 # A shadow: an LED expected at over a quarter of the brightest one reads under half of that.
 _BRIGHT_SHARE, _SHADOW_SHARE = 0.25, 0.5
+# It has misled a method that is outside the check's r95, or this share of the survey's width away.
+_ASTRAY_SHARE = 0.05
 
 
 def fit_check(
@@ -64,7 +66,8 @@ def checked(
     offset_m = fixes.position_m - reference.position_m
     apart_m = np.hypot(offset_m[:, 0], offset_m[:, 1])
     status = np.where(reference.located, fixes.status, reference.status).astype(STATUS_DTYPE)
-    if (astray := (status == Status.OK.value) & (apart_m > reference.r95_m)).any():
+    near_m = np.fmin(reference.r95_m, _ASTRAY_SHARE * np.linalg.norm(np.ptp(check.extent_m_, 0)))
+    if (astray := (status == Status.OK.value) & (apart_m > near_m)).any():
         expected = _expected_rss(check, readings, reference, astray)
         bright = expected > _BRIGHT_SHARE * expected.max(axis=1, keepdims=True)
         shadowed = (bright & (readings.rss[astray] < _SHADOW_SHARE * expected)).any(axis=1)

@@ -40,7 +40,7 @@ _UNTRUSTED_ROWS = (
 
 
 class ContractCase:
-    """A copy of `estimator`, fitted to 36 points, and 40 readings along a circle to test it on.
+    """A copy of `estimator`, fitted to 25 points, and 40 readings along a circle to test it on.
 
     `tolerance_m` is the largest mean error that counts as locating them.
     """
@@ -54,7 +54,7 @@ class ContractCase:
 
         angles = np.linspace(0, 2 * np.pi, 40)
         self.truth_m = 0.9 + 0.6 * np.column_stack([np.cos(angles), np.sin(angles)])
-        self.survey_m = 0.36 * np.indices((6, 6)).reshape(2, -1).T
+        self.survey_m = 0.45 * np.indices((5, 5)).reshape(2, -1).T
         self.survey_rss, self.rss = read(self.survey_m), read(self.truth_m)
         self.tolerance_m = tolerance_m
         self.model: Estimator = clone(estimator).set_params(layout=rig.layout())
@@ -218,6 +218,6 @@ def training_refuses_an_impossible_reading_by_name(case: ContractCase) -> None:
 def it_trains_on_a_survey_with_a_floor_and_empty_cells(case: ContractCase) -> None:
     floor = np.quantile(case.survey_rss, 0.1)
     rss = np.maximum(case.survey_rss, floor)
-    rss[[3, 14, 27], [0, 2, 3]] = np.nan
+    rss[[3, 14, 22], [0, 2, 3]] = np.nan
     found_m = clone(case.model).fit(rss, case.survey_m).predict(np.maximum(case.rss, floor))
     assert_array_less(case.errors_m(found_m).mean(), max(0.2, case.tolerance_m), "mean error")

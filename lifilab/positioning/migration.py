@@ -15,7 +15,7 @@ _SCALING = (
 )  # fmt: skip
 # The map was a square grid over the survey, with a margin of a fifth of the survey's width.
 _MAP_SIDE, _MAP_MARGIN = 64, 0.2
-_POINTS_A_SIDE = 9  # Enough for a good fit, and quick.
+_POINTS_A_SIDE = 7  # Enough for a good fit, and quick.
 
 
 def learned_from_version_1(model: Estimator, state: State) -> State:

@@ -12,6 +12,7 @@ from lifilab import load_model, make_estimator, save_model
 from lifilab.errors import InputError
 from lifilab.optics.detector import mean_rss
 from lifilab.positioning.check import offset_r95
+from lifilab.positioning.inputs import SenselessSurvey
 
 PLACES = np.pad(0.1 + 0.4 * np.indices((5, 5)).reshape(2, -1).T, ((0, 0), (0, 1)))
 
@@ -110,3 +111,15 @@ def test_a_model_from_a_table_of_leds_compares_only_what_it_knows(cell):
     assert model.for_rig(cell).rss_correction_ is None
     with pytest.raises(InputError, match="moved"):
         model.for_rig(with_leds(cell, ("L2",), position_m=(1, 1, 2)))
+
+
+@pytest.mark.parametrize("method", ["trilateration", "mmbp", "lstm", "knn", "gp"])
+def test_a_senseless_survey_is_refused_for_every_method(method, cell):
+    still = read(cell)[7] * np.random.default_rng(1).lognormal(0, 0.003, (25, 4))
+    for rss, places in (
+        (still, PLACES),
+        (read(cell), PLACES / 0.3048),
+        (read(cell), PLACES[:, [1, 0, 2]]),
+    ):
+        with pytest.raises(SenselessSurvey):
+            make_estimator(method, cell.layout()).fit(rss, places)

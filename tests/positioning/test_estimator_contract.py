@@ -8,7 +8,7 @@ from sklearn.svm import SVR
 
 from lifilab.errors import Cancelled, InputError
 from lifilab.positioning import SklearnMethod, TorchMethod, check_estimator, make_estimator
-from lifilab.positioning.contract import CHECKS, ContractCase
+from lifilab.positioning.contract import CHECKS, ContractCase, splitting_a_batch_changes_nothing
 from lifilab.support.registry import method_names
 
 QUICK = {"lstm": {"epochs": 1}, "mmbp": {"preset": "even"}}
@@ -43,12 +43,14 @@ def test_a_model_crosses_to_another_process(case):
     np.testing.assert_array_equal(copied.predict(case.rss), case.model.predict(case.rss))
 
 
-@pytest.mark.parametrize("model", [Vectors(), Perceptron(epochs=100)], ids=repr)
+@pytest.mark.parametrize("model", [Vectors(), Perceptron(epochs=100)], ids=["svr", "torch"])
 def test_a_regressor_or_a_network_becomes_a_method(model):
     check_estimator(model, tolerance_m=0.15)
 
 
-def test_a_breach_is_named():
+def test_a_breach_is_named(monkeypatch):
+    monkeypatch.setattr("lifilab.positioning.contract.CHECKS", [splitting_a_batch_changes_nothing])
+
     class Jittery(Vectors):
         def _regress(self, features):
             return super()._regress(features) + 1e-3 * len(features) ** -0.5

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.bench_estimators import room, survey
+from lifilab import Estimator
 from lifilab.errors import InputError
 from lifilab.positioning.error_figures import draw_error_maps
 from lifilab.positioning.errors import confidence_intervals
@@ -14,6 +15,12 @@ from lifilab.positioning.evaluation import (
 )
 from lifilab.positioning.inputs import as_readings
 from lifilab.positioning.methods.registry import make_estimator
+
+
+@pytest.fixture(autouse=True)
+def no_checks(monkeypatch):
+    """Fitting a check for each split would take most of the time here."""
+    monkeypatch.setattr(Estimator, "needs_check", False)
 
 
 @pytest.fixture

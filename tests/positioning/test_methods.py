@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.accuracy.estimators import split_errors
 from benchmarks.bench_estimators import room, survey
+from lifilab import load_model, load_rig, save_model
 from lifilab.errors import InputError
 from lifilab.positioning.evaluation import error_statistics
 from lifilab.positioning.kernel_ridge import KernelRidge
@@ -62,7 +63,7 @@ def test_trilateration_leaves_out_an_led_that_was_dead_in_training():
 
 @pytest.mark.parametrize(
     ("method", "value", "cause"),
-    [("trilateration", 0, "none of"), ("knn", 0, "4 points"), ("knn", 1, "changes with position")],
+    [("trilateration", 0, "none of"), ("knn", 0, "4 points"), ("knn", 1, "never to have moved")],
 )
 def test_a_survey_that_says_nothing_is_refused(method, value, cause):
     with pytest.raises(InputError, match=cause):
@@ -239,3 +240,24 @@ def test_a_shadow_is_told_from_a_sparse_survey(leds):
     assert model.locate(rss[15:]).located.mean() > 0.95
     rss[np.arange(415), rss.argsort(axis=1)[:, -2]] *= 0.1
     assert model.locate(rss[15:]).located.mean() < 0.05
+
+
+@pytest.mark.parametrize("method", ["knn", "gp"])
+def test_a_learned_method_reads_each_detectors_columns(method, tmp_path):
+    detectors = [
+        {"name": name, "channel": channel, "axis": (lean, 0, 1)}
+        for name, channel, lean in (("front", 1, 0.3), ("back", 2, -0.3))
+    ]
+    rig = load_rig().with_changes(detectors=detectors)
+    rss, order = Scene(rig).noisy_rss(GRID), np.random.default_rng(0).permutation(100)
+    save_model(
+        make_estimator(method, rig.layout()).fit(rss[order[:60]], GRID[order[:60]]),
+        tmp_path / "m.h5",
+    )
+    model = load_model(tmp_path / "m.h5").for_rig(rig)
+    assert model.names_ == rig.columns
+    assert mean_error(model, rss[order[60:]], GRID[order[60:]]) < 0.15
+    with pytest.raises(InputError, match="detectors have other places or axes"):
+        model.for_rig(rig.with_changes(detectors=[d | {"axis": (0, 0.3, 1)} for d in detectors]))
+    with pytest.raises(InputError, match="needs one detector"):
+        Trilateration(rig.layout()).fit()

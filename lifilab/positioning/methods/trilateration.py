@@ -13,7 +13,7 @@ from lifilab.optics.lambertian import UP, link_geometry
 from lifilab.positioning.check import fit_check
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.inputs import MIN_LEDS, all_ok, as_readings, make_fixes
-from lifilab.positioning.points import reading_floor
+from lifilab.positioning.points import reading_floors
 from lifilab.rig.layout import Layout
 from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 from lifilab.support.progress import Progress
@@ -40,6 +40,7 @@ class Trilateration(Estimator):
     """
 
     method = "trilateration"
+    state_version = 2
 
     def __init__(
         self,
@@ -60,6 +61,10 @@ class Trilateration(Estimator):
     def _set_state(self, state: State) -> None:
         vars(self).update({key: state[key] for key in _STATE_KEYS})
 
+    def _migrate(self, state: State, version: int) -> State:
+        """Version 1 had one floor for all LEDs."""
+        return state | {"floor_": np.full(len(self.names_), state["floor_"])}
+
     def _from_version_1(self, state: State) -> State:
         self._set_state(state)
         self.height_m_ = state["height_m_"]
@@ -76,7 +81,7 @@ class Trilateration(Estimator):
         layout = self._usable_layout()
         self.leds_m_, self.gains_ = layout.positions_m, layout.gains
         self.orders_ = np.where(np.isnan(layout.orders), 1.0, layout.orders)
-        self.floor_ = reading_floor(survey.rss)
+        self.floor_ = reading_floors(survey.rss)
         self.misfit_limit_ = _MISFIT_LIMITS[0]
         survey = survey.rows(slice(None, None, len(survey) // _ROWS_FOR_FIT + 1))
         assert survey.positions_m is not None
@@ -172,7 +177,7 @@ class Trilateration(Estimator):
     def _solve(self, rss: FloatArray) -> tuple[FloatArray, FloatArray, BoolArray]:
         """Positions; log(RSS / what the position implies), (4, rows); and which are unsolvable."""
         leds, power = _strongest(rss)
-        lit = power > self.floor_
+        lit = power > self.floor_[leds]
         drop = self.leds_m_[:, 2] - self.height_m_
         scale = self.gains_ * drop ** (self.orders_ + 1)  # C times P_t, eq. 6.
         exponent = 2 / (self.orders_[leds] + 3)
