@@ -56,8 +56,7 @@ def gain_lost(
 
 def _agreed_share(shares: ComplexArray, family_size: float) -> float:
     """The real value that enough of a family's products share, or zero. Other lines spoil some."""
-    # In a spectrum that is full of lines, more agree by chance.
-    needed = max(_LEAST_AGREEING * family_size, _LEAST_PRODUCTS, len(shares) // 2)
+    needed = max(_LEAST_AGREEING * family_size, _LEAST_PRODUCTS)
     tolerance = _TOLERANCE
     if family_size < 2 * _LEAST_PRODUCTS:
         needed, tolerance = max(family_size - 1, 2), _TOLERANCE_OF_FEW

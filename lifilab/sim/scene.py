@@ -81,7 +81,10 @@ class Scene:
                     int(self._noise.integers(2**32)),
                     self.rig.receiver.bandwidth_hz,
                 )
-                self._played[led] = LoopedLight(self.rig.modem, bandwidth_hz, drive, rate_hz, seed)
+                top_hz = self.rig.scope.sample_rate_hz / 2 if self._filtered else math.inf
+                self._played[led] = LoopedLight(
+                    self.rig.modem, bandwidth_hz, drive, rate_hz, seed, top_hz
+                )
 
     def block(self, names: Iterable[str]) -> None:
         """Keep the light of just these LEDs from the receivers."""
@@ -205,7 +208,7 @@ class Scene:
             mains_phase, *phases[lit] = self._noise.random(1 + lit.sum())
             still = count <= _STILL_RECORD_S * sample_rate_hz
             return self._volts(
-                count, sample_rate_hz, 0.0, phases, mains_phase, fluctuation if still else None
+                count, sample_rate_hz, None, phases, mains_phase, fluctuation if still else None
             )
 
     def stream_volts(self, count: int, sample_rate_hz: float) -> FloatArray:
@@ -223,12 +226,12 @@ class Scene:
         self,
         count: int,
         rate_hz: float,
-        phase_time_s: float,
+        stream_time_s: float | None,
         phases: FloatArray,
         mains_phase: float,
         held_fluctuation: FloatArray | None = None,
     ) -> FloatArray:
-        """Samples from now on. The first is `phase_time_s` after the moment of the phases.
+        """Samples from now on. Phases are at time zero of a stream, or at a record's start.
 
         With a `held_fluctuation` for each LED, the light stays as it is now.
         """
@@ -244,7 +247,7 @@ class Scene:
         else:
             swings_v = self._swings_v(np.array([self.time_s])) * held_fluctuation
         played = {
-            led: light(count, rate_hz)
+            led: light(count, rate_hz, stream_time_s)
             for led, light in self._played.items()
             if not self._blocked[led]
         }
@@ -256,7 +259,9 @@ class Scene:
 
         volts = np.empty((swings_v.shape[1], count), np.float32)
         for k, (start, stop) in enumerate(pairwise(edges.tolist())):
-            stretch = Stretch(phase_time_s + start / rate_hz, stop - start, rate_hz, self._filtered)
+            stretch = Stretch(
+                (stream_time_s or 0.0) + start / rate_hz, stop - start, rate_hz, self._filtered
+            )
             ends_v = (swings_v[k : k + 2] if moving else swings_v).astype(np.float32)
             part = volts[:, start:stop]
             ripple = stretch.rectified(sizes.mains_hz, mains_phase)

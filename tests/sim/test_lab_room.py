@@ -177,3 +177,13 @@ def test_a_hall_of_4096_lamps_makes_only_the_waves_that_count():
     assert volts.mean() == pytest.approx((math.pi / 4) ** 2, rel=0.05)
     with pytest.raises(InputError, match=r"room\.patch_m"):
         Scene(hall.with_changes(room={"walls": 0.5, "patch_m": 2})).mean_rss((1, 1, 0))
+
+
+def test_a_played_waveform_runs_on_through_a_stream():
+    scene = Scene(room(scope={"driver": "soundcard", "sample_rate_hz": 48_000}))
+    scene.move_to((2, 2))
+    scene.play("L0", 0.5 + 0.2 * np.sin(2 * np.pi * np.arange(48) / 48), 48_000)
+    volts = np.concatenate([scene.stream_volts(count, 48_000)[0] for count in (1001, 3799)])
+    read = phasors(volts, 48_000, 1000, 480)
+    assert np.abs(read).min() > 0.05
+    assert np.abs(np.angle(read / read[0])).max() < 0.1
