@@ -7,8 +7,7 @@ import pandas as pd
 
 from benchmarks.harness import compare, compare_command
 from benchmarks.signals import TONES_HZ, light
-from lifilab.storage.tables.csv_tables import read_table, write_table
-from lifilab.storage.waveforms.reader import read_waveform
+from lifilab.storage import read_table, read_waveform, write_table
 
 SCRIPT = """
 import numpy as np, pandas as pd

@@ -2,6 +2,8 @@ from .data import Data as Data
 from .data import load_data as load_data
 from .models import load_model as load_model
 from .models import save_model as save_model
+from .positions import write_positions as write_positions
+from .recordings.columns import Column as Column
 from .recordings.export import export_recording as export_recording
 from .recordings.recording import Recording as Recording
 from .sequence_file import read_sequences as read_sequences

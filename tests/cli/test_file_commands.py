@@ -10,10 +10,9 @@ from scipy.io import loadmat, savemat
 from benchmarks.signals import light
 from lifilab.core.flags import Flag
 from lifilab.core.frame import Frame
-from lifilab.storage.data import load_data
+from lifilab.storage import load_data, read_table
 from lifilab.storage.recordings.recorder import Recorder
 from lifilab.storage.recordings.recording import Recording
-from lifilab.storage.tables.csv_tables import read_table
 
 TONES = "4100,3000,5000,2200"
 

@@ -44,6 +44,10 @@ def test_the_tone_has_its_true_size(cli, name, options, rss):
     assert found["flags"]["L1"] == []
 
 
+def test_a_neighbours_tone_is_not_taken_for_an_absent_one(cli):
+    assert printed(cli, "demod", "unlisted_neighbour_tone.csv", "--tones", 1500)["flags"]["L1"]
+
+
 @pytest.mark.parametrize("name", ["pico_overrange.csv", "pico_overrange_first_channel.csv"])
 def test_an_over_range_channel_is_read_and_flagged(cli, name):
     assert "clipped" in printed(cli, "demod", name, "--tones", 2000)["flags"]["L1"]

@@ -87,6 +87,17 @@ def test_a_log_with_gaps_and_no_height(rng):
     assert np.isnan(found.readings.positions_m[[270, 300, 330], 0]).tolist() == [False, True, False]
 
 
+def test_shadows_and_lost_readings_neither_bias_the_offset_nor_sharpen_it(rng):
+    pose = wander(rng)
+    clear, log = record(rng, pose), track(rng, pose, (0, 60), 7, turns=False)
+    rss = clear.rss.copy()
+    for start, led in zip(range(10, 580, 20), rng.integers(0, 6, 29), strict=True):
+        rss[start : start + 12, led] *= np.nan if start % 40 == 10 else 0.1
+    found = align(replace(clear, rss=rss), log, LAYOUT)
+    assert abs(found.offset_s - 7) < 3 * found.offset_sd_s < 0.1
+    assert found.offset_sd_s > 0.8 * align(clear, log, LAYOUT).offset_sd_s
+
+
 STILL = level(lambda t: (3 + 0 * t, 2 + 0 * t, 1 + 0 * t))
 LAPS = level(lambda t: (3 + np.cos(t / 2), 2 + np.sin(t / 2), 1 + 0 * t))
 LINE = level(lambda t: (3 + np.sin(t / 3) + np.sin(t / 7), 2 + 0 * t, 1 + 0 * t))
@@ -143,6 +154,16 @@ def test_surveys_and_tracks_without_a_lag_are_left_alone(rng):
     for pose in (scattered, stops, LAPS, wander(rng, tilt_deg=3)):
         readings = record(rng, pose)
         assert remove_lag(readings, LAYOUT) is readings
+
+
+def test_a_diode_that_leans_forward_is_not_a_lag(rng):
+    def pose(t):
+        heading = np.arctan2(np.cos(t / 2) / 2, 1.5 * np.cos(t / 4) / 4)
+        places = np.column_stack([3 + 1.5 * np.sin(t / 4), 2 + np.sin(t / 2), 1 + 0 * t])
+        return places, Rotation.from_euler("z", heading[:, None])
+
+    readings = record(rng, pose, lean_deg=3)
+    assert remove_lag(readings, LAYOUT) is readings
 
 
 def test_the_command(rng, cli, tmp_path, monkeypatch):

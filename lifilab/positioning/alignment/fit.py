@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 from scipy.optimize import OptimizeResult, least_squares
 from scipy.spatial.transform import Rotation
 
@@ -30,6 +31,9 @@ _ROUGH_ROWS = 300
 _MOST_ROUNDS = 6
 _SETTLED = 0.5  # A step of fewer deviations than this ends the rounds.
 _LEAST_SIGNALS = 3  # With no more than these, none can be spared.
+_SHADOW = 0.5**0.5  # A shadow takes over half of the RSS,
+_SHADOW_DEVIATIONS = 4  # and more than the lamps' other errors could.
+_SHADOW_EDGE_S = 0.15  # About how long a passing person takes to cover the diode.
 _CAUCHY_SCALE = 2.385  # In deviations: 95% efficient where the noise is Gaussian.
 _MEDIAN_TO_DEVIATION = 1.4826
 _BLOCKS = 16  # Stretches of the run whose errors are taken as independent.
@@ -39,7 +43,8 @@ _BLOCKS = 16  # Stretches of the run whose errors are taken as independent.
 class Join:
     """The diode is at `rotation @ (track + body @ lever_m) + centre_m`, `offset_s` later.
 
-    It faces along `rotation @ body @ (up + lean)`.
+    It faces along `rotation @ body @ (up + lean)`. Where the body's rotation is unknown, it leans
+    by `lean[0]` into its direction of travel, which would otherwise pass for a clock offset.
     """
 
     offset_s: float
@@ -70,11 +75,12 @@ class Join:
 
     def poses(self, track: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The diode's positions and normals, from rows of `Streams.track`."""
-        if track.shape[1] == 3:
-            return track @ self.rotation.T + self.centre_m, np.array(UP)
-        bodies = self.rotation @ track[:, 3:].reshape(-1, 3, 3)
-        normals = bodies @ (self.up + self.lean)
-        positions = track[:, :3] @ self.rotation.T + bodies @ self.lever_m + self.centre_m
+        positions = track[:, :3] @ self.rotation.T + self.centre_m
+        if track.shape[1] == 6:
+            normals = UP + self.lean[0] * track[:, 3:] @ self.rotation.T
+        else:
+            bodies = self.rotation @ track[:, 3:].reshape(-1, 3, 3)
+            positions, normals = positions + bodies @ self.lever_m, bodies @ (self.up + self.lean)
         return positions, normals / np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-9)
 
 
@@ -104,20 +110,41 @@ class _Problem:
         self.whiten = Whitener.plain(len(self.time_s))
         self.light_at: Callable[[float], FloatArray] = lambda s: streams.light.at(self.time_s + s)
 
+    def bridged(self, values: FloatArray) -> FloatArray:
+        """With straight lines where the light is unknown. A step there would look like timing."""
+        values = values.copy()
+        for column, known in zip(values.T, self.known.T, strict=True):
+            if known.any() and not known.all():
+                column[~known] = np.interp(self.time_s[~known], self.time_s[known], column[known])
+        return values
+
+    def white(self, values: FloatArray) -> FloatArray:
+        return self.known * self.whiten(self.bridged(values))
+
     def errors(self, join: Join) -> FloatArray:
         """(rows, signals): the light less the lamps', each scaled by its best gain."""
-        light, model = self.known * self.light_at(join.offset_s), self.known.astype(float)
+        light, model = self.light_at(join.offset_s), np.ones(self.known.shape)
         if self.lamps:
             # Unbounded, a narrow beam from far above would stand in for walls that cut light off.
             model *= self.lamps.light(*join.poses(self.track), np.exp(np.tanh(join.log_order)))
-        white = self.whiten(model)
-        gains = (self.whiten(light) * white).sum(axis=0) / ((white**2).sum(axis=0) + 1e-300)
+        white = self.white(model)
+        gains = (self.white(light) * white).sum(axis=0) / ((white**2).sum(axis=0) + 1e-300)
         return light - gains.clip(0) * model
+
+    def set_shadows_aside(self) -> None:
+        """Take as unknown the light that is far under the lamps', and its edges."""
+        light = self.light_at(self.start.offset_s)
+        shares = light / (light - self.errors(self.start)).clip(1e-300)
+        usual = np.ma.median(np.ma.array(shares, mask=~self.known), axis=0).filled(0)
+        spread = _MEDIAN_TO_DEVIATION * np.median(np.abs(shares - usual), axis=0)
+        dark = shares < np.minimum(_SHADOW * usual, usual - _SHADOW_DEVIATIONS * spread)
+        edge_rows = int(_SHADOW_EDGE_S / self.streams.step_s)
+        self.known = self.known & ~maximum_filter1d(dark, 1 + 2 * edge_rows, axis=0)
 
     def learn_errors(self) -> FloatArray:
         """Fit the whitening at the start, and return the light that the lamps and the map give."""
         errors = self.errors(self.start)
-        self.whiten, mapped = fit_whitener(errors, self.track[:, :3], self.follows)
+        self.whiten, mapped = fit_whitener(self.bridged(errors), self.track[:, :3], self.follows)
         return self.light_at(self.start.offset_s) - errors + mapped
 
     def linearise(self, fitted: FloatArray) -> None:
@@ -127,23 +154,21 @@ class _Problem:
         are independent, so the one serves as an instrumental variable for the other.
         """
         light = self.light_at(self.start.offset_s)
-        slope, measured = (
-            self.known * np.gradient(v, self.time_s, axis=0) for v in (fitted, light)
-        )
-        white = self.whiten(slope)
-        slope *= max((white * self.whiten(measured)).sum() / ((white**2).sum() + 1e-300), 1e-6)
+        slope, measured = (np.gradient(v, self.time_s, axis=0) for v in (fitted, light))
+        white = self.white(slope)
+        slope *= max((white * self.white(measured)).sum() / ((white**2).sum() + 1e-300), 1e-6)
         self.light_at = lambda offset_s: light + (offset_s - self.start.offset_s) * slope
 
     def solve(self, free: FloatArray) -> tuple[Join, OptimizeResult]:
         """The best join. `free` is (UNKNOWNS, directions)."""
-        sizes = np.abs(self.whiten(self.errors(self.start)))
+        sizes = np.ma.array(np.abs(self.white(self.errors(self.start))), mask=~self.known)
         # Each signal has its own noise, but one that never varies must not take over.
-        own = _MEDIAN_TO_DEVIATION * np.median(sizes, axis=0)
+        own = _MEDIAN_TO_DEVIATION * np.ma.median(sizes, axis=0).filled(0)
         deviations = np.hypot(own, np.sqrt((sizes**2).mean()) / 2) + 1e-300
 
         def residuals(values: FloatArray) -> FloatArray:
             join = self.start.moved(free @ values)
-            errors = self.whiten(self.errors(join)) / deviations
+            errors = self.white(self.errors(join)) / deviations
             return np.append(errors, [*join.lean / _LEAN_PRIOR, join.log_order / _ORDER_PRIOR])
 
         found = least_squares(
@@ -175,8 +200,10 @@ class _Problem:
         light = self.streams.light.at(self.time_s + join.offset_s)
         mean = (self.known * light).sum(axis=0) / self.known.sum(axis=0).clip(1)
         # From absolute errors, so that a few shadows count for little.
-        total = np.abs(self.whiten.innovations(self.known * (light - mean))).sum() + 1e-300
-        share = (np.abs(self.whiten(self.errors(join))).sum() / total) ** 2
+        total = (
+            np.abs(self.known * self.whiten.innovations(self.bridged(light) - mean)).sum() + 1e-300
+        )
+        share = (np.abs(self.white(self.errors(join))).sum() / total) ** 2
         return Fit(join, self.shared_s, float(np.clip(share, 1e-12, 1)))
 
 
@@ -196,6 +223,8 @@ def full_fit(
         problem = _Problem(streams, lamps, join, len(streams.track.time_s))
         if len(problem.time_s) < LEAST_ROWS:
             return join, np.full((UNKNOWNS, UNKNOWNS), np.inf)
+        if lamps:
+            problem.set_shadows_aside()
         problem.linearise(problem.learn_errors())
         join, found = problem.solve(free)
         covariance = problem.covariance(found)

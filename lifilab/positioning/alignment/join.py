@@ -173,7 +173,9 @@ def _joined(
     covered = is_covered(log_s, log.time_s)
     about_centre = np.nan_to_num(log.positions_m) - streams.centre_m
     track = np.column_stack([np.interp(log_s, log.time_s, axis) for axis in about_centre.T])
-    if log.rotations is not None:
+    if log.rotations is None:
+        track = np.hstack([track, np.zeros_like(track)])
+    else:
         turning = Slerp(log.time_s, Rotation.from_matrix(log.rotations))
         track = np.hstack(
             [track, turning(log_s.clip(*log.time_s[[0, -1]])).as_matrix().reshape(-1, 9)]
@@ -182,7 +184,7 @@ def _joined(
     if not streams.has_height:
         positions_m[:, 2] = np.nan
     blank = np.where(covered, 0, np.nan)[:, None]
-    tilts = faces and normals.ndim == 2 and normals[covered].std(axis=0).max() > LEAST_TURN_RAD
+    tilts = faces and normals[covered].std(axis=0).max() > LEAST_TURN_RAD
     return replace(
         readings,
         positions_m=positions_m + blank,

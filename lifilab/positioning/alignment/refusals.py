@@ -22,7 +22,7 @@ _RIVAL_EVIDENCE = 0.8  # So is one with this share of the evidence, if the LEDs 
 _DISTINCT_S, _DISTINCT_M = 1.0, 0.5  # Joins that differ by less are the same one.
 _OTHER_FRAME_FACTOR = 3  # Freeing the frame gains less than this on flawed lamps alone.
 # Standard deviations past which the motion does not determine a quantity.
-_MOST_DOUBT = {"clock offset": 0.25, "rotation": np.radians(10), "shift": 0.5, "lever arm": 0.15}
+_MOST_DOUBT = {"clock offset": 0.25, "rotation": np.radians(15), "shift": 0.5, "lever arm": 0.15}
 _ADVICE = {
     "clock offset": "start, stop and turn a few times",
     "rotation": "cover an area, not a line",

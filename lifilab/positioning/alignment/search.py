@@ -3,7 +3,7 @@
 from itertools import combinations_with_replacement
 
 import numpy as np
-from scipy.signal import find_peaks
+from scipy.ndimage import maximum_filter1d
 
 from lifilab.positioning.alignment.streams import LEAST_ROWS, Series, Streams
 from lifilab.support.arrays import FloatArray
@@ -34,7 +34,7 @@ def candidate_offsets(streams: Streams, predicted: Series | None, within_s: floa
     evidence = np.concatenate(
         [_evidence(streams, predicted, batch) for batch in np.array_split(offsets_s, batches)]
     )
-    peaks = find_peaks(np.pad(evidence, 1), distance=3)[0] - 1
+    peaks = np.flatnonzero((evidence > 0) & (evidence == maximum_filter1d(evidence, 5)))
     return offsets_s[peaks[np.argsort(-evidence[peaks])[:_CANDIDATES]]].tolist()
 
 

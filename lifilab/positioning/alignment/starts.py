@@ -40,7 +40,8 @@ def free_directions(streams: Streams, lamps: Lamps | None, frame: bool) -> Float
     free = np.zeros(UNKNOWNS, bool)
     free[OFFSET] = True
     if lamps:
-        free[ORDER], free[LEAN] = True, streams.has_rotations
+        free[ORDER] = True
+        free[LEAN] = True, streams.has_rotations, streams.has_rotations
         free[TURN] = frame and streams.has_height, frame and streams.has_height, frame
         free[SHIFT] = frame, frame, frame or not streams.has_height
     return np.eye(UNKNOWNS)[:, free]

@@ -1,6 +1,6 @@
 """The light and the log, smoothed alike so that they can be compared at any clock offset."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -19,6 +19,8 @@ _MOST_STEPS = 4000  # Longer runs are compared in longer steps.
 _SMOOTHING = 12**-0.5  # In steps: a Gaussian as wide as an average over one step.
 _GAP_SAMPLES = 3.5  # A pause of more samples than this, and longer than _GAP_S, is a gap.
 _GAP_S = 0.5
+_TRAVEL_S = 0.2  # The direction of travel is smoothed over this.
+_STOPPED = 0.1  # Of a high speed for the run.
 _MOST_SAMPLES = 5_000_000
 
 
@@ -51,7 +53,8 @@ class Streams:
     """Both clocks start at zero, and `origins_s` is the light's first time less the log's.
 
     `light` is the square root of each of `signals`, whose noise then varies least with its size.
-    `track` is the position about `centre_m`, then the nine terms of the rotation, if it is known.
+    `track` is the position about `centre_m`, then the nine terms of the rotation or, if that is
+    unknown, the direction of travel.
     """
 
     light: Series
@@ -64,7 +67,7 @@ class Streams:
 
     @property
     def has_rotations(self) -> bool:
-        return self.track.values.shape[1] > 3
+        return self.track.values.shape[1] == 12
 
     def shared_times(self, offset_s: float) -> FloatArray:
         """Times on the log's clock, a step apart, at which both are known."""
@@ -96,9 +99,10 @@ def streams_of(readings: Readings, time_s: FloatArray, log: TruthLog) -> Streams
         track = np.hstack([track, log.rotations.reshape(-1, 9)])
     shorter_s = min(np.ptp(time_s), np.ptp(log.time_s))
     step_s = max(_interval(time_s), _interval(log.time_s), _FINEST_STEP_S, shorter_s / _MOST_STEPS)
+    smooth_track = _smoothed(log.time_s - log.time_s[0], track, step_s)
     return Streams(
         _smoothed(time_s - time_s[0], light, step_s),
-        _smoothed(log.time_s - log.time_s[0], track, step_s),
+        _with_travel(smooth_track) if log.rotations is None else smooth_track,
         tuple(means),
         step_s,
         float(time_s[0] - log.time_s[0]),
@@ -112,6 +116,17 @@ def is_covered(time_s: FloatArray, sampled_s: FloatArray) -> BoolArray:
     after = np.searchsorted(sampled_s, time_s).clip(1, len(sampled_s) - 1)
     bridged = np.diff(sampled_s)[after - 1] <= max(_GAP_SAMPLES * _interval(sampled_s), _GAP_S)
     return bridged & (time_s >= sampled_s[0]) & (time_s <= sampled_s[-1])
+
+
+def _with_travel(track: Series) -> Series:
+    """Add the direction of travel, which is kept through a stop, as a robot's facing is."""
+    fine_s = track.time_s[1]
+    velocity = gaussian_filter1d(track.values, max(_TRAVEL_S / fine_s, 1), axis=0, order=1) / fine_s
+    speed = np.linalg.norm(velocity, axis=1, keepdims=True).clip(1e-300)
+    moving = speed[:, 0] >= _STOPPED * np.quantile(speed, 0.95)
+    directions = (velocity / speed)[moving].T
+    travel = [np.interp(track.time_s, track.time_s[moving], axis) for axis in directions]
+    return replace(track, values=np.column_stack([track.values, *travel]))
 
 
 def _interval(time_s: FloatArray) -> float:

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.fft import dct, idct
 from scipy.spatial.distance import cdist
 
-from lifilab.support.arrays import BoolArray, FloatArray
+from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 
 _MAP_SCALE_M = 1.0  # Ceiling lights vary over about half the ceiling's height.
 _MOST_BUMPS = 250
@@ -20,18 +21,19 @@ _MOST_MEMORY = 0.995
 
 @dataclass(frozen=True)
 class Whitener:
-    """`memory` (rows,) is how much of the row before remains in each; zero after a gap.
+    """`memory` is the correlation from one row to the next, except into the rows `gaps`.
 
     The map is taken out along the orthonormal columns of `directions`, by the shares `removed`.
     """
 
-    memory: FloatArray
+    memory: float
+    gaps: IntArray
     directions: FloatArray
     removed: FloatArray
 
     @classmethod
     def plain(cls, rows: int) -> Self:
-        return cls(np.zeros(rows), np.zeros((rows, 0)), np.zeros(0))
+        return cls(0.0, np.zeros(0, int), np.zeros((rows, 0)), np.zeros(0))
 
     def __call__(self, errors: FloatArray) -> FloatArray:
         innovations = self.innovations(errors)
@@ -39,10 +41,18 @@ class Whitener:
         return innovations - self.directions @ along
 
     def innovations(self, errors: FloatArray) -> FloatArray:
-        """A row after a gap is scaled to the variance of the others' innovations."""
-        after_gap = np.sqrt(1 - self.memory.max(initial=0) ** 2)
-        own = np.where(self.memory > 0, 1, after_gap)
-        return own[:, None] * errors - self.memory[:, None] * np.roll(errors, 1, axis=0)
+        """The filter that whitens AR(1) noise, but without its delay.
+
+        Under a robust loss, the usual one-sided filter turns shadows into a bias of the offset.
+        """
+        if not self.memory:
+            return errors
+        stretches = []
+        for stretch in np.split(errors, self.gaps):
+            half_angles = np.pi / 2 * np.arange(len(stretch))[:, None] / len(stretch)
+            gains = np.sqrt((1 - self.memory) ** 2 + 4 * self.memory * np.sin(half_angles) ** 2)
+            stretches.append(idct(gains * dct(stretch, axis=0), axis=0))
+        return np.concatenate(stretches)
 
 
 def fit_whitener(
@@ -53,16 +63,19 @@ def fit_whitener(
     `follows` (rows,) marks each row that comes one step after the row before it.
     """
     bumps = _bumps(positions_m)
-    left = errors - _with_map(np.zeros(len(errors)), bumps, errors)[1]
+    plain = Whitener.plain(len(errors))
+    left = errors - _with_map(plain, bumps, errors)[1]
     pairs, squares = (left * np.roll(left, 1, axis=0))[follows].sum(), (left[follows] ** 2).sum()
-    return _with_map(np.clip(pairs / (squares + 1e-300), 0, _MOST_MEMORY) * follows, bumps, errors)
+    memory = float(np.clip(pairs / (squares + 1e-300), 0, _MOST_MEMORY))
+    return _with_map(
+        replace(plain, memory=memory, gaps=np.flatnonzero(~follows)[1:]), bumps, errors
+    )
 
 
 def _with_map(
-    memory: FloatArray, bumps: FloatArray, errors: FloatArray
+    whitener: Whitener, bumps: FloatArray, errors: FloatArray
 ) -> tuple[Whitener, FloatArray]:
     """Ridge regression on the bumps, along the principal axes of their innovations."""
-    whitener = replace(Whitener.plain(len(errors)), memory=memory)
     design, innovations = whitener.innovations(bumps), whitener.innovations(errors)
     variances, axes = np.linalg.eigh(design.T @ design)
     kept = variances > 1e-10 * variances[-1]
@@ -71,7 +84,7 @@ def _with_map(
     along = directions.T @ innovations
     remaining = 1 / (1 + _map_weight(variances, along, innovations) * variances)
     mapped = bumps @ (axes @ ((1 - remaining)[:, None] * along))
-    return Whitener(memory, directions, 1 - np.sqrt(remaining)), mapped
+    return replace(whitener, directions=directions, removed=1 - np.sqrt(remaining)), mapped
 
 
 def _map_weight(variances: FloatArray, along: FloatArray, innovations: FloatArray) -> float:

@@ -9,7 +9,7 @@ from lifilab.errors import InputError
 from lifilab.storage.cells import Row, cell_at, is_number, is_word, key_of
 from lifilab.storage.sheet import Sheet
 from lifilab.storage.units import SECONDS, VOLTS, Label, parse_label, unit_of
-from lifilab.storage.waveforms.roles import Channel, Clock, quantity
+from lifilab.storage.waveforms.roles import Clock, SampleColumn, quantity
 from lifilab.storage.waveforms.text_layout import (
     TextLayout,
     general_layout,
@@ -58,7 +58,9 @@ def _labview(sheet: Sheet) -> TextLayout | None:
                 raise InputError(f"{sheet.path} is not a waveform: its X is {own['X_Dimension']}")
             label = Label(name, name, unit_of(own.get("Y_Unit_Label", "")))
             stated = {key_of(key): value for key, value in own.items()}
-            channels.append(Channel(label, column, Clock(x_column, 1.0) if timed else None, stated))
+            channels.append(
+                SampleColumn(label, column, Clock(x_column, 1.0) if timed else None, stated)
+            )
     return _layout(sheet, first, channels)
 
 
@@ -73,12 +75,12 @@ def _gw_instek(sheet: Sheet) -> TextLayout | None:
             stated = settings_of([row[column : column + 2] for row in sheet.rows[:first]])
             label = _source(stated.get("source", ""), len(channels))
             if len(head_values(sheet, first, column + 1)):
-                channels.append(Channel(label, column + 1, Clock(column, 1.0), stated))
+                channels.append(SampleColumn(label, column + 1, Clock(column, 1.0), stated))
                 continue
             scale = quantity(stated, ["verticalscale"], VOLTS, sheet.path) / _GW_CODES_PER_DIVISION
             if not scale > 0:
                 raise InputError(f"{sheet.path} holds raw codes, but no Vertical Scale")
-            channels.append(Channel(label, column, None, stated, scale))
+            channels.append(SampleColumn(label, column, None, stated, scale))
     return _layout(sheet, first, channels)
 
 
@@ -90,7 +92,7 @@ def _hantek(sheet: Sheet) -> TextLayout | None:
     first = 1 + max(at for at, line in enumerate(above) if re.search("base|size", line))
     peak = np.abs(head_values(sheet, first, 1)).max(initial=0)
     unit = "v" if 0 < peak < _HANTEK_MOST_DIVISIONS * 1e-6 * int(match[1]) else "mv"
-    channel = Channel(Label("", "1", unit), 1, Clock(0, 1.0), settings_of(sheet.rows[:first]))
+    channel = SampleColumn(Label("", "1", unit), 1, Clock(0, 1.0), settings_of(sheet.rows[:first]))
     return TextLayout(sheet, first, [channel], width=2)
 
 
@@ -113,7 +115,7 @@ def _settings_beside(sheet: Sheet) -> TextLayout | None:
         for column in columns:
             name, unit = (*(cell_at(row, column) for row in headers), "", "")[:2]
             label = _source(name or stated.get("source", ""), len(channels), unit)
-            channels.append(Channel(label, column, Clock(left + 3, 1.0), stated))
+            channels.append(SampleColumn(label, column, Clock(left + 3, 1.0), stated))
     return _layout(sheet, first, channels)
 
 
@@ -137,7 +139,7 @@ def _yokogawa(sheet: Sheet) -> TextLayout | None:
     for column, name in enumerate(sheet.rows[keys.index("TraceName")]):
         if column and name:
             stated = {key_of(row[0]): cell_at(row, column) for row in sheet.rows[:first]}
-            channels.append(Channel(Label(name, name, ""), column, clock, stated))
+            channels.append(SampleColumn(Label(name, name, ""), column, clock, stated))
     return _layout(sheet, first, channels)
 
 
@@ -166,7 +168,7 @@ def _source(name: str, place: int, unit: str = "") -> Label:
     return label._replace(name=label.name or str(place + 1))
 
 
-def _layout(sheet: Sheet, first: int, channels: list[Channel]) -> TextLayout:
+def _layout(sheet: Sheet, first: int, channels: list[SampleColumn]) -> TextLayout:
     if not channels:
         raise InputError(f"{sheet.path} has settings, but no samples")
     return TextLayout(sheet, first, channels)

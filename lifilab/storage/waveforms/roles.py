@@ -52,7 +52,7 @@ class Clock(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Channel:
+class SampleColumn:
     """A column of samples. `scale` is None where the label's unit gives it."""
 
     label: Label
@@ -80,7 +80,7 @@ class Channel:
 
 def find_channels(
     labels: Mapping[int, Label], heads: Mapping[int, NDArray[Any]], settings: Settings, path: Path
-) -> list[Channel]:
+) -> list[SampleColumn]:
     """From each column's label and first values. A channel takes the nearest clock on its left."""
     if {"x", "y"} <= {key_of(label.name) for label in labels.values()} and len(labels) > 2:
         raise InputError(f"{path} is a table with coordinates, not a waveform")
@@ -91,12 +91,12 @@ def find_channels(
     )
     clocks = {clock.column: clock for clock in found if clock}
     timed = [clock for clock in clocks.values() if clock.unit_s > 0] or list(clocks.values())
-    channels: list[Channel] = []
+    channels: list[SampleColumn] = []
     for column, label in labels.items():
         if column not in clocks:
             clock = next((c for c in timed[::-1] if c.column < column), next(iter(timed), None))
             named = label._replace(name=label.name or str(len(channels) + 1))
-            channels.append(Channel(named, column, clock, settings))
+            channels.append(SampleColumn(named, column, clock, settings))
     if not channels:
         raise InputError(f"{path} is not a waveform: it has times, but no samples")
     return channels

@@ -11,7 +11,13 @@ from lifilab.errors import InputError
 from lifilab.storage.cells import Row, cell_at, is_comment, is_number, is_word, key_of, to_number
 from lifilab.storage.sheet import Sheet
 from lifilab.storage.units import LINEAR, SECONDS, Label, parse_label, unit_of
-from lifilab.storage.waveforms.roles import Channel, Settings, find_channels, names_time, quantity
+from lifilab.storage.waveforms.roles import (
+    SampleColumn,
+    Settings,
+    find_channels,
+    names_time,
+    quantity,
+)
 from lifilab.storage.waveforms.traces import Capture, Trace
 
 _UNIT_WORDS = {*LINEAR, *SECONDS, "sequence", "hz", "db", "dbm", "dbv", ""} - {"adc", "raw"}
@@ -26,7 +32,7 @@ class TextLayout:
 
     sheet: Sheet
     first: int
-    channels: list[Channel]
+    channels: list[SampleColumn]
     width: int | None = None
 
     def capture(self) -> Capture:
