@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -19,6 +20,7 @@ from lifilab.storage.cells import (
     could_be_thousands,
     is_comment,
     is_number,
+    is_word,
     to_number,
 )
 from lifilab.storage.kinds import container_of, existing_file
@@ -31,9 +33,8 @@ if TYPE_CHECKING:
 
 # What Excel and instruments save. Among more, a lone "µ" would be taken for another alphabet.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
-_HEAD_BYTES = 1 << 20  # The layout, and the encoding, are found from the start of the file.
+_HEAD_BYTES = 1 << 18  # The layout, and the encoding, are found from the start of the file.
 _HEAD_LINES = 256
-_CHUNK_CELLS = 1 << 19  # How many are parsed at a time.
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _SPACES_WEIGHT = 0.6  # Spaces must win clearly: splitting on them hides empty cells.
 _MOST_COLUMNS = 16_384  # As in Excel.
@@ -54,15 +55,18 @@ class Sheet:
         if not found:
             raise InputError(f"{self.path} is not plain text, nor a known format; save it as CSV")
         self._encoding = found.replace("ascii", "utf-8")  # A sign such as ∞ may come later.
+        # Given a path, pandas parses on every core. But it miscounts lines that end in a bare CR.
+        self._is_plain = text is None and self._encoding.lower() == "utf-8" and b"\n" in head
         with self.open() as file:
-            lines = list(islice(io.StringIO(file.read(_HEAD_BYTES), newline=""), _HEAD_LINES))
-        if len(head) == _HEAD_BYTES and len(lines) < _HEAD_LINES and not lines[:-1]:
+            lines = list(islice(io.StringIO(file.read(_HEAD_BYTES)), _HEAD_LINES))
+        lines = lines[:-1] if len(head) == _HEAD_BYTES else lines  # The last may be cut short.
+        if not lines and len(head) == _HEAD_BYTES:
             raise InputError(f"{self.path} starts with a row of over {_HEAD_BYTES:,} bytes")
-        self.separator = _separator([line.strip(" \r\n")[:2000] for line in lines if line.strip()])
+        self.separator = _separator([line.strip(" \n")[:2000] for line in lines if line.strip()])
         records = list(self._split(lines))
         self._widest = max((len(row) for _, row in records), default=0)
         require_within(self._widest, _MOST_COLUMNS, f"columns in {self.path}")
-        self._lines = [line for line, row in records if any(row)]
+        self._skipped = [at for at, (_, row) in enumerate(records) if any(row)]
         self.rows = [row for _, row in records if any(row)]
         if not self.rows:
             raise InputError(f"{self.path} has no rows")
@@ -76,7 +80,7 @@ class Sheet:
         return cls(path, text.getvalue())
 
     def open(self) -> TextIO:
-        return io.TextIOWrapper(self._open_bytes(), self._encoding, "replace", newline="")
+        return io.TextIOWrapper(self._open_bytes(), self._encoding, "replace")
 
     def text_rows(self, first: int) -> Iterator[tuple[int, Row]]:
         """Line numbers and cells from `rows[first]` on, without empty rows and comments."""
@@ -96,28 +100,24 @@ class Sheet:
         Empty rows and comments are left out, and empty cells are NaN. Any other cell that is not a
         number is refused, as is a row with more than `width` cells.
         """
-        parts = {column: bytearray() for column in columns}  # These grow without a second copy.
-        count = 0
+        if first >= len(self.rows):
+            return [np.zeros(0) for _ in columns]
         try:
-            for chunk in self._chunks(first, max(width or 0, self._widest, max(columns) + 1)):
-                if width and chunk.iloc[:, width:].notna().to_numpy().any():
-                    raise ValueError("a row has too many cells")
-                count += len(chunk)
-                require_within(count, MAX_RECORD_SAMPLES, "rows")
-                for column, part in parts.items():
-                    part += np.ascontiguousarray(self._to_numbers(chunk[column])).data
-        except InputError:
-            raise
+            cells = self._parse(first, max(width or 0, self._widest, max(columns) + 1))
+            if width and cells.iloc[:, width:].notna().to_numpy().any():
+                raise ValueError("a row has too many cells")
+            values = {column: self._to_numbers(cells[column]) for column in set(columns)}
         except ValueError as error:
             self._refuse(first, columns, width, error)
+        require_within(len(cells), MAX_RECORD_SAMPLES, "rows")
         if 0 < self.unended_cells() <= max(columns):
             raise InputError(f"{self.path} is truncated: its last row is cut short")
-        return [np.frombuffer(parts[column]) for column in columns]
+        return [values[column] for column in columns]
 
     def unended_cells(self) -> int:
         """How many cells follow the last line end. A file that was cut off has some."""
         with self._open_bytes() as file:
-            file.seek(max(0, file.seek(0, io.SEEK_END) - _HEAD_BYTES // 16))
+            file.seek(max(0, file.seek(0, io.SEEK_END) - _HEAD_BYTES // 4))
             tail = file.read().replace(b"\0", b"").splitlines(keepends=True)[-1:]
         line = b"".join(tail).decode("latin-1")
         if line.endswith(("\r", "\n")) or not line.strip() or is_comment(line):
@@ -127,16 +127,17 @@ class Sheet:
     def _open_bytes(self) -> BinaryIO:
         return self.path.open("rb") if self._contents is None else io.BytesIO(self._contents)
 
-    def _chunks(self, first: int, count: int) -> Iterator["pd.DataFrame"]:
+    def _parse(self, first: int, count: int) -> "pd.DataFrame":
         import pandas as pd
 
-        if first >= len(self.rows):
-            return
-        with self.open() as file:
-            for _ in range(self._lines[first] - 1):
-                file.readline()
-            for chunk in pd.read_csv(
-                file,
+        quiet = warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning)
+        with self.open() as file, quiet:
+            cells = pd.read_csv(
+                self.path if self._is_plain else file,
+                encoding="utf-8",
+                encoding_errors="replace",
+                compression=None,
+                skiprows=self._skipped[first],
                 sep=r"\s+" if self.separator == " " else self.separator,
                 decimal=self.decimal,
                 names=range(count),
@@ -145,19 +146,23 @@ class Sheet:
                 # "nan" in the first column stays text, which tells its row from an empty one.
                 na_values={0: [""]} | dict.fromkeys(range(1, count), MISSING),
                 keep_default_na=False,
-                chunksize=_CHUNK_CELLS // count,
-                low_memory=False,
-            ):
-                if chunk[0].dtype.kind not in "iuf":
-                    chunk = chunk[~chunk[0].map(lambda cell: is_comment(str(cell))).astype(bool)]
-                yield chunk.dropna(how="all") if chunk[0].hasnans else chunk
+            )
+        if cells[0].dtype.kind not in "iuf":
+            comments = [c for c in cells[0].unique().tolist() if str(c)[:1] == "#" and is_word(c)]
+            cells = cells[~cells[0].isin(comments)]
+        return cells.dropna(how="all") if cells[0].hasnans else cells
 
     def _to_numbers(self, cells: "pd.Series") -> FloatArray:
-        """pandas leaves a column as text if any cell is unusual, such as "∞"."""
+        """pandas leaves text in a column if any cell is unusual, such as "∞"."""
         if cells.dtype.kind in "iuf":
-            return cells.to_numpy(float)
-        codes, texts = cells.factorize()
-        values = [to_number(str(text).strip(), self.decimal) for text in texts.tolist()]
+            numbers = cells.to_numpy(float)
+            numbers.flags.writeable = True  # Nothing else holds the frame.
+            return numbers
+        codes, found = cells.factorize()
+        values = [
+            cell if type(cell) in (int, float) else to_number(str(cell).strip(), self.decimal)
+            for cell in found.tolist()
+        ]
         return np.array([*values, np.nan])[codes]
 
     def _refuse(

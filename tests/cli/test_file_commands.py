@@ -28,7 +28,15 @@ def files(tmp_path, monkeypatch, cell):
     for row in range(12):
         flags = np.array([0, Flag.CLIPPED * (row == 3), 0, 0], np.uint8)
         tones, truth = np.array(cell.tones_hz), np.array([*rng.uniform(0, 1.8, 2), 0])
-        values = rng.random(4), tones, np.full(4, 40.0), flags, tones, np.full(4, 0.5)
+        rays = cell.layout().positions_m - truth
+        values = (
+            rays[:, 2] ** 2 / (rays**2).sum(axis=1) ** 2,
+            tones,
+            np.full(4, 40.0),
+            flags,
+            tones,
+            np.full(4, 0.5),
+        )
         frames.append(Frame(row, row / 50, *values, truth, point=row))
     with Recorder.create("run.h5", cell) as recorder:
         recorder.append(*frames)

@@ -13,7 +13,6 @@ from lifilab.storage import (
     read_leds,
     read_points,
     read_table,
-    sheet,
     table_writer,
     write_table,
 )
@@ -42,7 +41,7 @@ SPELLINGS = {
     "quoted decimal commas": 'x,y,L1,L2,L3\n"0,5","1,25","10,5",20,30\n"1,5","0,25","11,5",,31\n',
     "aligned with spaces": "# x   y   L1 L2 L3\n 0.5  1.25 10.5 20 30\n 1.5  0.25 11.5 nan 31\n",
     "byte-order mark": "\ufeff" + CLEAN.replace("\n", "\r\n"),
-    "old line ends": CLEAN.replace("\n", "\r"),
+    "old line ends": ("Room 2\n\n" + CLEAN.replace("3\n", "3\n\n", 1)).replace("\n", "\r"),
     "title": "Survey of room 2, by hand\nHeight,0.5\n\n" + CLEAN,
     "title in another encoding": "Küche\n".encode("cp1252") + CLEAN.encode(),
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
@@ -93,8 +92,7 @@ def test_a_fault_is_named(saved, text, cause):
         read_table(saved(text), NAMES)
 
 
-def test_blocks_join_up_and_keep_their_line_numbers(saved, monkeypatch):
-    monkeypatch.setattr(sheet, "_CHUNK_CELLS", 100)
+def test_a_fault_far_down_has_its_line_number(saved):
     text = "L1,note\r\n" + "".join(f'{row},"two\nlines"\r\n' for row in range(300))
     assert read_table(saved(text), ["L1"]).rss[:, 0].tolist() == list(range(300))
     with pytest.raises(InputError, match="line 500, column 1"):
@@ -119,6 +117,11 @@ def test_any_text_reads_or_is_refused(saved, text):
             assert len(read(saved("name,x,y,z,L1\n" + text)))
         except InputError as error:
             assert "table.csv" in str(error)
+
+
+def test_a_large_file_with_one_odd_cell_keeps_its_decimals(saved):
+    rss = read_table(saved("L1;L2\n" + "1,234;2,5\n" * 300_000 + "−1,5;2\n")).rss
+    assert (rss[0, 0], rss[-1, 0]) == (1.234, -1.5)
 
 
 def test_a_row_of_missing_values_is_still_a_row(saved):

@@ -39,7 +39,8 @@ def remove_lag(readings: Readings, layout: Layout | None = None) -> Readings:
         if (found := find_lag(readings.rows(run), layout)) is None:
             continue
         logging.getLogger(__name__).warning(
-            "the true positions%s are out of step with the light: %+.3f ± %.3f s was added to their times",
+            "the true positions%s are out of step with the light: "
+            "%+.3f ± %.3f s was added to their times",
             f" in rows {run.start + 1} to {run.stop}" if len(edges) > 2 else "",
             found.offset_s,
             found.offset_sd_s,

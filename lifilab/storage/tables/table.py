@@ -97,16 +97,15 @@ class Table:
         fields = dict(zip(self.places, values, strict=False))
         return self.in_si_units(fields), values[len(fields) :]
 
-    def in_si_units(self, fields: Mapping[str, FloatArray]) -> dict[str, FloatArray]:
+    def in_si_units(self, fields: dict[str, FloatArray]) -> dict[str, FloatArray]:
+        """The same fields, scaled in place."""
         for field, column in fields.items():
             if np.isinf(column).any():
                 row = np.isinf(column).argmax() + 1
                 raise InputError(f"{self.path}: {field} is infinite in row {row}")
-        return {field: column * self._scale(field) for field, column in fields.items()}
-
-    def _scale(self, field: str) -> float:
-        units = self._fields[field][0]
-        return self.labels[self.places[field]].scale(units, self.path) if units else 1.0
+            if units := self._fields[field][0]:
+                column *= self.labels[self.places[field]].scale(units, self.path)
+        return fields
 
     def _place(self, field: str, taken: set[str]) -> int | None:
         """The column of this name or, failing that, of another that the field goes by."""

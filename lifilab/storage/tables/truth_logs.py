@@ -146,7 +146,7 @@ def _vicon(sheet: Sheet, body: str | int | None) -> TruthLog | None:
     if key_of(sheet.rows[0][0]) not in (*sections, "devices", "joints", "modeloutputs"):
         return None
     with sheet.open() as file:
-        parts = re.split(r'(?m)^"?([A-Za-z ]+)"?[,;\t ]*$', re.sub(r"\r\n?", "\n", file.read()))
+        parts = re.split(r'(?m)^"?([A-Za-z][A-Za-z ]*)"?[,;\t ]*$', file.read())
     texts = dict(zip(map(key_of, parts[1::2]), parts[2::2], strict=True))
     if not (text := next((texts[name] for name in sections if name in texts), "")):
         raise InputError(f"{sheet.path} has no section of objects, segments or trajectories")

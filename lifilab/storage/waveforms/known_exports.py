@@ -158,7 +158,7 @@ def _arduino(sheet: Sheet) -> TextLayout | None:
             if [name for name, _ in pairs] == names:
                 rows.append([value for _, value in pairs])
             # A capture may start and end in the middle of a line.
-            elif len(rows) > 1 and key_of(line) and line.endswith(("\n", "\r")):
+            elif len(rows) > 1 and key_of(line) and line.endswith("\n"):
                 raise InputError(f"{sheet.path}, line {number}: it lacks {' or '.join(names)}")
     return general_layout(Sheet.of_rows(sheet.path, rows))
 

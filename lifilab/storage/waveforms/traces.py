@@ -16,7 +16,7 @@ from lifilab.errors import InputError
 _OVER_RANGE = 1e30  # Scopes write a clipped sample as infinity, or as 9.9e37.
 _JITTER = 0.25  # How far a time may stray from an even grid, in steps, beyond its rounding.
 _SKIP = 1.9  # A step this many times the usual one means that a row is missing.
-_FITTED_TIMES = 100_000  # Enough to fit a line to.
+_FITTED_TIMES = 20_000  # Enough to fit a line to.
 _BLOCK = 1 << 20
 _LEAST_TICKS = 20  # Times rounded to fewer values than this leave the rate over 0.1% in doubt.
 
