@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from lifilab.core.waveform import Waveform
+from lifilab.errors import InputError
 from lifilab.link.coding import payload_bytes
 from lifilab.link.report import ErrorCount, LinkReport
 from lifilab.support.arrays import FloatArray, IntArray
@@ -67,6 +68,13 @@ class Modem(Protocol):
 
     def ideal_points(self, bits: IntArray, scrambler: int) -> np.ndarray:
         """The points that a perfect link would have given for these bits."""
+
+
+def require_modem(name: str) -> str:
+    """The modem's name in lower case, if there is such a modem."""
+    if name.lower() not in MODEMS:
+        raise InputError(f"the modem is one of {', '.join(MODEMS)}", setting="modem")
+    return name.lower()
 
 
 def net_bps(modem: Modem, frame_bits: int) -> float:

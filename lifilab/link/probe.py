@@ -16,10 +16,10 @@ from scipy.ndimage import uniform_filter1d
 from lifilab.core.waveform import Waveform
 from lifilab.errors import InputError
 from lifilab.link.drive_curve import DriveCurve
-from lifilab.link.modem import ReceivedFrame, score
+from lifilab.link.modem import ReceivedFrame, require_modem, score
 from lifilab.link.ofdm import FFT_SIZE, LEAD_SYMBOLS, SYMBOL, Ofdm
 from lifilab.link.ofdm_receiver import OfdmReceiver
-from lifilab.link.response import LinkResponse, require_modem
+from lifilab.link.response import LinkResponse
 from lifilab.support.arrays import FloatArray, IntArray
 
 SYMBOLS = 48

@@ -9,10 +9,11 @@ import scipy.fft
 
 from lifilab.core.waveform import Waveform
 from lifilab.errors import InputError
+from lifilab.link.modem import require_modem
 from lifilab.link.ofdm import SYMBOL
 from lifilab.link.probe import OVERHEAD_SYMBOLS, SYMBOLS, Probe
 from lifilab.link.resampling import padded_slice
-from lifilab.link.response import LinkResponse, require_modem
+from lifilab.link.response import LinkResponse
 from lifilab.support.arrays import FloatArray
 
 _PERIOD = (OVERHEAD_SYMBOLS + SYMBOLS) * SYMBOL

@@ -1,15 +1,15 @@
 """A link's profile: what its two ends must agree on, kept as a TOML file."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import tomli_w
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from lifilab.errors import InputError
 from lifilab.link import ofdm, pam
-from lifilab.link.modem import PAM_BITS, Modem, net_bps
+from lifilab.link.modem import PAM_BITS, Modem, net_bps, require_modem
 from lifilab.rig import toml
 from lifilab.rig.section import Fraction, NonNegative, Positive, Section
 from lifilab.support.limits import MAX_TOML_BYTES, require_within
@@ -39,7 +39,7 @@ class Profile(Section):
     """
 
     version: int = PROFILE_VERSION
-    modem: Literal["dco", "aco", "ook", "pam4", "pam8", "pam16"] = "dco"
+    modem: Annotated[str, AfterValidator(require_modem)] = "dco"
     rate_hz: Positive
     bandwidth_hz: Positive | None = None
     bias: Fraction = 0.5

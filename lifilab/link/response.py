@@ -10,7 +10,7 @@ from scipy.ndimage import median_filter
 from lifilab.errors import InputError
 from lifilab.link.drive_curve import SNR_GAP, DriveCurve
 from lifilab.link.loading import TARGET_BER, load_bits
-from lifilab.link.modem import MODEMS, OFDM_MODEMS
+from lifilab.link.modem import OFDM_MODEMS
 from lifilab.link.ofdm import FEWEST_SUBCARRIERS, FFT_SIZE, SYMBOL
 from lifilab.link.profile import Profile, Subcarrier
 from lifilab.link.report import si
@@ -163,10 +163,3 @@ def _low_frequency_db(subcarriers: IntArray, decibels: FloatArray) -> float:
     loss = 10 ** ((peak_db - smooth[passband]) / 10)
     at_zero = np.polynomial.Polynomial.fit(subcarriers[passband] ** 2, loss, 2)(0)
     return peak_db - float(np.clip(10 * np.log10(max(at_zero, 1e-3)), -_FLAT_DB, _FLAT_DB))
-
-
-def require_modem(name: str) -> str:
-    """The modem's name in lower case, if there is such a modem."""
-    if name.lower() not in MODEMS:
-        raise InputError(f"the modem is one of {', '.join(MODEMS)}", setting="modem")
-    return name.lower()

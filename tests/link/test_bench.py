@@ -76,6 +76,13 @@ def test_tones_under_data_read_as_plain_tones_do_and_the_run_replays(bench, tmp_
         np.testing.assert_allclose(recording.column("rss"), [plain.rss] * 2, rtol=0.03)
 
 
+def test_tones_that_were_scaled_on_the_move_are_flagged(bench):
+    bench.scene.walk(3.0)
+    [update] = run_link(bench, tones=True, records=1)
+    assert update.frame.flags.any()
+    assert np.isnan(update.frame.rss[update.frame.flags != 0]).all()
+
+
 def test_tones_and_data_each_cost_the_other(bench, rig):
     sharing = measure_sharing(bench, records=2)
     alone, together = sharing.tone_snr_db[:, 0]

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from lifilab.bench.bench import Bench
+from lifilab.bench.survey import STEADINESS
 from lifilab.core.frame import Frame
 from lifilab.core.waveform import Waveform
 from lifilab.errors import InputError, InstrumentError
@@ -45,8 +46,9 @@ class LinkBench:
         rig, lights = bench.rig, bench.lights
         self._outputs = lights.outputs
         columns = {name: self._column_of(name) for name in data_leds(rig)}
-        self._plain_rss = self._mean_rss()
-        self.led = max(columns, key=lambda name: np.nan_to_num(self._plain_rss[columns[name]]))
+        plain = np.nan_to_num(self.capture().rss)
+        self.led = max(columns, key=lambda name: plain[columns[name]])
+        self._plain_rss = self._steady_rss() if tones else np.full_like(plain, np.nan)
         self._limits = lights.play_limits(self.led)
         self._clock_ratio = 1.0
         self._playing = [self.led]
@@ -106,9 +108,12 @@ class LinkBench:
         """(columns,): what brings RSS back to what the plain tones give, while the receiver rests.
 
         A sine is weaker than the square wave that a calibration knows, and under data far weaker.
+        The scale is NaN for a tone that was not steady, and for all if there are no tones.
         """
+        if not self.tones:
+            return self._plain_rss
         rig = self.bench.rig
-        ratios = (self._plain_rss / self._mean_rss())[: len(rig.signals)]
+        ratios = (self._plain_rss / self._steady_rss())[: len(rig.signals)]
         changed = np.isin(range(len(ratios)), [self._column_of(name) for name in self._playing])
         return np.tile(np.where(changed, ratios, 1), len(rig.channels))
 
@@ -122,8 +127,11 @@ class LinkBench:
                 lights.play(name, (1 + tone) / 2, rate_hz)
                 self._playing.append(name)
 
-    def _mean_rss(self) -> FloatArray:
-        return np.mean([self.capture().rss for _ in range(_RSS_RECORDS if self.tones else 1)], 0)
+    def _steady_rss(self) -> FloatArray:
+        """(columns,): the mean of a few frames, or NaN where they are flagged or disagree."""
+        frames = [self.capture() for _ in range(_RSS_RECORDS)]
+        rss = np.array([np.where(frame.flags, np.nan, frame.rss) for frame in frames])
+        return np.where(np.ptp(rss, axis=0) < STEADINESS * rss[0], rss.mean(axis=0), np.nan)
 
     def _probe(self, probe: Probe, bias: float, swing: float, share: float) -> LinkResponse:
         self._play(probe.samples(), probe.rate_hz, bias, swing, share)

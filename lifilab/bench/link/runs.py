@@ -105,7 +105,7 @@ def run_link(
         update, sender = LinkUpdate(fitted, response), fitted.build()
         sent = np.random.default_rng(seed).integers(0, 2, sender.frame_sizes[-1], np.uint8)
         link.play(sender.modulate(sent), fitted)
-        scales = link.rss_scales() if link.tones else np.full(len(bench.rig.columns), np.nan)
+        scales = link.rss_scales()
         missing = (~np.isfinite(scales) * Flag.TONE_MISSING).astype(np.uint8)
         recorder = _new_recording(bench, output, fitted, sent) if output else None
         for _ in itertools.count() if records is None else range(records):
