@@ -134,7 +134,7 @@ class Sheet:
         with self.open() as file, quiet:
             cells = pd.read_csv(
                 self.path if self._is_plain else file,
-                encoding="utf-8",
+                encoding=self._encoding,
                 encoding_errors="replace",
                 compression=None,
                 skiprows=self._skipped[first],

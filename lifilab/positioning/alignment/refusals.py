@@ -76,7 +76,7 @@ def require_same_frame(best: Fit, streams: Streams, lamps: Lamps) -> None:
 
 def require_determined(covariance: FloatArray, frame: bool) -> None:
     deviations = np.sqrt(np.diag(covariance))
-    parts = {"lever arm": LEVER, "clock offset": OFFSET}
+    parts: dict[str, slice | int] = {"lever arm": LEVER, "clock offset": OFFSET}
     for name, part in (({"rotation": TURN, "shift": SHIFT} if frame else {}) | parts).items():
         if not np.max(deviations[part]) <= _MOST_DOUBT[name]:
             raise undetermined(name)

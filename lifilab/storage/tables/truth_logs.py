@@ -244,4 +244,4 @@ def _from_quaternions(xyzw: FloatArray, path: Path) -> FloatArray:
 def _from_vectors(turns_rad: FloatArray) -> FloatArray:
     """(rows, 3, 3) from rotation vectors, with NaN where one is missing."""
     matrices = Rotation.from_rotvec(np.nan_to_num(turns_rad, posinf=0, neginf=0)).as_matrix()
-    return np.where(np.isfinite(turns_rad).all(axis=1)[:, None, None], matrices, np.nan)
+    return np.where(np.isfinite(turns_rad.sum(axis=1))[:, None, None], matrices, np.nan)

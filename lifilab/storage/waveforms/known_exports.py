@@ -69,7 +69,8 @@ def _gw_instek(sheet: Sheet) -> TextLayout | None:
     starts = [at for at, row in enumerate(sheet.rows) if key_of(row[0]) == "waveformdata"]
     if not starts:
         return None
-    first, channels = starts[0] + 1, []
+    first = starts[0] + 1
+    channels: list[SampleColumn] = []
     for column, cell in enumerate(sheet.rows[starts[0]]):
         if key_of(cell) == "waveformdata":
             stated = settings_of([row[column : column + 2] for row in sheet.rows[:first]])
@@ -107,7 +108,8 @@ def _settings_beside(sheet: Sheet) -> TextLayout | None:
     if any(rows[-1][:1] + rows[-1][2:3]) and is_number(rows[-1][0]):
         return None  # The first columns hold samples too, so the settings are only above them.
     headers = [row for row in rows[:2] if is_word(cell_at(row, 3))]
-    first, channels = starts[0] + len(headers), []
+    first = starts[0] + len(headers)
+    channels: list[SampleColumn] = []
     for left, columns in _blocks(rows[-1]):
         stated = settings_of([row[left : left + 2] for row in rows])
         if unit_of(stated.get("horizontalunits", "s")) not in SECONDS:
