@@ -40,7 +40,7 @@ class Measurements(NamedTuple):
     A NaN value is missing. Each `*_score` is the logarithm of an outlier's prior odds times its
     probability density: for a value that is too high, that is too low, and that is too low again
     after being left out of the last row. Outliers come together, so a row that has one is looked
-    at again with `wary_variance` for its noise, and with low values `wary_odds` (rows,) likelier.
+    at again with `wary_variance` more noise, and with low values `wary_odds` (rows,) likelier.
     `repeated_variance` is added for the update alone, to discount errors that rows share.
     """
 
@@ -193,14 +193,15 @@ def _update(
     for j in range(len(value)):
         residual[j] = value[j] - residual[j]
         low_score[j] = given.still_low_score[row, j] if left_out[j] else given.low_score[row, j]
-    variance, high_score = given.variance[row], given.high_score[row]
+    variance, high_score = given.variance[row].copy(), given.high_score[row]
     was_left_out, log_wary_odds = left_out.copy(), math.log(given.wary_odds[row])
     log_likelihood, outliers = find_outliers(
         spread, variance, residual, low_score, high_score, left_out
     )
     if outliers:
-        variance, onset = given.wary_variance[row], True
+        onset = True
         for j in range(len(value)):
+            variance[j] += given.wary_variance[row, j]
             low_score[j] += 0 if was_left_out[j] else log_wary_odds
             onset = onset and not (was_left_out[j] and math.isfinite(value[j]))
         log_likelihood, _ = find_outliers(

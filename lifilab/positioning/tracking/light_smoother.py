@@ -31,6 +31,7 @@ _ROWS_AT_ONCE = 2048
 _LOOK_AHEAD_ROWS = 512
 _MOST_ITERATIONS = 8
 _SETTLED_M = 0.01
+_LONGEST_MOVE_M = 0.3
 
 
 def smooth_light(
@@ -112,11 +113,19 @@ class _Window:
             if self._system.inertial:
                 self._follow_clock()
             estimates = self._iterate()
-            moved_m = np.abs(estimates.state - self._path.state)[:, at.POSITION].max()
+            moves_m = (estimates.state - self._path.state)[:, at.POSITION]
+            longest_m = np.abs(moves_m).max()
             self._linearised_at, self._path = self._path, estimates.path
-            if moved_m < _SETTLED_M:
+            if longest_m < _SETTLED_M:
                 break
-        return estimates
+            # Far from where it was linearised, the light's slopes mean little.
+            too_far_m = moves_m - moves_m.clip(-_LONGEST_MOVE_M, _LONGEST_MOVE_M)
+            self._path = self._path._replace(
+                state=estimates.state - too_far_m @ np.eye(3, estimates.state.shape[1])
+            )
+        # A row that has not settled is that much less sure.
+        unsettled_m2 = moves_m[:, :, None] * moves_m[:, None, :]
+        return estimates._replace(covariance_m2=estimates.covariance_m2 + unsettled_m2)
 
     def _handed_over(self) -> tuple[Nominal, Beliefs, float]:
         """The nominal, the belief and the time at the row before the next window."""
@@ -155,13 +164,13 @@ class _Window:
         # The filter lets the clock's offset wander only to outgrow its first guess.
         dynamics.noise[..., at.CLOCK_OFFSET, at.CLOCK_OFFSET] = at.KNOWN**2
         poses = poses_of(path, stretch)
-        light = linearise_light(self._system.model, path, poses, stretch)
+        light, displaced_m = linearise_light(self._system.model, path, poses, stretch)
         self._beliefs = prior.extended(len(stretch.time_s))
         run_filter(self._beliefs, dynamics, light, path.state, np.full(path.state.shape[1], np.inf))
         mean, covariance = run_smoother(self._beliefs, dynamics)
         smoothed = self._beliefs.rows(slice(1, None))
         smoothed = smoothed._replace(mean=mean[:, None], covariance=covariance[:, None])
-        return estimates_of(self._system, path, poses, light, smoothed)
+        return estimates_of(self._system, path, poses, light, displaced_m, smoothed)
 
 
 def _in_modes(dynamics: Dynamics, modes: IntArray) -> Dynamics:

@@ -179,7 +179,7 @@ def _common_dynamics(path: Nominal, steps: Steps, modes: int) -> Dynamics:
     travel_m = np.linalg.norm(path.state[1:, at.VELOCITY], axis=1, keepdims=True) * step_s
     kept, deviation = np.ones((rows, size)), np.ones(size)
     kept[:, at.COMMON_GAIN :] = np.exp(-step_s / _DRIFT_S)
-    kept[:, at.MODEL_ERRORS] *= np.exp(-travel_m / _MODEL_ERROR_LENGTH_M)
+    kept[:, at.GAIN_ERROR :] *= np.exp(-travel_m / _MODEL_ERROR_LENGTH_M)
     kept[:, at.MODEL_ERRORS] *= path.columns[1:] == path.columns[:-1]
     deviation[at.COMMON_GAIN] = at.COMMON_GAIN_SD
 

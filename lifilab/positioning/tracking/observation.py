@@ -28,7 +28,7 @@ _ANYWHERE_M = 1.0
 _SHADOW_EVERY_S = 60.0  # For each LED, where people walk about.
 _SHADOW_ODDS = (0.002, 0.1)  # Their limits in one step, for very fast and very slow frames.
 _SHADOW_STAYS = 0.7
-_SHADOW_SPREADS = 0.2  # The odds of a shadow on an LED, given one on another.
+_SHADOW_SPREADS = 0.5  # The odds of a shadow on an LED, given one on another.
 _GLITCH_ODDS = 1e-4  # Of a reading that is far too bright.
 _WARY_SHARE = 0.05  # Whatever shadows one LED may graze the others, and block reflections.
 _DARK_RANGE = 10  # Standard deviations: the range of an outlier where no light is expected.
@@ -65,8 +65,11 @@ def poses_of(path: Nominal, stretch: Stretch) -> Poses:
 
 def linearise_light(
     model: Calibrated, path: Nominal, poses: Poses, stretch: Stretch
-) -> Measurements:
-    """RSS = (1 + common gain) * the model's light + the model's error + noise."""
+) -> tuple[Measurements, FloatArray]:
+    """RSS = (1 + common gain) * the model's light + the model's error + noise.
+
+    Also returns (rows,), how far in metres the model's light as a whole may be displaced.
+    """
     rows, followed = path.columns.shape
     positions, rotations = poses.position_m[:, None] + _MOVES, _TURNS @ poses.rotation[:, None]
     light = model.predict_light(positions.reshape(-1, 3), rotations.reshape(-1, 3, 3))
@@ -81,6 +84,7 @@ def linearise_light(
     jacobian = by_move @ poses.move + by_turn @ poses.turn
     value = rss - expected + np.matvec(jacobian, path.state)
     jacobian[..., at.COMMON_GAIN] = expected
+    jacobian[..., at.GAIN_ERROR] = expected * light.gain_sd[:: len(_MOVES), None]
     jacobian[..., at.MODEL_ERRORS] = model_sd[..., None] * np.eye(followed)
 
     step_s = stretch.steps.duration_s[:, None]
@@ -95,17 +99,18 @@ def linearise_light(
     odds = np.clip(step_s / _SHADOW_EVERY_S, *_SHADOW_ODDS)
     # One that stays may keep its depth. Without that, a track would rather move into the dark.
     steady = _log_density(stretch.change[picked], variance + (_WARY_SHARE * rss) ** 2)
-    return Measurements(
+    measurements = Measurements(
         jacobian=jacobian,
         value=value,
         variance=variance,
-        wary_variance=variance + (_WARY_SHARE * expected) ** 2,
+        wary_variance=(_WARY_SHARE * expected) ** 2,
         repeated_variance=shared_variance * repeats,
         high_score=np.log(_GLITCH_ODDS) + anywhere,
         low_score=np.log(odds) + anywhere,
         still_low_score=np.log(_SHADOW_STAYS / 2) + np.logaddexp(steady, anywhere),
         wary_odds=_SHADOW_SPREADS / odds[:, 0],
     )
+    return measurements, light.position_sd_m[:: len(_MOVES)]
 
 
 def check_against_light(

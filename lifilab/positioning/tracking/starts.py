@@ -15,6 +15,8 @@ from lifilab.positioning.tracking.stretch import Stretch
 from lifilab.positioning.tracking.track import HEADINGS, System, Track
 from lifilab.support.arrays import FloatArray, IntArray
 
+_FAULTY_IMU = -20.0  # The logarithm of the odds, even after a track has failed.
+
 
 class Place(NamedTuple):
     """Where one row of readings could have been taken, and facing which way if that shows."""
@@ -41,7 +43,11 @@ def new_tracks(
     state[:, at.POSITION] = place.position_m
     choices = (True, False) if measured and doubted else (measured,)
     return [
-        Track(system, Nominal(state, rotation[None], columns[None]), log_weight)
+        Track(
+            system,
+            Nominal(state, rotation[None], columns[None]),
+            log_weight + (_FAULTY_IMU if measured and not system.inertial else 0),
+        )
         for system in (System(model, freedom, inertial) for inertial in choices)
         for rotation in _rotations(system, place, row)
     ]
@@ -62,7 +68,7 @@ def _rotations(system: System, place: Place, row: Stretch) -> FloatArray:
 def _freedom(model: Calibrated, place: Place) -> Freedom:
     light = model.predict_light(place.position_m[None])
     return Freedom(
-        height_m=None if len(model.calibration_.table.grid.z_m) > 1 else float(place.position_m[2]),
+        height_m=None if model.solves_height else float(place.position_m[2]),
         heading=model.layout is not None and model.layout.detectors is not None,
         # A tilt of one radian changes the light by about all of itself.
         least_tilt_rad=float(np.nansum(light.model_sd * light.rss) / np.nansum(light.rss**2)),

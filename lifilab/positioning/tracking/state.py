@@ -16,7 +16,9 @@ ACCEL_BIAS = slice(12, 15)  # m/s²
 LEAN = slice(15, 17)  # rad: the photodiode's turn about the IMU's forward and left axes.
 CLOCK_OFFSET = 17  # s: added to a reading's time, it gives the IMU's.
 COMMON_GAIN = 18  # The share by which all light is brighter than the model says.
-MODEL_ERRORS = slice(19, None)  # Of each followed column, in its standard deviations.
+# The model's own errors, in their standard deviations: in that gain, and in each followed column.
+GAIN_ERROR = 19
+MODEL_ERRORS = slice(20, None)
 HEIGHT, CLIMB, TILT, HEADING = 2, 5, slice(6, 8), 8
 MOST_FOLLOWED = 16
 """Of a receiver's columns, only the brightest are followed. The rest would add time, not news."""
@@ -61,7 +63,7 @@ def start_deviations(
     deviations = np.full(MODEL_ERRORS.start + followed, KNOWN)
     deviations[POSITION], deviations[VELOCITY] = _START_POSITION_M, _START_SPEED_M_PER_S
     deviations[TILT], deviations[HEADING] = tilt_rad, heading_rad
-    deviations[COMMON_GAIN], deviations[MODEL_ERRORS] = COMMON_GAIN_SD, 1
+    deviations[COMMON_GAIN], deviations[GAIN_ERROR:] = COMMON_GAIN_SD, 1
     if inertial:
         deviations[GYRO_BIAS], deviations[ACCEL_BIAS] = _GYRO_BIAS_RAD_PER_S, _ACCEL_BIAS_M_PER_S2
         deviations[LEAN], deviations[CLOCK_OFFSET] = _LEAN_RAD, _CLOCK_OFFSET_S

@@ -97,7 +97,12 @@ class Estimates(NamedTuple):
 
 
 def estimates_of(
-    system: System, path: Nominal, poses: Poses, light: Measurements, beliefs: Beliefs
+    system: System,
+    path: Nominal,
+    poses: Poses,
+    light: Measurements,
+    displaced_m: FloatArray,
+    beliefs: Beliefs,
 ) -> Estimates:
     """From `beliefs` about `path`, and the poses and the light that were linearised about it."""
     mean, covariance = beliefs.merged(at.COMMON_GAIN)
@@ -106,6 +111,7 @@ def estimates_of(
     excess_light, move_m = check_against_light(light, mean, left_out)
     # A track that the light contradicts reaches as far as the light's own place.
     doubt_m2 = move_m[:, :, None] * move_m[:, None, :] / 2
+    doubt_m2 += displaced_m[:, None, None] ** 2 * np.diag([1, 1, 0])
     heading_sd_rad = np.sqrt(covariance[:, at.HEADING, at.HEADING])
     return Estimates(
         *path.corrected(mean),
@@ -151,7 +157,7 @@ class Track:
             if not self.system.inertial:
                 motion.forbid_level(dynamics, tilted | (ahead.time_s < self._tilting_until_s))
             poses = poses_of(path, ahead)
-            light = linearise_light(self.system.model, path, poses, ahead)
+            light, displaced_m = linearise_light(self.system.model, path, poses, ahead)
             beliefs = self._beliefs.extended(len(ahead.time_s))
             kept = run_filter(beliefs, dynamics, light, path.state, self._tolerance)
             beliefs, guess = beliefs.rows(slice(1, None)), None
@@ -162,7 +168,9 @@ class Track:
                 guess = path.rows(slice(kept, kept + 1)).corrected(beliefs.mean[[kept], likeliest])
             if kept:
                 parts.append(
-                    estimates_of(self.system, path, poses, light, beliefs).rows(slice(kept))
+                    estimates_of(self.system, path, poses, light, displaced_m, beliefs).rows(
+                        slice(kept)
+                    )
                 )
                 self._nominal = path.rows(slice(kept - 1, kept))
                 self._beliefs = beliefs.rows(slice(kept - 1, kept))
