@@ -277,11 +277,13 @@ PROTECTED_RADII = 2  # No plausible truth lies beyond this many times r95.
 
 # A misfit that lasts through a run
 SHARED_ERROR_LENGTHS = (0.1, 0.4)  # In reaches: over which scatter, and the model's error, last.
-TOLERATED_HEIGHT, TOLERATED_TILT_RAD = 0.01, 0.015  # In reaches, and a degree: a careful set-up.
-TOLERATED_GAIN, TOLERATED_AGEING = 0.03, 0.015  # What warming up does to all lamps, and to each.
+TOLERANCE = (0.7, 0.004)  # Of the common gain: a slope on the readings' scatter, and an offset.
+# The same for each lamp, the height in reaches and the tilt, as shares of that: a careful set-up.
+TOLERATED_AGEING, TOLERATED_HEIGHT, TOLERATED_TILT = 0.5, 0.3, 0.4
 HEIGHT_CHANGE_SD_M = 0.25  # Another trolley or table.
 LAMP_CHANGE_SD = 0.12  # Of a log gain: lamps that have aged, or been replaced.
-LASTING_LOG_ODDS = 7.0  # A thousand to one, since a run is looked at hundreds of times.
+SUSPECT_LOG_ODDS = 2.5  # A change this likely widens r95,
+SURE_LOG_ODDS = 7.0  # and one at a thousand to one is named: a run is looked at hundreds of times.
 PLAUSIBLE_LOG_ODDS = 3.0  # A cause within twenty to one of the likeliest is named too.
 UNCHANGED_STEPS, LASTING_STEPS = 1, 4  # From the frames' own solutions, and from decimetres off.
 REWEIGHTINGS = 3  # In each step: enough for a shadow to lose its weight.
