@@ -4,16 +4,7 @@ import numpy as np
 
 from lifilab.support.arrays import FloatArray, IntArray
 
-_FLOOR_SHARE = 0.06
 _FLOOR_REPEATS = 3  # Noisy readings are hardly ever equal by chance this often.
-
-
-def reading_floor(rss: FloatArray) -> float:
-    """The value that a logger stored for anything weaker, if many readings sit on one; else 0."""
-    lowest = np.fmin.reduce(rss, axis=None, initial=np.inf)
-    at_lowest = rss == lowest
-    stuck = at_lowest.sum() > _FLOOR_SHARE * rss.size and at_lowest.any(axis=0).sum() > 1
-    return float(lowest) if stuck and not at_lowest.all() else 0.0
 
 
 def reading_floors(rss: FloatArray) -> FloatArray:
