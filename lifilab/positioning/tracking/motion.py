@@ -13,6 +13,7 @@ from lifilab.positioning.tracking.rotations import (
     tilt_vector,
 )
 from lifilab.positioning.tracking.state import KNOWN, Nominal
+from lifilab.positioning.tracking.stretch import Stretch
 from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 
 # With no IMU, a mode is one of three paces (parked, on wheels, in a hand), level or tilting.
@@ -24,10 +25,13 @@ _TILTING_RAD = np.radians(6)  # In a hand, or on a loose mast.
 _PACE, _TILTING = np.divmod(np.arange(6), 2)
 _CLEAR_TILT_RAD = np.radians(3)
 _CLEAR_TILT_RATIO = 6  # Times the tilt that the model's errors hide.
+_COLUMNS_FOR_TILT = 5  # With fewer, a position and a tilt fit any reading.
 STAYS_TILTING_S = 10.0
 """A tilt can pass for a move, so a receiver is not taken for level this soon after a clear one."""
 MOST_MODES = len(_PACE)
 _PACE_LASTS_S = 10.0
+_SHADOW_DROP = 1.0  # A reading that fell by more than is left of it has met a shadow.
+_PICKED_UP_IN_SHADOW = 0.001  # The odds that the receiver was picked up at that very moment.
 _TILTING_LASTS_S = 60.0
 
 # With an IMU, the modes are the three paces. The floors stand for all that is not white noise.
@@ -69,7 +73,8 @@ def start_tilts_rad(inertial: bool, freedom: Freedom) -> FloatArray:
 def is_tilted(path: Nominal, normals: FloatArray, freedom: Freedom) -> BoolArray:
     """(rows,): whether the path is clearly tilted from the stated `normals`."""
     clear_rad = max(_CLEAR_TILT_RAD, _CLEAR_TILT_RATIO * freedom.least_tilt_rad)
-    return np.vecdot(path.rotation[..., 2], normals) < np.cos(clear_rad)
+    shows = path.columns.shape[1] >= _COLUMNS_FOR_TILT
+    return shows & (np.vecdot(path.rotation[..., 2], normals) < np.cos(clear_rad))
 
 
 def tilting_modes(modes: IntArray) -> IntArray:
@@ -95,11 +100,12 @@ def coast(start: Nominal, steps: Steps) -> Nominal:
     return Nominal(state, np.array(rotations)[1:], start.columns.repeat(rows, axis=0))
 
 
-def free_dynamics(path: Nominal, steps: Steps, normals: FloatArray, freedom: Freedom) -> Dynamics:
-    """With no IMU: nearly constant velocity, and a tilt that wanders about the stated `normals`.
+def free_dynamics(path: Nominal, stretch: Stretch, freedom: Freedom) -> Dynamics:
+    """With no IMU: nearly constant velocity, and a tilt that wanders about the stated facing.
 
-    `path` has one row more than `steps`, at its start.
+    `path` has one row more than `stretch`, at its start.
     """
+    steps = stretch.steps
     dynamics = _common_dynamics(path, steps, len(_PACE))
     step_s = steps.duration_s[:, None]
     densities = np.column_stack([_ACCEL_DENSITY, _ACCEL_DENSITY, _CLIMB_DENSITY])[_PACE]
@@ -108,7 +114,7 @@ def free_dynamics(path: Nominal, steps: Steps, normals: FloatArray, freedom: Fre
     kept = np.exp(-step_s / _TILT_MEMORY_S[_PACE])[..., None]
     tilt_rad = start_tilts_rad(False, freedom)[:, None]
     off_stated = tilt_vector(path.rotation[..., 2])[:, None, :2]
-    stated = tilt_vector(normals)[:, None, :2]
+    stated = tilt_vector(stretch.normals)[:, None, :2]
     _diagonal(dynamics.transition)[..., at.TILT] = kept
     dynamics.offset[..., at.TILT] = kept * (off_stated[:-1] - stated) + stated - off_stated[1:]
     _diagonal(dynamics.noise)[..., at.TILT] += (1 - kept**2) * tilt_rad**2
@@ -120,6 +126,9 @@ def free_dynamics(path: Nominal, steps: Steps, normals: FloatArray, freedom: Fre
     dynamics.held_variance[:, _PACE == 0, at.VELOCITY] = _PARKED_SPEED_M_PER_S**2
     dynamics.held_variance[:, _PACE == 1, at.CLIMB] = _FLOOR_DENSITY / np.maximum(step_s, KNOWN)
     pace, tilting = _switching(step_s, _PACE_LASTS_S, 3), _switching(step_s, _TILTING_LASTS_S, 2)
+    # Otherwise a dart to some dim place would explain any shadow.
+    pace[(stretch.change < -_SHADOW_DROP * stretch.rss).any(axis=1), :2, 2] *= _PICKED_UP_IN_SHADOW
+    pace /= pace.sum(axis=2, keepdims=True)
     dynamics.switching[:] = pace[:, _PACE][..., _PACE] * tilting[:, _TILTING][..., _TILTING]
     return _at_height(dynamics, freedom)
 

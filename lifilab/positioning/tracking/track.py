@@ -47,7 +47,7 @@ class System:
         """`path` has one row more than `stretch`, at its start."""
         if self.inertial:
             return motion.inertial_dynamics(path, stretch.steps, self.freedom)
-        return motion.free_dynamics(path, stretch.steps, stretch.normals, self.freedom)
+        return motion.free_dynamics(path, stretch, self.freedom)
 
     def prior(self, start: Nominal) -> Beliefs:
         """One row of beliefs, in every mode, about a receiver that is somewhere near `start`."""
