@@ -15,7 +15,7 @@ from lifilab.dsp.interference import HIDDEN_BINS, Sampling
 from lifilab.dsp.sinusoids import ComplexArray, hann_response
 from lifilab.support.arrays import FloatArray, IntArray
 
-MOST_GAIN_LOST = 0.03  # A detector that surely loses more is saturated.
+MOST_GAIN_LOST = 0.08  # More is saturation. A sound bench can show 3%, which only lowers the SNR.
 _LEAST_SHARE = 0.005  # A smaller product is not looked at.
 _STRONGEST = 4  # Of the tones, those that are looked at.
 _LEAST_SNR = 10  # The products of a weaker tone are lost in noise.
@@ -62,7 +62,8 @@ def _agreed_share(shares: ComplexArray, family_size: float) -> float:
         needed, tolerance = max(family_size - 1, 2), _TOLERANCE_OF_FEW
     values = shares.real[:, None]
     agreeing = (np.abs(shares - values) < tolerance * np.abs(values)).sum(axis=1)
-    return float(np.abs(shares.real[agreeing >= needed]).max(initial=0))
+    agreed = shares.real[agreeing >= needed]
+    return float(np.abs(agreed).mean()) if len(agreed) else 0.0
 
 
 @lru_cache
