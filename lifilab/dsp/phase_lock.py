@@ -8,36 +8,30 @@ from window to window. Frequencies are in a window's bins.
 """
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from lifilab.core.orientation import wrap
 from lifilab.core.waveform import Waveform
-from lifilab.dsp.cancellation import predict_harmonics
 from lifilab.dsp.compression import MOST_GAIN_LOST, gain_lost
 from lifilab.dsp.demodulation import Demodulation, centred, fit_record, is_missing, reading
-from lifilab.dsp.interference import HIDDEN_BINS, ORDERS, Sampling
+from lifilab.dsp.interference import Sampling
 from lifilab.dsp.noise import DYNAMIC_RANGE, MISFIT_BINS, NOISE_PEAK, misfit_error
-from lifilab.dsp.search import LEAST_CYCLES, Bands, bands_of, interpolate_peaks
+from lifilab.dsp.search import Bands, bands_of
 from lifilab.dsp.sinusoids import (
     TINY,
     ComplexArray,
-    Sinusoids,
-    fold,
+    by_layers,
     hann_response,
     hann_transform,
     overlaps,
-    taper,
 )
+from lifilab.dsp.stretch import ceiling, hidden_levels, lines_near_tones
 from lifilab.dsp.tone_fit import SPLIT_BINS, ToneFit, joined_lines, split_lines
-from lifilab.support.arrays import BoolArray, FloatArray, IntArray
+from lifilab.support.arrays import FloatArray, IntArray
 
 _READ_BINS = np.arange(-3, 4)  # Around each tone.
-_NEAR_BINS = 12  # From further off, a harmonic leaks under 0.1% into the bins that are read.
 _HANN_CORRELATION = (1, 2 / 3, 1 / 6)  # Of white noise, between bins 0, 1 and 2 apart.
 _NUGGET = 0.02  # Noise that each bin is taken to have alone. It stands for lines not yet seen.
 _SHAPE_ERROR = 0.03  # How well a harmonic keeps its size and phase against its fundamental.
-_LEAST_PRIOR = 0.1  # Of what is seen at a harmonic: room for a light that is no train of pulses.
-_MOTION_BINS = 1.5  # A moving receiver or a shadow gives a tone sidebands within this reach.
 _PHASE_WANDER_RAD = 0.02  # From one window to the next.
 _MOST_MEMORY = 0.75  # Of the carried phase, since a weak tone's frequency is in doubt too.
 _SURPRISE = 3.0  # In standard errors. A greater change of phase is real.
@@ -45,8 +39,6 @@ _HEARD_SNR = 3.0  # Enough for a tone whose frequency and phase are known before
 _MOST_SHIFT_BINS = 0.1  # Beyond this, or the misfit, the light is no longer what was learned.
 _MOST_MISFIT = 0.03
 _MOST_RIVAL = 0.1  # Of a tone, for another light within a bin of it.
-_MOST_GROWTH = 2.0  # Of any line below the tones, before it counts as a new light.
-_NEW_LIGHT_SHARE = 0.02  # Of the strongest tone, whose own skirts may reach this high.
 _CANCELLING_ROUNDS = 2  # A harmonic's source may itself have a harmonic on it.
 
 
@@ -76,27 +68,18 @@ class PhaseLock:
         count, listed = sampling.length, slice(len(bands.nominal))
         ratio = len(record) / count
         self._sampling, self._bins = sampling, fit.bins[listed] / ratio
-        self._heard = ~is_missing(fit, bands)
-        self._threshold = np.where(self._heard, _HEARD_SNR, bands.threshold)
-        self._lasting_error = _hidden_levels(fit, len(self._bins))
+        heard = ~is_missing(fit, bands)
+        self._threshold = np.where(heard, _HEARD_SNR, bands.threshold)
+        self._lasting_error = hidden_levels(fit, len(self._bins))
         self._phase: FloatArray | None = None
         self._start = 0.0
 
-        rest = record - Sinusoids(fit.bins[listed], len(record)).synthesise(fit.phasor[listed])
-        self._source, self._order, phasors, errors = _harmonics(
-            record, rest, fit, self._heard, _NEAR_BINS * ratio
-        )
-        harmonic_bins = self._bins[self._source] * self._order
-        rest -= Sinusoids(harmonic_bins * ratio, len(record)).synthesise(phasors)
-        source = fit.phasor[self._source]
-        self._shape_error = np.hypot(errors / np.abs(phasors), _SHAPE_ERROR)
-        self._shape = phasors / (np.abs(source) * np.exp(1j * self._order * np.angle(source)))
-        steady_bins, steady_levels = _steady_lines(rest, fit, len(self._bins), ratio)
-
+        self._harmonics, steady_bins, steady_levels = lines_near_tones(record, fit, heard, ratio)
+        harmonic_bins = self._bins[self._harmonics.source] * self._harmonics.order
         centres = np.rint(self._bins).astype(int)[:, None]
         self._read = np.unique((centres + _READ_BINS).clip(0, count // 2))
         self._lobes = np.searchsorted(self._read, (centres + MISFIT_BINS).clip(0, count // 2))
-        self._ceiling = _ceiling(fit, ratio, self._read)
+        self._ceiling = ceiling(fit, ratio, self._read)
         # Everything below has two layers: for imaginary parts, and for real parts.
         probes = self._read.astype(float)
         self._harmonic_leak = overlaps(probes, harmonic_bins, count)
@@ -104,11 +87,13 @@ class PhaseLock:
         steady = overlaps(probes, steady_bins / ratio, count) * steady_levels / np.sqrt(2)
         noise = np.maximum(fit.noise[listed] * np.sqrt(ratio), DYNAMIC_RANGE * fit.amplitude.max())
         white = _noise_covariance(self._read, self._bins, noise + 1e-30)
-        slipped = self._harmonic_leak * self._slip(phasors, fit.amplitude[listed], noise)
+        slipped = self._harmonic_leak * self._slip(
+            self._harmonics.level, fit.amplitude[listed], noise
+        )
         covariance = white + steady @ steady.swapaxes(1, 2) + slipped @ slipped.swapaxes(1, 2)
         weighted = np.linalg.solve(covariance, tones).swapaxes(1, 2)
         self._estimator = np.linalg.solve(weighted @ tones, weighted)
-        self._leaves = np.eye(len(probes)) - tones @ self._estimator
+        self._residual_maker = np.eye(len(probes)) - tones @ self._estimator
 
         below, above = np.split(self._estimator, 2, axis=1)
         phasor_of, shift_of = below + above, SPLIT_BINS * (above - below)
@@ -118,7 +103,7 @@ class PhaseLock:
         self._noise = np.sqrt(_variances(phasor_of, white))
         self._steady_error = np.sqrt(((phasor_of @ steady) ** 2).sum(axis=2).mean(axis=0))
         self._harmonic_gain = ((phasor_of @ self._harmonic_leak) ** 2).mean(axis=0)
-        self._usual_residual = np.sqrt(_variances(self._leaves, covariance))[self._lobes]
+        self._usual_residual = np.sqrt(_variances(self._residual_maker, covariance))[self._lobes]
 
     @property
     def noise(self) -> float:
@@ -138,18 +123,21 @@ class PhaseLock:
         if self._phase is not None:
             expected = self._phase + 2 * np.pi * self._bins * (start - self._start) / len(record)
         error = np.hypot(self._noise, self._steady_error)
-        phasor, shift = joined_lines(_apply(self._estimator, seen))
-        harmonics = np.zeros(len(self._source), complex)
+        phasor, shift = joined_lines(by_layers(self._estimator, seen))
+        source, order, shape, *_ = self._harmonics
+        harmonics = np.zeros(len(source), complex)
         for _ in range(_CANCELLING_ROUNDS if len(harmonics) else 0):
-            turns = self._order * _carried_phase(phasor, error, expected)[self._source]
-            harmonics = self._shape * np.abs(phasor)[self._source] * np.exp(1j * turns)
-            left = seen - _apply(self._harmonic_leak, harmonics)
-            phasor, shift = joined_lines(_apply(self._estimator, left))
+            turns = order * _carried_phase(phasor, error, expected)[source]
+            harmonics = shape * np.abs(phasor)[source] * np.exp(1j * turns)
+            left = seen - by_layers(self._harmonic_leak, harmonics)
+            phasor, shift = joined_lines(by_layers(self._estimator, left))
 
         size = np.abs(phasor) + TINY
-        slipped = self._harmonic_gain @ self._slip(harmonics, size, error) ** 2
+        slipped = self._harmonic_gain @ self._slip(np.abs(harmonics), size, error) ** 2
         crosstalk = np.sqrt(slipped + self._steady_error**2 + self._lasting_error**2)
-        misfit = misfit_error(np.abs(_apply(self._leaves, left))[self._lobes], self._usual_residual)
+        misfit = misfit_error(
+            np.abs(by_layers(self._residual_maker, left))[self._lobes], self._usual_residual
+        )
         error = np.hypot(self._noise, crosstalk)
         shifted = (np.abs(shift) - _MOST_SHIFT_BINS) * size > NOISE_PEAK * self._shift_gain * error
         if (shifted | (misfit > _MOST_MISFIT * size + NOISE_PEAK * error)).any():
@@ -167,14 +155,11 @@ class PhaseLock:
             window, self._sampling, lost, amplitude, self._bins, self._noise, interference, missing
         )
 
-    def _slip(
-        self, harmonics: ComplexArray, amplitude: FloatArray, error: FloatArray
-    ) -> FloatArray:
-        """What cancelling may leave of each harmonic, as its source's phase errs."""
-        phase_error = self._order * error[self._source] / amplitude[self._source]
-        return (
-            np.abs(harmonics) * np.minimum(np.hypot(phase_error, self._shape_error), 1) / np.sqrt(2)
-        )
+    def _slip(self, levels: FloatArray, amplitude: FloatArray, error: FloatArray) -> FloatArray:
+        """What cancelling may leave of harmonics at these levels, as their sources' phases err."""
+        source, order, *_, shape_error = self._harmonics
+        variance = (order * error[source] / amplitude[source]) ** 2 + shape_error**2
+        return levels * np.sqrt(np.minimum(variance + _SHAPE_ERROR**2, 1) / 2)
 
 
 def _carried_phase(
@@ -190,76 +175,6 @@ def _carried_phase(
     return measured + gap * plausible * np.minimum(variance / spread, _MOST_MEMORY)
 
 
-def _harmonics(
-    record: FloatArray, rest: FloatArray, fit: ToneFit, heard: BoolArray, reach: float
-) -> tuple[IntArray, FloatArray, ComplexArray, FloatArray]:
-    """The sources, orders, phasors and errors of the harmonics within `reach` of a tone.
-
-    What its siblings predict is each one's prior. `rest`, the record without its tones, refines
-    that, unless the harmonic is hidden on a tone.
-    """
-    count, tones = len(rest), fit.bins[: len(heard)]
-    bins = tones[:, None] * ORDERS
-    distance = np.abs(fold(bins, count)[..., None] - tones).min(axis=2)
-    present = fit.others.of_harmonics(fit.others.level)[: len(heard)] > 0
-    near = (distance < reach) & present & heard[:, None]
-    sources = near.any(axis=1).nonzero()[0]
-    bins, distance, near = bins[sources], distance[sources], near[sources]
-    row, column = near.nonzero()
-    phasors, errors = (a[near] for a in predict_harmonics(record, fit.others, sources, fit.bins))
-    free, noise = distance[near] >= HIDDEN_BINS, np.median(fit.noise) + 1e-30
-    bins = bins[near][free]
-    gram = overlaps(bins, bins, count)
-    surprise = Sinusoids(bins, count).project(rest * taper(count)) - _apply(gram, phasors[free])
-    prior = np.hypot(errors[free], np.maximum(_LEAST_PRIOR * np.abs(surprise), noise / 10))
-    inverse = np.linalg.inv(gram + np.diag((noise / prior) ** 2 + 1e-6))
-    phasors[free] += _apply(inverse, surprise)
-    errors[free] = noise * np.sqrt(np.abs(np.diagonal(inverse, axis1=1, axis2=2)).sum(axis=0))
-    kept = np.abs(phasors) > noise
-    return sources[row[kept]], ORDERS[column[kept]], phasors[kept], errors[kept]
-
-
-def _hidden_levels(fit: ToneFit, listed: int) -> FloatArray:
-    """For each tone, the level of what lies on it and cannot be taken out of a window."""
-    others = fit.others
-    foreign_bins = others.of_harmonics(others.bins)[listed:].ravel()
-    on_tone = np.abs(foreign_bins - fit.bins[:, None]) < HIDDEN_BINS
-    foreign = on_tone @ others.expected_harmonics[listed:].ravel()
-    return np.max([fit.crosstalk, others.under_tones(HIDDEN_BINS), foreign], axis=0)[:listed]
-
-
-def _steady_lines(
-    rest: FloatArray, fit: ToneFit, listed: int, ratio: float
-) -> tuple[FloatArray, FloatArray]:
-    """The frequencies and levels of the peaks near the tones, in a record without the tones."""
-    spectrum, tones = np.abs(hann_transform(rest)), fit.bins[:listed]
-    inner = spectrum[1:-1]
-    peaks = (
-        (inner > spectrum[:-2]) & (inner >= spectrum[2:]) & (inner > NOISE_PEAK * fit.noise.min())
-    )
-    bins, levels = interpolate_peaks(spectrum, peaks.nonzero()[0] + 1)
-    nearest = tones[np.abs(bins[:, None] - tones).argmin(axis=1)]
-    distance = np.abs(bins - nearest)
-    # A tone's own changes of amplitude give it equal sidebands; another light is on one side only.
-    opposite = spectrum.take(np.rint(2 * nearest - bins).astype(int), mode="clip")
-    levels = levels - (distance < _MOTION_BINS * ratio) * opposite / hann_response(np.array(0.5))
-    kept = (levels > 0) & (distance > HIDDEN_BINS) & (distance < _NEAR_BINS * ratio)
-    return bins[kept], levels[kept]
-
-
-def _ceiling(fit: ToneFit, ratio: float, read: IntArray) -> FloatArray:
-    """For each bin up to the tones, the level past which a window holds some new light."""
-    edges = (np.arange(read[-1] + 1) * ratio).astype(int).clip(0, len(fit.others.spectrum) - 1)
-    highest = np.maximum.reduceat(fit.others.spectrum[: edges[-1] + 1], edges)
-    nearby = sliding_window_view(np.pad(highest, 2), 5).max(axis=1)
-    least = max(
-        _NEW_LIGHT_SHARE * fit.amplitude.max(), 2 * NOISE_PEAK * fit.noise.max() * ratio**0.5
-    )
-    ceiling = _MOST_GROWTH * nearby + least
-    ceiling[read] = ceiling[: int(LEAST_CYCLES)] = np.inf
-    return ceiling
-
-
 def _noise_covariance(read: IntArray, tone_bins: FloatArray, noise: FloatArray) -> FloatArray:
     """(bins, bins), for either part of a Hann transform, with each tone's own level of noise."""
     apart = np.abs(read[:, None] - read)
@@ -271,7 +186,3 @@ def _noise_covariance(read: IntArray, tone_bins: FloatArray, noise: FloatArray) 
 def _variances(weights: FloatArray, covariance: FloatArray) -> FloatArray:
     """The variance of each weighted sum, averaged over the two layers."""
     return ((weights @ covariance) * weights).sum(axis=2).mean(axis=0)
-
-
-def _apply(layers: FloatArray, values: ComplexArray) -> ComplexArray:
-    return 1j * (layers[0] @ values.imag) + layers[1] @ values.real

@@ -41,11 +41,16 @@ def hann_response(offset: FloatArray) -> FloatArray:
 def overlaps(probes: FloatArray, lines: FloatArray, count: int) -> FloatArray:
     """(2, probes, lines): what a Hann taper passes of each line at each probe's frequency.
 
-    The first is for the imaginary parts of phasors, and the second for the real parts. They
-    differ by the line's mirror image at the negative frequency.
+    The first layer is for the imaginary parts of phasors, and the second for the real parts.
+    They differ by the line's mirror image at the negative frequency.
     """
     direct, mirror = hann_response(fold(probes[:, None] + _SINE_AND_COSINE * lines, count))
     return direct + _SINE_AND_COSINE * mirror
+
+
+def by_layers(layers: FloatArray, phasors: ComplexArray) -> ComplexArray:
+    """The product of a two-layered matrix, such as `overlaps` gives, and phasors."""
+    return 1j * (layers[0] @ phasors.imag) + layers[1] @ phasors.real
 
 
 def fold(bins: FloatArray, count: float) -> FloatArray:

@@ -22,7 +22,7 @@ from lifilab.sim.waves import SAMPLES_AT_ONCE, Stretch
 from lifilab.support.arrays import FloatArray, IntArray
 
 _LEDS_PER_SIGNAL = 4  # Of a hall's lamps on one tone, the fainter ones only add steady light.
-_STILL_RECORD_S = 0.1
+_STILL_RECORD_S = 0.1  # A longer record may be cut into frames, so its light must change.
 _STREAM_STEP_S = 0.01  # A stream's light is found this often, and changes linearly in between.
 _FLUCTUATION_S = 0.02  # How long a stream's fluctuation lasts: about a frame.
 _RECEIVER_GAP_M = 0.3  # Several receivers start in a row, this far apart.
@@ -77,13 +77,10 @@ class Scene:
         with self._lock:
             self._played.pop(led, None)
             if drive is not None:
-                seed, bandwidth_hz = (
-                    int(self._noise.integers(2**32)),
-                    self.rig.receiver.bandwidth_hz,
-                )
-                top_hz = self.rig.scope.sample_rate_hz / 2 if self._filtered else math.inf
+                rig, seed = self.rig, int(self._noise.integers(2**32))
+                top_hz = rig.scope.sample_rate_hz / 2 if self._filtered else math.inf
                 self._played[led] = LoopedLight(
-                    self.rig.modem, bandwidth_hz, drive, rate_hz, seed, top_hz
+                    rig.modem, rig.receiver.bandwidth_hz, drive, rate_hz, seed, top_hz
                 )
 
     def block(self, names: Iterable[str]) -> None:
@@ -236,10 +233,8 @@ class Scene:
         With a `held_fluctuation` for each LED, the light stays as it is now.
         """
         sizes, moving = self.rig.simulation, held_fluctuation is None
-        step = (
-            min(math.ceil(_STREAM_STEP_S * rate_hz), SAMPLES_AT_ONCE) if moving else SAMPLES_AT_ONCE
-        )
-        edges = np.append(np.arange(0, count, step), count)
+        step = math.ceil(_STREAM_STEP_S * rate_hz) if moving else SAMPLES_AT_ONCE
+        edges = np.append(np.arange(0, count, min(step, SAMPLES_AT_ONCE)), count)
         if held_fluctuation is None:
             times_s = self.time_s + edges / rate_hz
             fluctuation = np.exp(sizes.fluctuation * self._fluctuation(times_s[:, None, None]))
