@@ -12,12 +12,14 @@ from lifilab.core.frame import Frame
 from lifilab.core.imu import ImuSamples
 from lifilab.core.readings import Readings, column_order, readings_of
 from lifilab.positioning.estimator import Estimator
+from lifilab.positioning.misfit import MisfitWatch
 from lifilab.positioning.tracking.receiver import ReceiverTracker
 from lifilab.rig.rig import Rig
 from lifilab.support.arrays import FloatArray
 from lifilab.support.columns import DETECTOR_MARK, column_names
 
 _TIMES = ("time_s", "unix_time_s")
+_WATCHED_AT_ONCE = 128  # So that a misfit that comes and goes within one call is still named.
 _REHEARSED_FRAMES, _REHEARSED_FRAME_S, _IMU_SAMPLES_A_FRAME = 3, 0.02, 4
 
 
@@ -36,7 +38,7 @@ class Located:
 
 @dataclass(frozen=True, eq=False)
 class LocatedRows:
-    """`Located` for consecutive frames. `misfit` is as it stood after the last of them."""
+    """`Located` for consecutive frames. `misfit` is the latest that was found among them."""
 
     fixes: Fixes
     tracked: Fixes | None
@@ -173,6 +175,8 @@ class _Follower:
         self.subject, self._model = subject, subject.model
         self._recent: Readings | None = None
         self._tracker = ReceiverTracker(subject.model) if track else None
+        # A misfit need not move the tracked fixes as it does a frame's own.
+        self._own_watch, self._tracked_watch = MisfitWatch(self._model), MisfitWatch(self._model)
         self._look_ahead = None
         if ahead_s is not None:
             from lifilab.mobility.look_ahead import LookAhead
@@ -187,7 +191,12 @@ class _Follower:
             self._recent = window.rows(slice(1 - self._model.history, None))
         tracked, ahead_m = None, None
         if readings.time_s is not None and self._tracker:
-            tracked = self._tracker.update(readings, fixes)
+            tracked = self._tracked_watch.update(readings, self._tracker.update(readings, fixes))
         if readings.time_s is not None and self._look_ahead:
             ahead_m = self._look_ahead.update_many(readings.time_s, fixes.position_m)
-        return LocatedRows(fixes, tracked, ahead_m)
+        widened, misfit = [], None
+        for start in range(0, max(len(readings), 1), _WATCHED_AT_ONCE):
+            rows = slice(start, start + _WATCHED_AT_ONCE)
+            widened.append(self._own_watch.update(readings.rows(rows), fixes.rows(rows)))
+            misfit = self._own_watch.finding or misfit
+        return LocatedRows(Fixes.joined(widened), tracked, ahead_m, misfit)

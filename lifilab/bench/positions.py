@@ -83,7 +83,7 @@ class PositionLog:
         text = f"Located {self._located:,} of {self.frames:,} frames"
         if self._scored:
             text += f"; mean horizontal error {100 * self._error_m / self._scored:.2f} cm"
-        return text
+        return "; ".join([text, *filter(None, self._misfits.values())])
 
     def _score(self, label: str, rows: LocatedRows, readings: Readings) -> None:
         self._located += int(rows.fixes.located.sum())
@@ -93,9 +93,10 @@ class PositionLog:
             self._error_m += float(np.nansum(errors_m))
 
     def _report_misfit(self, label: str, misfit: str | None) -> None:
+        """The first finding is told at once. The last, which knows most, ends the summary."""
         if misfit and not self._misfits.get(label):
-            log.warning("The light does not fit %s, so r95 is widened: %s", label, misfit)
-        self._misfits[label] = misfit
+            log.warning("r95 is widened for %s, since %s", label, misfit)
+        self._misfits[label] = misfit or self._misfits.get(label)
 
 
 @contextmanager

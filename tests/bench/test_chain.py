@@ -239,6 +239,24 @@ def test_a_model_corrects_for_a_changed_duty_and_refuses_moved_leds(model, cell)
         Locator(models, with_leds(cell, position_m=(0.5, 0.5, 2)))
 
 
+def test_a_receiver_carried_too_high_widens_r95_and_is_named(cli, model, cell, tmp_path):
+    with Bench(cell) as bench:
+        bench.scene.move_to((0.3, 0.4, 0.3))
+        bench.scene.walk(1.0)
+        recorder = bench.record_to(tmp_path / "run.h5", waveforms="none")
+        recorder.append(*bench.frames(150, paced=False))
+    ended = cli("replay", tmp_path / "run.h5", "--model", model, "--json")
+    assert "higher" in ended.stderr
+    for kind in ("", "tracked_"):
+        found = [row for row in json_lines(ended) if row[f"{kind}status"] == "ok"]
+        wrong = [
+            np.hypot(row[f"{kind}x"] - row["truth_m"][0], row[f"{kind}y"] - row["truth_m"][1])
+            > max(2 * row[f"{kind}r95"], 0.03)
+            for row in found
+        ]
+        assert sum(wrong) <= 3
+
+
 def test_live_runs_on_the_models_own_rig(cli, tmp_path):
     model, run = tmp_path / "model.h5", tmp_path / "run.h5"
     layout = lifilab.load_rig("one-board").layout()
