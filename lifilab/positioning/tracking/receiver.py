@@ -1,5 +1,6 @@
 """Following a receiver with any estimator: on the light if it models that, or on its fixes."""
 
+import logging
 from dataclasses import replace
 
 from lifilab.core.fixes import Fixes
@@ -8,11 +9,14 @@ from lifilab.core.readings import Readings
 from lifilab.errors import InputError
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.estimator import Estimator
+from lifilab.positioning.misfit import MisfitWatch
 from lifilab.positioning.tracking import inertial
 from lifilab.positioning.tracking.light_smoother import smooth_light
 from lifilab.positioning.tracking.light_tracker import LightTracker
 from lifilab.positioning.tracking.tracker import Tracker, checked_times, smooth
 from lifilab.support.progress import Progress, silent
+
+log = logging.getLogger(__name__)
 
 
 class ReceiverTracker:
@@ -20,17 +24,24 @@ class ReceiverTracker:
 
     With the `calibrated` method it works on RSS and on the readings' `imu` samples, and its fixes
     carry the receiver's facing. With any other it blends that method's fixes, as `Tracker` does.
+    A misfit that lasts widens r95, unless `watch` is off because the caller has a `MisfitWatch`.
     """
 
-    def __init__(self, model: Estimator) -> None:
+    def __init__(self, model: Estimator, watch: bool = True) -> None:
         model.require_fitted()
-        self.model = model
+        self.model, self._watches = model, watch
         self.reset()
 
     def reset(self) -> None:
         """Forget the track."""
         model = self.model
         self._tracker = LightTracker(model) if isinstance(model, Calibrated) else Tracker()
+        self._watch = MisfitWatch(model) if self._watches else None
+
+    @property
+    def misfit(self) -> str | None:
+        """The likely cause, where the run has long disagreed with the model."""
+        return self._watch.finding if self._watch else None
 
     def add_imu(self, samples: ImuSamples) -> None:
         """Give it IMU samples that do not come with the readings, before the rows they cover."""
@@ -45,12 +56,14 @@ class ReceiverTracker:
         `fixes` are the model's own for these rows, if the caller has them already.
         """
         time_s = checked_times(readings.time_s, len(readings))
-        if isinstance(self._tracker, LightTracker) and len(readings):
-            return _timed(self._tracker.update(readings, fixes, progress), readings)
-        fixes = self.model.locate_readings(readings, progress) if fixes is None else fixes
-        if isinstance(self._tracker, Tracker):
+        if not len(readings):
+            return self.model.locate_readings(readings)
+        if isinstance(self._tracker, LightTracker):
+            fixes = self._tracker.update(readings, fixes, progress)
+        else:
+            fixes = fixes or self.model.locate_readings(readings, progress)
             fixes = self._tracker.update_many(time_s, fixes)
-        return _timed(fixes, readings)
+        return _timed(self._watch.update(readings, fixes) if self._watch else fixes, readings)
 
 
 def track(
@@ -73,12 +86,23 @@ def track(
         inertial.require_usable(imu, time_s)
     imu, readings = imu or inertial.samples_in(readings), replace(readings, imu=None)
     if not (smoothed and len(readings)):
-        tracker = ReceiverTracker(model)
+        tracker = ReceiverTracker(model, watch=False)
         tracker.add_imu(imu)
-        return tracker.update(readings, progress=progress)
-    if isinstance(model, Calibrated):
-        return _timed(smooth_light(model, readings, inertial.joined(imu), progress), readings)
-    return _timed(smooth(time_s, model.locate_readings(readings, progress)), readings)
+        fixes = tracker.update(readings, progress=progress)
+    elif isinstance(model, Calibrated):
+        fixes = smooth_light(model, readings, inertial.joined(imu), progress)
+    else:
+        fixes = smooth(time_s, model.locate_readings(readings, progress))
+    return _timed(watched(model, readings, fixes), readings)
+
+
+def watched(model: Estimator, readings: Readings, fixes: Fixes) -> Fixes:
+    """A whole run's fixes, widened where a misfit lasts. Its likely cause is logged."""
+    watch = MisfitWatch(model)
+    fixes = watch.update(readings, fixes)
+    if watch.finding:
+        log.warning("The light does not fit the model, so r95 is widened: %s", watch.finding)
+    return fixes
 
 
 def _timed(fixes: Fixes, readings: Readings) -> Fixes:
