@@ -8,12 +8,18 @@ from typing import NamedTuple
 from lifilab.errors import InputError, InstrumentError
 from lifilab.hardware.generators.driver import FunctionGenerator
 from lifilab.hardware.modulator import Leased, Modulator, Output, Player, SerialModulator
+from lifilab.hardware.streams.sound_card import CardModulator
 from lifilab.hardware.traffic import TrafficLog
-from lifilab.rig.instruments import GENERATORS, OWN_FIRMWARE, ModulatorSettings
+from lifilab.rig.instruments import GENERATORS, OWN_FIRMWARE, SOUND_CARD, ModulatorSettings
+from lifilab.rig.rig import Rig
 from lifilab.support.arrays import FloatArray
 from lifilab.support.plugins import MODULATORS, find_driver
 
-_DRIVERS = {OWN_FIRMWARE: SerialModulator} | dict.fromkeys(GENERATORS, FunctionGenerator)
+_DRIVERS = {
+    OWN_FIRMWARE: SerialModulator,
+    SOUND_CARD: CardModulator,
+    **dict.fromkeys(GENERATORS, FunctionGenerator),
+}
 _TONE_TOLERANCE = 0.004
 _DUTY_TOLERANCE = 0.01
 
@@ -25,8 +31,12 @@ class Loop(NamedTuple):
     rate_hz: float
 
 
-def open_modulator(settings: ModulatorSettings, traffic: TrafficLog | None = None) -> Modulator:
+def open_modulator(
+    rig: Rig, settings: ModulatorSettings, traffic: TrafficLog | None = None
+) -> Modulator:
     """Connects to the device, with the built-in driver or the plug-in that `settings` names."""
+    if settings.driver == SOUND_CARD:
+        return CardModulator(rig, settings)
     device: Modulator = find_driver(MODULATORS, settings.driver, _DRIVERS)(settings, traffic)
     return device
 
@@ -39,11 +49,15 @@ class Board:
     """
 
     def __init__(
-        self, settings: ModulatorSettings, safe: Mapping[int, Output], traffic: TrafficLog | None
+        self,
+        rig: Rig,
+        settings: ModulatorSettings,
+        safe: Mapping[int, Output],
+        traffic: TrafficLog | None,
     ) -> None:
         self.device: Modulator | None = None
         self.played_hz: dict[int, float] = {}
-        self._settings = settings
+        self._rig, self._settings = rig, settings
         self._safe = safe
         self._traffic = traffic
         self._wanted: dict[int, Output | Loop] = {}
@@ -57,7 +71,7 @@ class Board:
         if not isinstance(self.device, Player):
             raise InputError(
                 f"modulator {self._settings.name} makes only square waves; to play a waveform, "
-                "wire the LED to a function generator"
+                "wire the LED to a function generator or a sound card"
             )
         return self.device
 
@@ -109,7 +123,7 @@ class Board:
             device.close()
 
     def _connect(self) -> None:
-        self.device = device = open_modulator(self._settings, self._traffic)
+        self.device = device = open_modulator(self._rig, self._settings, self._traffic)
         try:
             for channel, output in self._safe.items():
                 if output.on and isinstance(device, Leased):

@@ -70,7 +70,7 @@ class Lights:
             board, channel = self._wiring[name]
             safe[board][channel] = output
         self._boards = {
-            settings.name: Board(settings, safe[settings.name], traffic)
+            settings.name: Board(rig, settings, safe[settings.name], traffic)
             for settings in rig.modulators
         }
         self._lock = threading.RLock()

@@ -17,7 +17,7 @@ from lifilab.hardware.dialects.tektronix import Tektronix, TektronixMso, Tektron
 from lifilab.hardware.traffic import TrafficLog
 from lifilab.hardware.visa import resource_manager
 from lifilab.hardware.visa_scope import VisaScope
-from lifilab.rig.instruments import ScopeSettings
+from lifilab.rig.instruments import STREAMS, ScopeSettings
 from lifilab.rig.rig import Rig
 from lifilab.support.plugins import SCOPES, find_driver, plugin_names
 
@@ -89,7 +89,9 @@ def record_period_s(rig: Rig) -> float:
     """About how many seconds one record takes, with a real scope's arming and transfer."""
     settings = rig.scope
     least_s = settings.frames_per_record / settings.frame_rate_hz
-    on_visa = "::" in settings.address  # A stream's address has no "::".
+    on_visa = "::" in settings.address  # A plug-in's address may be anything.
+    if settings.streams:
+        return settings.frame_s
     if not (rig.simulation.real_pace if rig.simulated else on_visa and settings.paced):
         return max(least_s, settings.whole_record_s)
     dialect = DIALECTS.get(
@@ -105,9 +107,11 @@ def open_scope(rig: Rig, traffic: TrafficLog | None = None) -> Scope:
     """Connects and sets up. `rig.scope.driver` overrides the dialect that *IDN? implies."""
     if rig.simulated:
         raise InputError('scope.address is "sim": open the rig with Bench, which serves it')
+    if rig.scope.streams:
+        raise InputError(f"a {rig.scope.driver} stream has no trigger: open the rig with Bench")
     if rig.scope.driver is None:
         return VisaScope(rig, dialect_for, traffic)
-    driver = find_driver(SCOPES, rig.scope.driver, DIALECTS)
+    driver = find_driver(SCOPES, rig.scope.driver, DIALECTS | dict.fromkeys(STREAMS))
     if _is_dialect(driver):
         return VisaScope(rig, lambda _: driver, traffic)
     scope: Scope = driver(rig, traffic)

@@ -77,6 +77,10 @@ class SerialLine:
             lines += self._whole_lines()
         return lines
 
+    def waiting_bytes(self) -> bytes:
+        """Bytes that have arrived already, for a caller that finds the lines. It never waits."""
+        return self._read() if self._is_readable() else b""
+
     def close(self) -> None:
         with contextlib.suppress(OSError):
             self._port.close()
@@ -119,6 +123,9 @@ class _SocketPort(protocol_socket.Serial):
     def in_waiting(self) -> int:
         # A closed socket counts as one byte, so that the read which follows reports it.
         return super().in_waiting and (len(self._socket.recv(65536, socket.MSG_PEEK)) or 1)
+
+    def reset_input_buffer(self) -> None:
+        """pyserial calls this on opening, and would lose whatever the device says at once."""
 
     def close(self) -> None:
         if self.is_open:

@@ -1,14 +1,20 @@
 """Serves a simulated twin for each instrument whose address in a rig is "sim"."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cache
 from typing import Any, Self
 
 from lifilab.errors import InputError
 from lifilab.hardware.traffic import SCOPE, STAGE, modulator_label
 from lifilab.rig.files import load_rig
-from lifilab.rig.instruments import GENERATORS, SIMULATED, ModulatorSettings
+from lifilab.rig.instruments import (
+    GENERATORS,
+    SERIAL_LOGGER,
+    SIMULATED,
+    SOUND_CARD,
+    ModulatorSettings,
+)
 from lifilab.rig.rig import Rig
 from lifilab.sim.faults import Faults
 from lifilab.sim.generators.base import SimulatedGenerator
@@ -20,6 +26,9 @@ from lifilab.sim.scopes import keysight, rigol, siglent, siglent_hd, tektronix
 from lifilab.sim.scopes.base import SimulatedScope
 from lifilab.sim.server import Device, LoopbackServer
 from lifilab.sim.stage import SimulatedStage
+from lifilab.sim.streams.base import Streamer
+from lifilab.sim.streams.card import SimulatedCard
+from lifilab.sim.streams.logger import SimulatedLogger
 
 SCOPES: dict[str, type[SimulatedScope]] = {
     "rigol": rigol.SimulatedRigol,
@@ -37,6 +46,7 @@ GENERATOR_TWINS: dict[str, type[SimulatedGenerator]] = {
     "siglent-sdg": SimulatedSiglentSdg,
     "keysight-33500": SimulatedKeysight33500,
 }
+_TWINNED = (*GENERATORS, SOUND_CARD)  # Any other modulator is simulated as lifilab's own board.
 
 
 class ServedDevices:
@@ -54,13 +64,13 @@ class ServedDevices:
     ) -> None:
         self.devices = devices
         with ExitStack() as stack:
-            servers = {
+            self.servers = {
                 label: stack.enter_context(
                     LoopbackServer(device, faults, (ports or {}).get(label, 0))
                 )
                 for label, device in devices.items()
             }
-            self.rig = _readdressed(rig, servers)
+            self.rig = _readdressed(rig, self.servers)
             self._stack = stack.pop_all()
 
     def close(self) -> None:
@@ -74,7 +84,10 @@ class ServedDevices:
 
 
 class SimulatedInstruments(ServedDevices):
-    """A twin for each instrument at "sim". `dialect` overrides the rig's `simulation.scope`."""
+    """A twin for each instrument at "sim". `dialect` overrides the rig's `simulation.scope`.
+
+    Sound cards are in `cards`, by the same labels as `devices`. Only this process can reach them.
+    """
 
     def __init__(
         self,
@@ -87,20 +100,53 @@ class SimulatedInstruments(ServedDevices):
         devices: dict[str, Device] = {
             modulator_label(board.name): _modulator(scene, board)
             for board in rig.modulators
-            if board.port == SIMULATED
+            if board.port == SIMULATED and board.driver != SOUND_CARD
         }
         if rig.stage and rig.stage.port == SIMULATED:
             devices[STAGE] = SimulatedStage(scene, rig.stage)
-        if rig.simulated:
+        self._scene = scene
+        self._streamer: Streamer | None = None
+        logger = None
+        if rig.simulated and rig.scope.streams:
+            rig = rig.with_changes(scope={"paced": False})
+            if rig.scope.driver == SERIAL_LOGGER:
+                _load_kernels()
+                devices[SCOPE] = self._streamer = logger = SimulatedLogger(scene, faults)
+        elif rig.simulated:
             devices[SCOPE] = _scope(rig, scene, dialect or rig.simulation.scope)
             rig = rig.with_changes(scope={"driver": None, "paced": rig.simulation.real_pace})
         super().__init__(rig, devices, faults, ports)
+        if logger:
+            logger.send = self.servers[SCOPE].send
+        self.cards: dict[str, SimulatedCard] = {}
+        self._plug_in_cards()
+
+    def advance(self, seconds: float) -> None:
+        """Let the scene's time pass. A stream sends what it samples meanwhile."""
+        (self._streamer or self._scene).advance(seconds)
+
+    def _plug_in_cards(self) -> None:
+        def plugged_in(label: str, modulator: str | None = None) -> str:
+            card = self._stack.enter_context(closing(SimulatedCard(self._scene, modulator)))
+            self.cards[label] = card
+            return card.name
+
+        boards = [board.model_dump() for board in self.rig.modulators]
+        for board in boards:
+            if (board["driver"], board["port"]) == (SOUND_CARD, SIMULATED):
+                board["port"] = plugged_in(modulator_label(board["name"]), board["name"])
+        address = self.rig.scope.address
+        if self.rig.simulated and self.rig.scope.driver == SOUND_CARD:
+            address = plugged_in(SCOPE)
+            self._streamer = self.cards[SCOPE].converter
+        if self.cards:
+            self.rig = self.rig.with_changes(scope={"address": address}, modulators=boards)
 
 
 def simulated_twin(rig: Rig) -> Rig:
     """The same bench, with a simulated instrument in place of each real one."""
     boards = [
-        board.model_dump(exclude=set() if board.driver in GENERATORS else {"driver", "high_v"})
+        board.model_dump(exclude=set() if board.driver in _TWINNED else {"driver", "high_v"})
         | {"port": SIMULATED}
         for board in rig.modulators
     ]
@@ -149,6 +195,8 @@ def _readdressed(rig: Rig, servers: Mapping[str, LoopbackServer]) -> Rig:
     }
     if STAGE in servers:
         changes["stage"] = {"port": servers[STAGE].serial_url}
-    if SCOPE in servers:
+    if SCOPE in servers and rig.scope.streams:
+        changes["scope"] = {"address": servers[SCOPE].serial_url}
+    elif SCOPE in servers:
         changes["scope"] = {"address": servers[SCOPE].visa_address, "visa_library": "@py"}
     return rig.with_changes(**changes)

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 
-from lifilab.errors import InstrumentError
+from lifilab.errors import InputError, InstrumentError
 from lifilab.hardware.modulator import RENEWAL
 from lifilab.hardware.traffic import (
     OPENED,
@@ -15,7 +15,7 @@ from lifilab.hardware.traffic import (
     modulator_label,
     read_traffic,
 )
-from lifilab.rig.instruments import OWN_FIRMWARE
+from lifilab.rig.instruments import OWN_FIRMWARE, SOUND_CARD
 from lifilab.sim.instruments import ServedDevices
 from lifilab.sim.playback_v1 import OldBoard, OldScope
 from lifilab.support.outputs import StrPath
@@ -82,6 +82,11 @@ class Playback(ServedDevices):
 
     def __init__(self, path: StrPath) -> None:
         rig, events, version = read_traffic(path)
+        if rig.scope.streams or any(board.driver == SOUND_CARD for board in rig.modulators):
+            raise InputError(
+                f"{path} is of a bench with a sound card or a logger, whose traffic cannot be "
+                "replayed; make a recording of it, and replay that"
+            )
         old = version == 1
         # A log comes from elsewhere, so none of its addresses may survive, used or not.
         self._scripts: dict[str, RecordedDevice | OldScope | OldBoard] = {

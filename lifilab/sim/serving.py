@@ -12,6 +12,7 @@ from lifilab.errors import InputError
 from lifilab.hardware.imu import IMU
 from lifilab.hardware.traffic import SCOPE, STAGE, modulator_label
 from lifilab.rig.files import load_rig, save_rig
+from lifilab.rig.instruments import SOUND_CARD
 from lifilab.rig.rig import Rig
 from lifilab.sim.imu import SimulatedImu
 from lifilab.sim.instruments import SimulatedInstruments, simulated_twin
@@ -40,6 +41,11 @@ class ServedBench(SimulatedInstruments):
         *,
         overwrite: bool = False,
     ) -> None:
+        if SOUND_CARD in (part.driver for part in (rig.scope, *rig.modulators)):
+            raise InputError(
+                "a simulated sound card cannot be served to other programs; with its addresses "
+                f'set to "sim", every other command takes {rig.name} as it is'
+            )
         earlier = _earlier_rig(Path(path))
         ports = _ports_of(earlier) if earlier else {}
         require_writable(path, overwrite=overwrite or bool(ports))
@@ -51,6 +57,8 @@ class ServedBench(SimulatedInstruments):
         self._closing = threading.Event()
         super().__init__(twin, self.scene, dialect, ports=ports)
         with self._stack as stack:
+            if twin.scope.streams:  # Here it runs in real time, and so sets its reader's pace.
+                self.rig = self.rig.with_changes(scope={"paced": True})
             if twin.imu:
                 self._imu = SimulatedImu(self.scene, twin.imu, port=ports.get(IMU, 0))
                 stack.enter_context(closing(self._imu))
@@ -64,10 +72,13 @@ class ServedBench(SimulatedInstruments):
             self._stack = stack.pop_all()
 
     def _keep_time(self) -> None:
-        last_s = time.monotonic()
+        began_s, passed_s = time.monotonic(), 0.0
         while not self._closing.wait(_TICK_S):
-            before_s, last_s = last_s, time.monotonic()
-            self.scene.advance(last_s - before_s)
+            # A stream ends each step on a whole sample, so steps are not simply added up.
+            if (behind_s := time.monotonic() - began_s - passed_s) > 0:
+                before_s = self.scene.time_s
+                self.advance(behind_s)
+                passed_s += self.scene.time_s - before_s
             if self._imu:
                 self._imu.catch_up()
 

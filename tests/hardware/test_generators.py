@@ -127,7 +127,7 @@ def test_a_played_waveform_reaches_the_scope(cell):
 def test_an_output_stays_off_if_a_setting_is_lost(serve, driver, lost, cause):
     rig, twin = serve(driver)
     ignore(twin, lost)
-    with closing(open_modulator(rig.modulators[0])) as generator:
+    with closing(open_modulator(rig, rig.modulators[0])) as generator:
         with pytest.raises(InstrumentError, match=cause):
             generator.set(1, Output(1000, 0.5, on=True))
         assert twin.extremes_v[1] == -np.inf
@@ -229,7 +229,7 @@ def test_pymeasure_agilent_33500_reads_what_we_set_and_uploads(serve):
     from pymeasure.instruments.agilent import Agilent33500
 
     rig, twin = serve("keysight-33500")
-    with closing(open_modulator(rig.modulators[0])) as ours:
+    with closing(open_modulator(rig, rig.modulators[0])) as ours:
         ours.set(1, Output(4100, 0.3, on=False))
     ends = {"read_termination": "\n", "write_termination": "\n"}
     theirs = Agilent33500(rig.modulators[0].port, visa_library="@py", **ends)
@@ -249,7 +249,7 @@ def test_qcodes_rigol_dg1062_reads_what_we_set_and_sets(serve):
     from qcodes.instrument_drivers.rigol import RigolDG1062
 
     rig, twin = serve("rigol-dg1000z")
-    with closing(open_modulator(rig.modulators[0])) as ours:
+    with closing(open_modulator(rig, rig.modulators[0])) as ours:
         ours.set(1, Output(4100, 0.3, on=False))
     with closing(RigolDG1062("generator", rig.modulators[0].port, visalib="@py")) as theirs:
         wave = {"waveform": "SQU", "freq": 4100, "ampl": 1.5, "offset": 1.25, "phase": 0}

@@ -1,0 +1,166 @@
+"""Finding what spoils a stream: a wrong rate, lost samples, and a card that adjusts its level."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from lifilab.bench.doctor.light import Sample
+from lifilab.bench.doctor.report import Report
+from lifilab.bench.measurement import measure
+from lifilab.core.flags import Flag
+from lifilab.core.waveform import Waveform
+from lifilab.dsp.spectrum import spectrum
+from lifilab.errors import InstrumentError
+from lifilab.hardware.source import Capture, Clock, Source
+from lifilab.hardware.streams.sources import Stream, Tally
+from lifilab.rig.instruments import SOUND_CARD
+from lifilab.rig.rig import Rig
+from lifilab.support.arrays import BoolArray, FloatArray
+
+SUBJECT = "stream"
+_WATCH_S = 3.0  # Gain control and noise suppression both act within about two seconds.
+_PARTS = 15  # Of the watch. Each one's median is a point on the level's course.
+_LEAST_FRAMES = 4
+_MOST_GAPS = 50  # In a row.
+_WRONG_PACE, _ODD_PACE = 0.03, 0.01  # The watch measures a rate to a few tenths of a percent.
+_WIDEST_RATIO = 4.5  # As of 192 kSa/s to 44.1.
+_STANDS_OUT = 10  # Times the spectrum's median.
+_STEADY_SNR_DB = 25.0  # A weaker tone's noise could pass for a change of gain.
+_MOST_WANDER = 1.12  # 1 dB. An LED warms up by less than this in minutes.
+_SUPPRESSED = 4.0  # 12 dB. Suppressors take more off a steady tone, and gain control seldom does.
+_LEAST_SHARED_GAIN = 0.8  # Gain control leaves each of two equal tones 0.71 of its level.
+_SWITCH_OFF = (
+    "switch off automatic gain control, noise suppression and all other enhancements of this "
+    "input, or use a line input"
+)
+
+
+def read_whole(source: Source, clock: Clock) -> Capture:
+    """The next capture that is not a gap."""
+    for _ in range(_MOST_GAPS):
+        if _is_whole(capture := source.read(clock)):
+            return capture
+    raise InstrumentError("no frame comes whole; check the cable, scope.sample_rate_hz and baud")
+
+
+def judge_stream(report: Report, rig: Rig, source: Stream, clock: Clock) -> None:
+    """Watch for a few seconds. Call it as soon as every LED has been switched on."""
+    source.discard()
+    end_s, captures, tallies = clock.time_s + _WATCH_S, list[Capture](), []
+    while len(captures) < _LEAST_FRAMES or clock.time_s < end_s:
+        captures.append(source.read(clock))
+        tallies.append(source.tally)
+    whole, findings = list(filter(_is_whole, captures)), len(report.findings)
+    rate_hz = _judge_pace(report, rig, tallies)
+    if gaps := len(captures) - len(whole):
+        advice = "close other programs, or check the cable and the rates"
+        report.add("warning", SUBJECT, f"{gaps} of {len(captures)} frames were gaps; {advice}")
+    if whole and whole[0].waveforms:
+        _judge_tones(report, rig, whole[0].waveforms)
+    if whole and rig.scope.driver == SOUND_CARD:
+        _judge_level(report, rig, whole)
+    if len(report.findings) == findings:
+        pace = f"{rate_hz:,.0f} {_rows(rig)} a second, with " if math.isfinite(rate_hz) else ""
+        report.add("ok", SUBJECT, f"{pace}no gap in {_WATCH_S:g} s")
+
+
+def judge_shared_gain(
+    report: Report, rig: Rig, alone: dict[str, list[Sample]], together: list[Sample]
+) -> None:
+    """Gain control too quick to be watched still turns every tone down when the others are lit."""
+    gains = [
+        lit.rss[signal] / own.rss[signal]
+        for signal, name in enumerate(rig.signals)
+        for own, lit in zip(alone.get(name, ()), together, strict=False)
+        if own.heard[signal] and _never_beats(rig)[signal] and not _overloaded(lit)
+    ]
+    if rig.scope.driver == SOUND_CARD and gains and np.median(gains) < _LEAST_SHARED_GAIN:
+        report.add(
+            "error",
+            SUBJECT,
+            f"with all LEDs lit, each reads {np.median(gains):.0%} of what it reads alone, as "
+            f"under automatic gain control; {_SWITCH_OFF}. If they are off, the detector saturates",
+        )
+
+
+def _judge_pace(report: Report, rig: Rig, tallies: Sequence[Tally]) -> float:
+    """The rows a second by the computer's clock, or NaN if too few deliveries were seen."""
+    time_s, rows = np.array(sorted(set(tallies))).T
+    if (half := len(rows) // 2) == 0:
+        return math.nan
+    rate_hz = float(np.median((rows[-half:] - rows[:half]) / (time_s[-half:] - time_s[:half])))
+    stated_hz = rig.scope.line_rate_hz
+    if (error := abs(rate_hz / stated_hz - 1)) > _ODD_PACE:
+        key = "frame_rate_hz" if rig.scope.lines == "rss" else "sample_rate_hz"
+        remedy = "the card's own rate" if rig.scope.driver == SOUND_CARD else "scope.baud"
+        report.add(
+            "error" if error > _WRONG_PACE else "warning",
+            SUBJECT,
+            f"the rate is wrong: about {rate_hz:,.0f} {_rows(rig)} come in a second, and "
+            f"scope.{key} is {stated_hz:,.0f}; correct that, or {remedy}",
+        )
+    return rate_hz
+
+
+def _judge_tones(report: Report, rig: Rig, waveforms: Sequence[Waveform]) -> None:
+    """At a wrong rate, all tones seem to be off by one ratio."""
+    tones_hz, spectra = np.unique(rig.tones_hz), [spectrum(waveform) for waveform in waveforms]
+    hz, heights = spectra[0][0], np.sum([heights for _, heights in spectra], axis=0)
+    span, step = math.log(_WIDEST_RATIO), hz[1] / tones_hz.max() / 8
+    ratios = np.exp(np.arange(-span, span, max(step, 1e-4)))
+    floor = _STANDS_OUT * np.median(heights) + 1e-3 * heights.max() + 1e-30
+    found = np.interp(np.outer(ratios, tones_hz), hz, heights, right=0) / floor
+    best = np.log1p(found).sum(axis=1).argmax()
+    slack = rig.clock_tolerance + hz[1] / tones_hz.max() / 2
+    if (found[best] > 1).all() and abs(ratios[best] - 1) > slack:
+        stated_hz = rig.scope.sample_rate_hz
+        report.add(
+            "error",
+            SUBJECT,
+            f"every tone is {ratios[best] - 1:+.1%} off, so the sample rate seems to be wrong: "
+            f"about {stated_hz / ratios[best]:,.0f}, where scope.sample_rate_hz is "
+            f"{stated_hz:,.0f}. If the rate is right, check the LEDs' clock",
+        )
+
+
+def _judge_level(report: Report, rig: Rig, captures: Sequence[Capture]) -> None:
+    """The light is steady, so a change that the tones share is the card's."""
+    tones_hz = np.take(rig.tones_hz, rig.column_leds)
+    heard = [measure(rig, capture.waveforms, tones_hz) for capture in captures]
+    rss, _, snr_db, flags = map(np.array, zip(*heard, strict=True))
+    clear = ((snr_db > _STEADY_SNR_DB) & (flags.astype(int) & Flag.TONE_MISSING == 0)).sum(axis=0)
+    usable = (clear > len(rss) / _PARTS) & np.tile(_never_beats(rig), len(rig.channels))
+    if not usable.any():
+        return
+    parts = np.array_split(rss[:, usable], min(_PARTS, len(rss)))
+    courses: FloatArray = np.array([np.median(part, axis=0) for part in parts])
+    level = np.median(courses / courses.max(axis=0), axis=1) + 1e-6
+    if (fall := level[: len(level) // 2 + 1].max() / level[-1]) > _SUPPRESSED:
+        symptom = f"steady tones fade by {_decibels(fall)}, as under noise suppression"
+    elif (wander := level.max() / level.min()) > _MOST_WANDER:
+        symptom = f"steady tones change by {_decibels(wander)}, as under automatic gain control"
+    else:
+        return
+    report.add("error", SUBJECT, f"{symptom}. Keep the receiver still, and {_SWITCH_OFF}")
+
+
+def _never_beats(rig: Rig) -> BoolArray:
+    """(signals,): false for one that several LEDs share."""
+    return np.asarray(np.bincount(rig.layout().signal_of_led) == 1)
+
+
+def _overloaded(sample: Sample) -> bool:
+    return sample.record is None or sample.record.clipped
+
+
+def _is_whole(capture: Capture) -> bool:
+    return bool(capture.waveforms) or capture.rss is not None
+
+
+def _rows(rig: Rig) -> str:
+    return "lines" if rig.scope.lines == "rss" else "samples"
+
+
+def _decibels(ratio: float) -> str:
+    return f"{20 * math.log10(ratio):.0f} dB"

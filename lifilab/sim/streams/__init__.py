@@ -1,0 +1,1 @@
+"""Simulated devices that stream: a sound card and a serial logger."""
