@@ -16,15 +16,18 @@ MAX_COAST_S = 2.0
 _STAND_IN = np.diag([0.2**2, 0.2**2, 0])
 _REVERSED = np.array([1.0, -1.0] * 3)
 _LAG_ALLOWANCE = 1.3  # The filters expect random pushes, and lag behind a steady turn.
-_AGREEMENT = 25.0
+_AGREEMENT = 25.0  # A squared Mahalanobis distance.
 _ROWS_AT_ONCE = 8192
 _OVERLAP = 512
 
 
 class _Pass(NamedTuple):
-    """`held_*` are the last fix that was used, at each row."""
+    """For each row, the belief before its fix and after it. `held_*` are the last fix used."""
 
-    estimates: FloatArray
+    forecast: FloatArray
+    forecast_covariance: FloatArray
+    mean: FloatArray
+    covariance: FloatArray
     shares: FloatArray
     outcomes: IntArray
     held_m: FloatArray
@@ -44,13 +47,14 @@ class Tracker:
         self.reset()
 
     def reset(self) -> None:
+        """Forget the track."""
         modes = len(bank.SHARES), len(bank.PROCESS_NOISES)
-        self._states = np.zeros((*modes, 7, 6))
+        self._bank, self._track = bank.Gaussians.zeros(*modes), bank.TrackState()
         self._weights = np.full(modes, 1 / np.prod(modes))
-        self._memory = np.zeros(4)
         self._held_m, self._held_m2 = np.full((1, 3), np.nan), np.full((1, 3, 3), np.nan)
 
     def update(self, time_s: float, fix: Fix) -> Fix:
+        """The tracked fix at `time_s`, in seconds, given the estimator's own."""
         status = np.array([fix.status.value], STATUS_DTYPE)
         row = Fixes(fix.position_m[None], fix.covariance_m2[None], np.array([fix.r95_m]), status)
         return self.update_many([time_s], row)[0]
@@ -64,30 +68,32 @@ class Tracker:
             tracked.append(_as_fixes(self._advance(times[rows], part), part))
         return tracked[0] if len(tracked) == 1 else Fixes.joined(tracked)
 
-    def _advance(self, time_s: FloatArray, fixes: Fixes, stages: int = 1) -> _Pass:
+    def _advance(self, time_s: FloatArray, fixes: Fixes) -> _Pass:
         rows, given = len(fixes), np.asarray(fixes.covariance_m2, float)
         usable = fixes.located & np.isfinite(fixes.position_m[:, :2]).all(axis=1)
         known = np.isfinite(given[:, :2, :2]).all(axis=(1, 2), keepdims=True)
-        estimates = np.zeros((rows, stages, 7, 6))
-        shares, outcomes = np.empty(rows), np.empty(rows, np.int8)
-        bank.run_filters(
-            self._states,
-            self._weights,
-            self._memory,
-            np.array(time_s),
+        before, after = bank.Gaussians.zeros(rows), bank.Gaussians.zeros(rows)
+        shares, outcomes = np.zeros(rows), np.empty(rows, np.int8)
+        measured = bank.Gaussians(
             np.where(usable[:, None], _zero_nan(fixes.position_m), np.nan).astype(float, "C"),
             np.ascontiguousarray(np.where(known, _zero_nan(given), _STAND_IN)),
+        )
+        out = bank.Outputs(before, after, shares, outcomes)
+        self._track = bank.run_filters(
+            self._bank,
+            self._weights,
+            self._track,
+            np.array(time_s),
+            measured,
             self.max_coast_s,
-            estimates,
-            shares,
-            outcomes,
+            out,
         )
         last = np.maximum.accumulate((outcomes == bank.USED) * np.arange(1, rows + 1))
         held_m = np.concatenate([self._held_m, fixes.position_m])[last]
         held_m2 = np.concatenate([self._held_m2, given])[last]
         if rows:
             self._held_m, self._held_m2 = held_m[-1:], held_m2[-1:]
-        return _Pass(estimates, shares, outcomes, held_m, held_m2)
+        return _Pass(*before, *after, shares, outcomes, held_m, held_m2)
 
 
 def smooth(time_s: ArrayLike, fixes: Fixes, max_coast_s: float = MAX_COAST_S) -> Fixes:
@@ -103,35 +109,38 @@ def smooth(time_s: ArrayLike, fixes: Fixes, max_coast_s: float = MAX_COAST_S) ->
 
 def _smooth(time_s: FloatArray, fixes: Fixes, max_coast_s: float) -> Fixes:
     back = slice(None, None, -1)
-    forward = Tracker(max_coast_s)._advance(time_s, fixes, stages=2)
-    backward = Tracker(max_coast_s)._advance(-time_s[back], fixes.rows(back), stages=2)
+    forward = Tracker(max_coast_s)._advance(time_s, fixes)
+    backward = Tracker(max_coast_s)._advance(-time_s[back], fixes.rows(back))
     backward = _Pass._make(column[back] for column in backward)
-    backward.estimates[...] *= _REVERSED
-    backward.estimates[:, :, : bank.MEAN] *= _REVERSED[:, None]
+    for mean in (backward.forecast, backward.mean):
+        mean *= _REVERSED
+    for covariance in (backward.forecast_covariance, backward.covariance):
+        covariance *= np.outer(_REVERSED, _REVERSED)
 
     # One pass gives its estimate with the fix, and the other its forecast without it.
     swap = backward.outcomes > forward.outcomes
     leading = _Pass._make(_choose(swap, b, f) for b, f in zip(backward, forward, strict=True))
-    forecast = _choose(swap, forward.estimates[:, 1], backward.estimates[:, 1])
-    _fuse(leading.estimates[:, 0], forecast)
+    other = _Pass._make(_choose(swap, f, b) for b, f in zip(backward, forward, strict=True))
+    _fuse(leading, other)
     leading.outcomes[leading.outcomes == bank.REJECTED] = bank.COASTED
     return _as_fixes(leading, fixes)
 
 
-def _fuse(states: FloatArray, others: FloatArray) -> None:
-    """Combine independent estimates in place, where there are two and no jump lies between them."""
-    covariance, gap = states[:, : bank.MEAN], others[:, bank.MEAN] - states[:, bank.MEAN]
-    both = covariance + others[:, : bank.MEAN] + 1e-14 * np.eye(6)
+def _fuse(leading: _Pass, other: _Pass) -> None:
+    """Add the other's forecast in place, where it has one and no jump lies between the two."""
+    mean, covariance, gap = leading.mean, leading.covariance, other.forecast - leading.mean
+    both = covariance + other.forecast_covariance + 1e-14 * np.eye(6)
     solved = np.linalg.solve(both, np.concatenate([covariance, gap[..., None]], axis=2))
-    agree = (others[:, 0, 0] > 0) & ((gap * solved[..., -1]).sum(axis=1) < _AGREEMENT)
+    agree = (other.forecast_covariance[:, 0, 0] > 0) & (
+        np.vecdot(gap, solved[..., -1]) < _AGREEMENT
+    )
     change = (covariance @ solved) * agree[:, None, None]
-    states[:, bank.MEAN] += change[..., -1]
+    mean += change[..., -1]
     covariance -= change[..., :-1]
 
 
 def _as_fixes(run: _Pass, fixes: Fixes) -> Fixes:
-    states = run.estimates[:, 0]
-    position, covariance = states[:, bank.MEAN, ::2].copy(), states[:, : bank.MEAN : 2, ::2]
+    position, covariance = run.mean[:, ::2].copy(), run.covariance[:, ::2, ::2]
     position[:, 2] = np.where(covariance[:, 2, 2] > 0, position[:, 2], run.held_m[:, 2])
     covariance = _LAG_ALLOWANCE * covariance + (1 - run.shares)[:, None, None] * run.held_m2
     status = np.where(run.outcomes == bank.USED, Status.OK.value, Status.COASTING.value)
