@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 
 GIVE_UP_S = 300.0  # Longer than a scope takes to restart.
 _LONGEST_PAUSE_S = 1.0
+_INSTANT_S = 1e-6
 
 
 class Bench:
@@ -74,6 +75,7 @@ class Bench:
         self._numbers = itertools.count()
         self._column_leds = self.rig.column_leds
         self._conditions: object = None
+        self._latest_s = -np.inf
         self._meter: StreamMeter | None = None
 
     def __enter__(self) -> Self:
@@ -169,9 +171,12 @@ class Bench:
         self.source.discard()
 
     def _read(self) -> Capture:
-        gap = Capture(self.clock.time_s, time.time())
+        # A stream counts its own time, which may run ahead of the clock or behind it.
+        self._latest_s = max(self.clock.time_s, self._latest_s + _INSTANT_S)
+        gap = Capture(self._latest_s, time.time())
         try:
             capture = self.source.read(self.clock)
+            gap, self._latest_s = Capture(capture.time_s, capture.unix_time_s), capture.time_s
             self.lights.verify()  # Afterwards, to vouch for the light during the record.
         except InstrumentError as error:
             self.source.discard()

@@ -50,15 +50,15 @@ class NoTruth:
 class SimulatedRoom:
     """A scene as a `Clock` and a `Truth`. Waiting takes no real time."""
 
-    def __init__(self, scene: Scene, imu: SimulatedImu | None = None) -> None:
-        self._scene, self._imu = scene, imu
+    def __init__(self, scene: Scene, twins: SimulatedInstruments, imu: SimulatedImu | None) -> None:
+        self._scene, self._twins, self._imu = scene, twins, imu
 
     @property
     def time_s(self) -> float:
         return self._scene.time_s
 
     def wait(self, seconds: float) -> None:
-        self._scene.advance(seconds)
+        self._twins.advance(seconds)
         if self._imu:
             self._imu.catch_up(await_client=True)
 
@@ -106,5 +106,5 @@ def open_surroundings(
         if rig.imu and rig.imu.port == SIMULATED:
             imu = opened.enter_context(closing(SimulatedImu(scene, rig.imu, seed)))
             served = served.model_copy(update={"imu": imu.settings})
-        room = SimulatedRoom(scene, imu)
+        room = SimulatedRoom(scene, twins, imu)
         yield Surroundings(served, room, room, scene, twins)

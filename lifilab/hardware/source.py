@@ -89,7 +89,7 @@ class ScopeSource:
 
     def __init__(self, scope: Scope, rig: Rig) -> None:
         self.scope, self.identity, self._rig = scope, scope.identity, rig
-        self.period_s = max(1 / rig.scope.frame_rate_hz, rig.scope.record_s)
+        self.period_s = rig.scope.frame_s
         self._unread: deque[Capture] = deque()
 
     def settings(self) -> dict[str, Any]:
@@ -118,5 +118,9 @@ class ScopeSource:
 
 def open_source(rig: Rig, traffic: TrafficLog | None = None) -> Source:
     """Connect to the rig's `[scope]`, whose driver gives either a `Scope` or a whole `Source`."""
+    if rig.scope.streams and not rig.simulated:
+        from lifilab.hardware.streams.sources import open_stream  # It builds on this module.
+
+        return open_stream(rig, traffic)
     device = open_scope(rig, traffic)
     return device if isinstance(device, Source) else ScopeSource(device, rig)

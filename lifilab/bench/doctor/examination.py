@@ -12,12 +12,14 @@ from lifilab.bench.doctor.leads import SUBJECT as LEADS
 from lifilab.bench.doctor.leads import judge_leads
 from lifilab.bench.doctor.light import Sample, judge_detector, judge_led, samples_of
 from lifilab.bench.doctor.report import Report
+from lifilab.bench.doctor.stream import judge_shared_gain, judge_stream, read_whole
 from lifilab.bench.surroundings import Surroundings, open_surroundings
 from lifilab.errors import InputError, InstrumentError
 from lifilab.hardware.imu import IMU, SerialImu
 from lifilab.hardware.lights import Lights, require_workable, rig_outputs
 from lifilab.hardware.source import Source, open_source
 from lifilab.hardware.stage import GrblStage, spelled
+from lifilab.hardware.streams.sources import Stream
 from lifilab.hardware.traffic import SCOPE, STAGE, TrafficLog, modulator_label
 from lifilab.positioning.estimator import Estimator
 from lifilab.rig.files import DEFAULT_RIG, load_rig
@@ -153,6 +155,10 @@ class _Doctor:
         switched = [signal for signal in dict.fromkeys(in_turn) if signal not in lamps]
         turns = [[], *([signal] for signal in switched), list(rig.signals)]
         with self._noting("light"):
+            if isinstance(source, Stream):
+                for lights in self._boards:
+                    lights.switch_all(True)
+                judge_stream(self.report, rig, source, self._clock)
             samples = []
             for done, lit in enumerate(turns):
                 progress(Step("lighting each LED", done, len(turns)))
@@ -162,6 +168,7 @@ class _Doctor:
                 samples.append(self._sample(source))
             progress(Step("lighting each LED", len(turns), len(turns)))
             dark, *singly, together = samples
+            judge_shared_gain(self.report, rig, dict(zip(switched, singly, strict=True)), together)
             brightest = np.nan_to_num([sample.rss for sample in together]).argmax(axis=0)
             for signal, detector in zip(rig.signals, brightest, strict=True):
                 if signal not in lost:
@@ -191,7 +198,7 @@ class _Doctor:
     def _sample(self, source: Source) -> list[Sample]:
         self._clock.wait(_SETTLE_S)
         source.discard()
-        captures = [source.read(self._clock) for _ in range(_RECORDS)]
+        captures = [read_whole(source, self._clock) for _ in range(_RECORDS)]
         for lights in self._boards:
             lights.verify()
         return samples_of(self._rig, captures)

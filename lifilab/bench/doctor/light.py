@@ -12,6 +12,7 @@ from lifilab.core.flags import Flag
 from lifilab.core.waveform import Waveform
 from lifilab.dsp.spectrum import spectrum
 from lifilab.hardware.source import Capture
+from lifilab.rig.instruments import SOUND_CARD
 from lifilab.rig.rig import Rig
 from lifilab.rig.room import Led
 from lifilab.support.arrays import BoolArray, FloatArray
@@ -98,8 +99,19 @@ def judge_detector(report: Report, rig: Rig, subject: str, dark: Sample, togethe
         cause = "even with the switched LEDs off" if dark.saturated else "with all LEDs lit"
         advice = "dim the room, or fit a neutral filter"
         report.add("error", subject, f"it saturates {cause}; {advice}")
+    elif record.clipped and rig.scope.streams:
+        report.add("error", subject, "its input clips; turn the input's gain or the light down")
     elif record.clipped:
         report.add("error", subject, "the scope clips at its widest range; check scope.probe")
+    elif rig.scope.driver == SOUND_CARD:
+        peak = float(np.abs(record.samples).max())
+        facts = f"peak {peak:.3g} of the card's full scale"
+        if peak * _LEAST_HEADROOM > 1:
+            report.add("warning", subject, f"{facts}. It may clip nearer an LED")
+        else:
+            report.add("ok", subject, f"{facts}; a card cannot see the detector's own headroom")
+    elif rig.scope.streams and np.abs(record.volts()).max() > limit_v:
+        report.add("ok", subject, "not clipped; to measure the headroom, set scope.probe to volts")
     elif rig.scope.coupling == "ac":
         report.add("ok", subject, "not saturated; only DC coupling can measure the headroom")
     else:
@@ -121,7 +133,8 @@ def _switching_faults(rig: Rig, led: int, dark: Sample, own: Sample, together: S
     beats = np.count_nonzero(rig.layout().signal_of_led == led) > 1  # LEDs that share a tone do.
     if abs(change) > _bound(_MOST_SAG, together, led) and not (together.saturated or beats):
         faults.append(f"it reads {change:+.0%} with all LEDs lit; does a shared supply sag?")
-    if rig.scope.coupling == "dc" and own.record and dark.record:
+    direct = rig.scope.coupling == "dc" and rig.scope.driver != SOUND_CARD
+    if direct and own.record and dark.record:
         rise_v = own.record.volts().mean() - dark.record.volts().mean()
         if rise_v < -own.rss[led] / 2:
             faults.append("the level falls when it is switched on; is its dimming input inverted?")
