@@ -42,6 +42,8 @@ _SPELLINGS = {
 _SUFFIXES = {*METRES, *SECONDS, *HERTZ, *VOLTS, "ma", "ua", "na", "mw", "uw", "nw", "lx", "deg"}
 _SUFFIXES |= {"rad", "db", "dbm", "dbw", "dbv", "dbmv", "dbuv", "dbfs"}
 _BRACKETED = re.compile(r"(.*?)\s*[(\[]([^()\[\]]*)[)\]]")
+# Brackets that hold a number, a channel, a tone, or a circuit simulator's node.
+_NOT_A_UNIT = re.compile(r".*[(\[](\d+|CH\d|[\d.,]+ ?k?Hz)[)\]]|V\(\w{2,}\)")
 _SUFFIXED = re.compile(r"(.*?)(?:(?:^|\s+)in\s+|\s*[/,_]\s*|\s+|(?<=CH\d))([^\W\d_]+)")
 
 
@@ -66,6 +68,8 @@ def parse_label(text: str, unit: str = "") -> Label:
     """Reads "x (cm)", "x [cm]", "x/cm", "x in cm" and "x_cm" alike. `unit` stands under it."""
     text = text.strip().lstrip("#").strip()
     match = _BRACKETED.fullmatch(text)
+    if match and unit_of(match[2]) not in _SUFFIXES and _NOT_A_UNIT.fullmatch(text):
+        return Label(text, match[1] if text.endswith("Hz)") else text, unit_of(unit))
     if not match:
         match = _SUFFIXED.fullmatch(text)
         match = match if match and unit_of(match[2]) in _SUFFIXES else None

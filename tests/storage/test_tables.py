@@ -54,6 +54,7 @@ SPELLINGS = {
     "temperature": "T (°C),x,y,L1,L2,L3\n21,0.5,1.25,10.5,20,30\n22,1.5,0.25,11.5,,31\n",
     "units": "x (cm),Y [mm],L1 (mV),L2 (V),L3\n50,1250,10500,20,30\n150,250,11500,,31\n",
     "units as suffixes": "x_cm,y / mm,L1,L2,L3\n50,1250,10.5,20,30\n150,250,11.5,,31\n",
+    "tones in brackets": CLEAN.replace("L1", "L1 (2.2 kHz)"),
     "a row of units": "x,y,L1,L2,L3\ncm,cm,-,-,-\n50,125,10.5,20,30\n150,25,11.5,,31\n",
 }
 

@@ -76,6 +76,7 @@ LAYOUTS = {
     ),
     "rohde & schwarz": ("in s,C1 in V,C2 in mV\n", "{t:E},5,{mv}"),
     "time last": ("a,b,Zeit (ms)\n", "5,{v},{ms:.2f}"),
+    "numbers in brackets": ("time\tY[0]\tV(out)\n", "{t:e}\t5\t{v}"),
     "pandas": (",t,a,b,note\n", "{i},{t},5,{v},fine"),
     "a time of day too": ("Date,seconds,a,b\n", "2026-03-02 10:00:00,{t},5,{v}"),
     "bare": ("", "{t:.18e} 5 {v:.18e}"),
@@ -148,6 +149,14 @@ def test_a_bare_column_needs_a_rate(saved, text):
 def test_times_written_too_coarsely_still_give_the_rate(saved):
     text = "Time(s),CH1V\n" + "".join(f"{1e-7 * i:.6f},1\n" for i in range(10_001))
     assert read_waveform(saved(text)).sample_rate_hz == pytest.approx(1e7)
+
+
+@pytest.mark.parametrize(
+    "stated", ["Sample Rate:,50kSa/s", "Sample rate: 50000 Hz. Mono", "dt,2e-5"]
+)
+def test_a_rate_stated_above_one_column(saved, stated):
+    text = f"{stated}\nCH1 (V)\n" + "".join(f"{v}\n" for v in VOLTS)
+    assert read_waveform(saved(text)).sample_rate_hz == 50_000
 
 
 def test_an_over_range_sign_far_into_a_file_is_read(saved):

@@ -27,7 +27,7 @@ _TIME_NAMES = re.compile(
 _INDEX_NAMES = re.compile(r"sequence|index|idx|nr|no|n|samples?(no|number|index)?|points?|id|")
 _INTERVAL_KEYS = (
     "increment", "tinc", "xinc", "tinterval", "sampleinterval", "samplinginterval", "timeinterval",
-    "sampleperiod", "samplingperiod", "hresolution", "wfincrement", "deltax", "dt", "ts",
+    "sampleperiod", "samplingperiod", "hresolution", "wfincrement", "deltax", "dt", "ts", "sp",
 )  # fmt: skip
 _RATE_KEYS = ("samplerate", "samplingrate", "sampleratehz", "samplingfrequency", "fs", "rate")
 _START_KEYS = ("start", "t0", "xorg", "tstart", "hoffset", "wfstartoffset", "x0")
@@ -113,7 +113,7 @@ def quantity(settings: Settings, keys: Sequence[str], units: Units, path: Path) 
     for key in keys:
         match = _QUANTITY.match(str(settings.get(key, "")).strip())
         if match and is_number(match[1]):
-            unit = unit_of(match[2])
+            unit = unit_of(match[2].rstrip(".,;"))
             if unit and unit not in units:
                 raise InputError(f"{path}: the unit of its {key}, {match[0]!r}, is not known")
             return float(match[1].replace(",", ".")) * units.get(unit, 1.0)
@@ -124,7 +124,7 @@ def _clock(column: int, label: Label, head: NDArray[Any], leads: bool, path: Pat
     """`leads` says that no column stands just to the left, which is where unnamed times go."""
     head = head[np.isfinite(head)].astype(float)
     name, steps = key_of(label.name), np.diff(head)
-    counts = len(steps) > 0 and np.median(steps) == 1 and bool((head % 1 == 0).all())
+    counts = len(steps) > 0 and (steps == 1).mean() > 0.9 and bool((head % 1 == 0).all())
     rises = len(head) >= _LEAST_RAMP and head[-1] > head[0] and (steps >= 0).mean() > 0.95
     if label.unit == "sequence" or (counts and not label.unit and _INDEX_NAMES.fullmatch(name)):
         return Clock(column, math.nan, counts_samples=True)

@@ -23,6 +23,7 @@ from lifilab.storage.waveforms.traces import Capture, Trace
 _UNIT_WORDS = {*LINEAR, *SECONDS, "sequence", "hz", "db", "dbm", "dbv", ""} - {"adc", "raw"}
 _REMARKS = re.compile(r"date(time)?|comments?|notes?|remarks?|labels?")
 _LENGTH_KEYS = ("recordlength", "memorylength", "points", "size")
+_KEY_END = re.compile(r"[=:][\s,]*|(?<=[A-Za-z)]),")
 _MOST_COLUMNS = 128
 
 
@@ -87,7 +88,7 @@ def head_values(sheet: Sheet, first: int, column: int) -> np.ndarray:
 
 def settings_of(rows: list[Row]) -> Settings:
     """Each key with what follows it: in its cell, else beside it, else (a number) below it."""
-    inside = [re.split("[=:]", cell, maxsplit=1) for row in rows for cell in row]
+    inside = [_KEY_END.split(cell, maxsplit=1) for row in rows for cell in row]
     beside = [pair for row in rows for pair in pairwise(row)]
     below = [pair for upper, lower in pairwise(rows) for pair in zip(upper, lower, strict=False)]
     pairs = [(*pair, "")[:2] for pair in inside] + beside
@@ -134,6 +135,7 @@ def _labels(above: list[Row], filled: list[int]) -> dict[int, Label]:
     elif len(filled) > 1 and not _heads_clock(cell_at(names, filled[0]), names):
         names = []
     is_setting = any(is_number(name) and not name.isdigit() for name in names)
+    is_setting |= any("=" in cell_at(names, column) for column in filled)
     is_title = len(filled) > 1 and sum(map(bool, names)) == 1 and names[0] and not units
     if is_setting or is_title or (len(filled) == 1 and is_number(cell_at(names, 1))):
         names = []
