@@ -43,7 +43,7 @@ _SUFFIXES = {*METRES, *SECONDS, *HERTZ, *VOLTS, "ma", "ua", "na", "mw", "uw", "n
 _SUFFIXES |= {"rad", "db", "dbm", "dbw", "dbv", "dbmv", "dbuv", "dbfs"}
 _BRACKETED = re.compile(r"(.*?)\s*[(\[]([^()\[\]]*)[)\]]")
 # Brackets that hold a number, a channel, a tone, or a circuit simulator's node.
-_NOT_A_UNIT = re.compile(r".*[(\[](\d+|CH\d|[\d.,]+ ?k?Hz)[)\]]|V\(\w{2,}\)")
+_NOT_A_UNIT = re.compile(r".*[(\[](\d+|CH\d|[\d.,]+ ?k?Hz)[)\]]|[VI]\(\w{2,}\)")
 _SUFFIXED = re.compile(r"(.*?)(?:(?:^|\s+)in\s+|\s*[/,_]\s*|\s+|(?<=CH\d))([^\W\d_]+)")
 
 

@@ -6,14 +6,14 @@ from lifilab.core.imu import ImuSamples
 from lifilab.errors import InputError
 from lifilab.rig.layout import Layout
 from lifilab.storage.cells import Row, cell_at, key_of
-from lifilab.storage.tables.column_map import ColumnMap
+from lifilab.storage.tables.column_map import ColumnMap, listing
 from lifilab.storage.tables.table import COORDINATES, NORMALS, TIME, Fields, Table, vectors
 from lifilab.storage.units import HERTZ, METRES_PER_S2, RADIANS_PER_S
 from lifilab.support.arrays import FloatArray
 from lifilab.support.limits import MAX_LEDS, MAX_SIGNALS, require_within
 from lifilab.support.outputs import StrPath
 
-LED_FIELDS: Fields = {
+_LED_FIELDS: Fields = {
     **COORDINATES,
     **NORMALS,
     "name": ({}, ("led", "ledname")),
@@ -69,13 +69,12 @@ def read_imu(path: StrPath, columns: ColumnMap | None = None) -> ImuSamples:
 
 def read_leds(path: StrPath, columns: ColumnMap | None = None) -> Layout:
     """Columns name, x, y and z in metres; perhaps signal, tone_hz, gain, order and nx, ny, nz."""
-    table = Table(path, LED_FIELDS, columns)
+    table = Table(path, _LED_FIELDS, columns)
     require_within(table.path.stat().st_size, _LED_TABLE_BYTES, "bytes in a table of LEDs")
     if absent := [field for field in ("name", *"xyz") if field not in table.places]:
-        has = ", ".join(label.text[:30] for label in table.labels[:20] if label.text)
         raise InputError(
             f"{path} has no column {', '.join(absent)}; a table of LEDs needs the headings name, "
-            f"x, y and z, and this has {has or 'none'}"
+            f"x, y and z, and this has {listing(table.labels)}"
         )
     rows = list(table.sheet.text_rows(table.first))
     names = _led_names(table, rows)
@@ -84,7 +83,7 @@ def read_leds(path: StrPath, columns: ColumnMap | None = None) -> Layout:
         for field, place in table.places.items()
         if field not in ("name", "signal")
     }
-    found = {field: np.full(len(names), np.nan) for field in LED_FIELDS}
+    found = {field: np.full(len(names), np.nan) for field in _LED_FIELDS}
     found |= table.in_si_units(numbers)
     for field in ("tone_hz", "gain", "order"):
         if (found[field] <= 0).any():

@@ -16,7 +16,12 @@ from lifilab.support.arrays import FloatArray, IntArray
 from lifilab.support.limits import MAX_LEDS, require_within
 from lifilab.support.outputs import StrPath
 
-READING_FIELDS: Fields = {**COORDINATES, **NORMALS, **TIME, "unix_time_s": (SECONDS, ("unixtime",))}
+_READING_FIELDS: Fields = {
+    **COORDINATES,
+    **NORMALS,
+    **TIME,
+    "unix_time_s": (SECONDS, ("unixtime",)),
+}
 _BOOKKEEPING = re.compile(
     r"|id|no|nr|n|index|idx|row|frame|point(id|no)?|run|trial|sample|repeat|date|year|timestamp"
     r"|unnamed\d*|temp(erature)?|humidity|notes?|comments?|remarks?|status|flags|r95|height|time"
@@ -56,7 +61,7 @@ def read_table(
     file's headings are missing or differ, `columns` says what they hold: all in order, as in
     "x,y,z,L1,L2,L3", or some by heading or number, as in "x (cm)=East,y (cm)=North,rss=4-7".
     """
-    table = Table(path, READING_FIELDS, columns, names or ())
+    table = Table(path, _READING_FIELDS, columns, names or ())
     names = tuple(names or table.mapping.rss_names or _likely_signals(table))
     signals = _signal_columns(table, names)
     if ("x" in table.places) != ("y" in table.places):

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from lifilab.core.truth_log import TruthLog
 from lifilab.errors import InputError
-from lifilab.storage.cells import Row, cell_at, is_number, key_of
+from lifilab.storage.cells import cell_at, is_number, key_of
 from lifilab.storage.sheet import Sheet
 from lifilab.storage.tables.column_map import ColumnMap
 from lifilab.storage.tables.table import COORDINATES, Fields, Table, open_table, vectors
@@ -213,7 +213,7 @@ def _body_place(names: Sequence[str], wanted: str | int | None, path: Path) -> i
 
 
 def _row_starting(sheet: Sheet, key: str) -> int:
-    rows: list[Row] = sheet.rows
+    rows = sheet.rows
     found = next((at for at, row in enumerate(rows) if at > 1 and key_of(row[0]) == key), None)
     if found is None:
         raise InputError(f"{sheet.path} lacks its row of headings; export it with its header")

@@ -27,7 +27,8 @@ _TIME_NAMES = re.compile(
 _INDEX_NAMES = re.compile(r"sequence|index|idx|nr|no|n|samples?(no|number|index)?|points?|id|")
 _INTERVAL_KEYS = (
     "increment", "tinc", "xinc", "tinterval", "sampleinterval", "samplinginterval", "timeinterval",
-    "sampleperiod", "samplingperiod", "hresolution", "wfincrement", "deltax", "dt", "ts", "sp",
+    "sampleperiod", "samplingperiod", "hresolution", "wfincrement", "deltax", "deltat",
+    "dt", "ts", "sp",
 )  # fmt: skip
 _RATE_KEYS = ("samplerate", "samplingrate", "sampleratehz", "samplingfrequency", "fs", "rate")
 _START_KEYS = ("start", "t0", "xorg", "tstart", "hoffset", "wfstartoffset", "x0")
@@ -38,7 +39,8 @@ _RATE_UNITS = HERTZ | {
     for per_s in ("sa/s", "s/s", "sps", "samples/s")
 }
 _QUANTITY = re.compile(
-    r"(?:[A-Za-z]\w*\s*:\s*)?\(?([-+]?[\d.,]+(?:e[-+]?\d+)?)\s*([^\s):]*)(?=[\s)]|$)", re.I
+    r"(?:[A-Za-z]\w*\s*:\s*)?\(?([-+]?[\d.,]+(?:e[-+]?\d+)?)\s*((?:[^\W\d][^\s):]*)?)(?=[\s)]|$)",
+    re.I,
 )
 _LEAST_RAMP = 8  # Fewer rising values than this may be a signal's.
 
