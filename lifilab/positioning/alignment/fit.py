@@ -138,6 +138,7 @@ class _Problem:
         usual = np.ma.median(np.ma.array(shares, mask=~self.known), axis=0).filled(0)
         spread = _MEDIAN_TO_DEVIATION * np.median(np.abs(shares - usual), axis=0)
         dark = shares < np.minimum(_SHADOW * usual, usual - _SHADOW_DEVIATIONS * spread)
+        dark &= np.roll(dark, 1, axis=0) | np.roll(dark, -1, axis=0)  # The loss sees to lone rows.
         edge_rows = int(_SHADOW_EDGE_S / self.streams.step_s)
         self.known = self.known & ~maximum_filter1d(dark, 1 + 2 * edge_rows, axis=0)
 

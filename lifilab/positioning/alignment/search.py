@@ -8,7 +8,7 @@ from scipy.ndimage import maximum_filter1d
 from lifilab.positioning.alignment.streams import LEAST_ROWS, Series, Streams
 from lifilab.support.arrays import FloatArray
 
-LEAST_OVERLAP = 1 / 3  # Of the shorter of the light and the log.
+_LEAST_OVERLAP = 1 / 3  # Of the shorter of the light and the log.
 _FINEST_SCAN_S = 0.2  # The fit finds its way from within this of the truth.
 _MOST_OFFSETS = 10_000
 _PROBES = 200  # How many times are compared at each offset.
@@ -24,7 +24,7 @@ def candidate_offsets(streams: Streams, predicted: Series | None, within_s: floa
     unknown, on a quadratic in the position, which is the same in every frame.
     """
     light_s, track_s = streams.light.time_s[-1], streams.track.time_s[-1]
-    least_s = LEAST_OVERLAP * min(light_s, track_s)
+    least_s = _LEAST_OVERLAP * min(light_s, track_s)
     step_s = max(
         streams.step_s, _FINEST_SCAN_S, min(light_s + track_s, 2 * within_s) / _MOST_OFFSETS
     )
