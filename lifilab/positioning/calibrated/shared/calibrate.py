@@ -1,0 +1,216 @@
+"""Calibrating a floor: from a survey, or from the gains that its layout states."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lifilab.core.fixes import Fixes
+from lifilab.core.readings import Readings
+from lifilab.errors import InputError
+from lifilab.positioning.calibrated import constants as const
+from lifilab.positioning.calibrated.calibration import STATED, SURVEY
+from lifilab.positioning.calibrated.fit import findings, sanity
+from lifilab.positioning.calibrated.fit.detail import add_detail
+from lifilab.positioning.calibrated.fit.optimise import unfitted
+from lifilab.positioning.calibrated.fit.points import SurveyPoints, gather, representatives
+from lifilab.positioning.calibrated.fit.tabulate import Extent
+from lifilab.positioning.calibrated.fit.validation import LeftOut, folds, held_back
+from lifilab.positioning.calibrated.locate.solver import Solver
+from lifilab.positioning.calibrated.model.lamps import GAIN
+from lifilab.positioning.calibrated.model.receiver import Photodiodes
+from lifilab.positioning.calibrated.shared import constants as shared
+from lifilab.positioning.calibrated.shared.floor import Floor
+from lifilab.positioning.calibrated.shared.posterior import USUAL_LOG_SDS, SharedFit
+from lifilab.positioning.calibrated.shared.start import best_beam, nominal_lamps
+from lifilab.positioning.calibrated.shared.windows import (
+    FloorFit,
+    Window,
+    fit_window,
+    usual_priors,
+    windows_of,
+)
+from lifilab.positioning.inputs import SenselessSurvey
+from lifilab.rig.layout import Layout
+from lifilab.support.arrays import FloatArray, IntArray
+from lifilab.support.progress import Progress, Step, silent
+
+
+def calibrate_floor(
+    survey: Readings, layout: Layout, height_m: float, in_3d: bool, seed: int, progress: Progress
+) -> Floor:
+    """From the rows of `survey` that have positions or, with none, from the layout's gains."""
+    if not np.isfinite(layout.positions_m).all():
+        raise InputError("where LEDs share signals, calibrating needs every LED's position")
+    sanity.require_below(layout, height_m)
+    if survey.positions_m is not None and not np.isnan(survey.positions_m).all():
+        if len(Photodiodes.nominal(layout)) > 1:
+            raise InputError("where LEDs share signals, a survey must be made with one detector")
+        return _Survey(layout, height_m, in_3d, seed).calibrate(gather(survey), progress)
+    if not layout.calibrated:
+        raise InputError(
+            "where LEDs share signals, calibrating needs surveyed points (x and y columns) or "
+            "every LED's gain"
+        )
+    return _from_stated(layout, height_m, in_3d)
+
+
+def _from_stated(layout: Layout, height_m: float, in_3d: bool) -> Floor:
+    lamps, scale, _ = nominal_lamps(layout, height_m)
+    hyper = usual_priors(lamps, height_m).scaled(const.STATED_FACTORS)
+    hyper = replace(hyper, floor_log_sds=USUAL_LOG_SDS + np.log(shared.STATED_FLOOR_FACTORS))
+    fit, photodiodes = (
+        SharedFit(**vars(unfitted(lamps, hyper, height_m))),
+        Photodiodes.nominal(layout),
+    )
+    in_3d = in_3d or len(photodiodes) > 1
+    extent = _extent(layout.positions_m, np.array([height_m]), fit, layout, in_3d)
+    grid = extent.grid(fit, hyper.reach_m / shared.NODES_PER_REACH)
+    whole = FloorFit(grid, lamps, fit.points.positions_m)
+    whole.add(fit, Window(np.zeros(1, int), 1))
+    return replace(_floor(whole, fit, extent, scale, photodiodes), route=STATED, point_count=0)
+
+
+@dataclass(frozen=True, eq=False)
+class _Survey:
+    layout: Layout
+    height_m: float
+    in_3d: bool
+    seed: int
+
+    def calibrate(self, points: SurveyPoints, progress: Progress) -> Floor:
+        sanity.require_enough(points, self.layout)
+        most = max(shared.POINTS_PER_LED * len(self.layout), shared.WINDOW_POINTS)
+        self._require_sensible(points.take(representatives(points.positions_m, most, self.seed)))
+        astray = sanity.far_away(points.positions_m, self.layout)
+        told = findings.of_points(points.take(astray), np.full((astray.sum(), 3), np.nan))
+        points = points.take(~astray)
+        sample = representatives(points.positions_m, most, self.seed)
+        floor = self._fit(points.take(sample), points.positions_m, progress)
+        solver, left_out = self._validated(floor, points, sample, progress)
+        _require_explained(left_out, floor)
+        return replace(
+            floor,
+            solver=left_out.scale_error_bars(solver),
+            point_count=len(points),
+            warnings=(*_findings(floor, self.layout), *told),
+            left_out=left_out,
+        )
+
+    def _fit(
+        self,
+        points: SurveyPoints,
+        area_m: FloatArray,
+        progress: Progress,
+        nodes_per_reach: float = shared.NODES_PER_REACH,
+    ) -> Floor:
+        """With a table that covers the places `area_m`."""
+        windows, nominal = windows_of(points.positions_m), nominal_lamps(self.layout, self.height_m)
+        progress(Step("Calibrating", 0, len(windows)))
+        lamps, scale, _ = best_beam(points.take(windows[0].points), nominal.lamps)
+        signals = len(points.floors)
+        points = points.of_leds(np.ones(signals, bool), np.full(signals, scale))
+        hyper = usual_priors(lamps, self.height_m).scaled(shared.FIRST_FACTORS)
+        first = fit_window(points.take(windows[0].points), lamps, hyper, shared.ROUNDS, self.seed)
+
+        heights = area_m[:, 2]
+        if np.ptp(np.quantile(heights, const.NEARLY_ALL)) < shared.LEVEL * hyper.drop_m:
+            heights = np.array([self.height_m])
+        extent = _extent(area_m, heights, first, self.layout, self.in_3d)
+        grid = extent.grid(first, hyper.reach_m / nodes_per_reach)
+        whole = FloorFit(grid, lamps, points.positions_m)
+        whole.add(first, windows[0])
+        for done, window in enumerate(windows[1:], 1):
+            progress(Step("Calibrating", done, len(windows)))
+            some = points.take(window.points)
+            whole.add(fit_window(some, lamps, first.hyper, shared.WARM_ROUNDS, self.seed), window)
+        progress(Step("Calibrating", len(windows), len(windows)))
+        return _floor(whole, first, extent, scale, Photodiodes.nominal())
+
+    def _validated(
+        self, floor: Floor, points: SurveyPoints, sample: IntArray, progress: Progress
+    ) -> tuple[Solver, LeftOut]:
+        """The final solver, and how points are located by models that were made without them."""
+        held, solver = held_back(len(points), sample, self.seed), floor.solver
+        if held.sum() >= const.MIN_HELD_BACK:
+            solver, fixes = add_detail(solver, floor.fit, points, held, self.seed, progress)
+            rows = np.flatnonzero(held)
+        else:
+            parts = [sample[fold] for fold in folds(len(sample))]
+            parts, located = parts[: 1 if len(sample) > shared.MAX_FOLDED_POINTS else None], []
+            for done, part in enumerate(parts, 1):
+                rest, left = points.take(np.setdiff1d(sample, part)), points.take(part)
+                refit = self._fit(rest, points.positions_m, silent, shared.REFIT_NODES_PER_REACH)
+                located.append(refit.solver.locate(left.rss.T, left.normals, protect=False))
+                progress(Step("Refitting without each point", done, len(parts)))
+            fixes, rows = Fixes.joined(located), np.concatenate(parts)
+        places = points.positions_m[rows]
+        return solver, LeftOut(places, (fixes.position_m - places)[:, :2], fixes.r95_m)
+
+    def _require_sensible(self, points: SurveyPoints) -> None:
+        """Refuse a receiver that never moved, and coordinates that are not those of the lamps."""
+        points = points.take(representatives(points.positions_m, shared.SANITY_POINTS, self.seed))
+        sanity.require_moved(points)
+        lamps = nominal_lamps(self.layout, self.height_m).lamps
+        costs = {
+            cause: best_beam(replace(points, positions_m=places), lamps, coarse=True).cost
+            for cause, places in (
+                {"": points.positions_m} | sanity.slips(points.positions_m)
+            ).items()
+        }
+        cause = min(costs, key=costs.__getitem__)
+        if costs[cause] < costs[""] - shared.CLEARLY_BETTER:
+            raise SenselessSurvey(f"the survey does not match the LEDs' positions: {cause}")
+
+
+def _extent(
+    places_m: FloatArray, heights_m: FloatArray, fit: SharedFit, layout: Layout, in_3d: bool
+) -> Extent:
+    """A floor's margin does not grow with its size."""
+    extent = Extent.around(places_m, heights_m, fit, layout, in_3d)
+    return replace(extent, margin_m=min(extent.margin_m, fit.hyper.reach_m / 2))
+
+
+def _floor(
+    whole: FloorFit, first: SharedFit, extent: Extent, scale: float, photodiodes: Photodiodes
+) -> Floor:
+    fit, table = whole.finish(first, extent, scale)
+    return Floor(
+        SURVEY,
+        fit,
+        Solver(table, photodiodes),
+        np.ones(len(table.scales), bool),
+        len(whole.points_m),
+        (),
+        parameter_variances=whole.parameter_variances,
+        points_m=whole.points_m,
+        signal_residuals=whole.residuals,
+    )
+
+
+def _require_explained(left_out: LeftOut, floor: Floor) -> None:
+    """Refuse a fit whose lamps do not explain the readings.
+
+    Left-out points may all be ambiguous in a sound survey, so their errors alone cannot tell.
+    """
+    errors_m = left_out.distances_m
+    far_off = len(errors_m) and np.median(errors_m) > floor.table.reach_m
+    if far_off or np.nanmedian(np.abs(floor.signal_residuals)) > shared.USELESS_RESIDUAL:
+        raise InputError(
+            "the readings do not follow the points' coordinates and the layout. Check the order of "
+            "the rows, the units and each LED's signal, or survey more points"
+        )
+
+
+def _findings(floor: Floor, layout: Layout) -> list[str]:
+    """About the lamps that are far dimmer than the others, or far from their stated places."""
+    fit, told = floor.fit, []
+    changes = fit.lamps.parameters[:, GAIN] - fit.prior.parameters[:, GAIN]
+    shares = np.exp(changes - np.median(changes))
+    for name, share, place, given in zip(
+        layout.names, shares, fit.lamps.positions_m, layout.positions_m, strict=True
+    ):
+        if share < shared.DIM_LAMP:
+            told.append(f"LED {name} gives {share:.0%} of the usual light: it is dim or blocked")
+        else:
+            told += findings.of_place(name, place, given, fit.hyper.drop_m)
+    return told[: const.POINTS_NAMED]

@@ -1,0 +1,212 @@
+"""The posterior of one room, extended to readings that are sums of lamps.
+
+A signal's own covariance is the sum over its lamps, each weighted by its share of the reading. It
+gains three terms: fields that belong to one lamp, beats, and the uncertain edges of shadows.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from lifilab.positioning.calibrated.fit.optimise import Fit
+from lifilab.positioning.calibrated.fit.posterior import Design, Posterior
+from lifilab.positioning.calibrated.model import hyperparameters as term
+from lifilab.positioning.calibrated.model.hyperparameters import Hyperparameters, scoring_step
+from lifilab.positioning.calibrated.model.lamps import PARAMETERS
+from lifilab.positioning.calibrated.shared import constants as shared
+from lifilab.positioning.calibrated.shared.lamps import Mixture, SharedLamps
+from lifilab.support.arrays import FloatArray
+
+USUAL_LOG_SDS = np.log([shared.BEAT_SD, *[shared.LAMP_FIELD_SD] * len(shared.LAMP_FIELD_LENGTHS)])
+_USED = np.array([not any(word in name for word in shared.UNUSED_TERMS) for name in term.NAMES])
+_LEAST_EXPONENT = -30  # Subnormal numbers are slow.
+
+
+@dataclass(frozen=True, eq=False)
+class SharedHyperparameters(Hyperparameters):
+    """`floor_log_sds` are those of the beats, and then of each of a lamp's own fields.
+
+    Lamps differ from each other as Student's t has it: `fixed_variance` grows for one that fits
+    badly, which frees it without loosening the rest.
+    """
+
+    floor_log_sds: FloatArray
+
+    @property
+    def variances(self) -> FloatArray:
+        return super().variances * _USED
+
+    @property
+    def beat_variance(self) -> float:
+        return float(np.exp(2 * self.floor_log_sds[0]))
+
+    @property
+    def lamp_field_variances(self) -> FloatArray:
+        return np.exp(2 * self.floor_log_sds[1:])
+
+    def updated(self, *gradient: Any) -> Self:
+        *common, floor, mean_squares = gradient
+        usual = self.variances @ term.OWN
+        return replace(
+            super().updated(*common),
+            fixed_variance=np.maximum(mean_squares - usual, 0) / shared.FREEDOM,
+            floor_log_sds=scoring_step(
+                self.floor_log_sds, *floor, USUAL_LOG_SDS, shared.LOG_SD_WIDTH
+            ),
+        )
+
+
+class SharedDesign(Design):
+    """A `Design` for the signals, which also holds (lamps, points, ...) for the lamps heard.
+
+    The lamps' own fields live on `bearings` (unit vectors) and `log_ranges`, and have `amplitudes`.
+    """
+
+    mixture: Mixture
+    beat_variance: FloatArray
+    lamp_jacobian: FloatArray
+    bearings: FloatArray
+    log_ranges: FloatArray
+    amplitudes: FloatArray
+
+    @classmethod
+    def of(
+        cls, lamps: SharedLamps, positions_m: FloatArray, normals: FloatArray | None, drop_m: float
+    ) -> Self:
+        mixture = lamps.mixture(positions_m, normals)
+        heard = lamps.alone(mixture.leds)
+        jacobian = heard.linearise(positions_m, normals)[1] * mixture.slopes[..., None]
+        design = cls(positions_m, mixture.sqrt_rss, np.tensordot(mixture.members, jacobian, 1))
+        offsets = (positions_m[:, :2] - heard.sites_m[:, None, :2]) / drop_m
+        ranges2 = np.vecdot(offsets, offsets)
+        ranges = np.sqrt(ranges2) + np.finfo(float).eps
+        onset = ranges2 / (ranges2 + shared.LAMP_FIELD_ONSET**2)
+        amplitudes = mixture.shares * (mixture.members.T @ mixture.sqrt_rss) * onset
+        design.mixture, design.lamp_jacobian = mixture, jacobian
+        design.bearings, design.log_ranges = offsets / ranges[..., None], np.log1p(ranges)
+        design.amplitudes, design.beat_variance = amplitudes, mixture.beat_variance
+        return design
+
+    def change(self, step: FloatArray) -> FloatArray:
+        mixture = self.mixture
+        return mixture.members @ np.matvec(self.lamp_jacobian, step[mixture.leds])
+
+
+class SharedPosterior(Posterior):
+    """Where the base class has a row for each LED, this has one for each signal."""
+
+    design: SharedDesign
+    hyper: SharedHyperparameters
+    field_lengths = shared.FIELD_LENGTHS
+
+    def parameters(self) -> FloatArray:
+        own = self.hyper.own()
+        return own * self._by_lamp(self._projected_alpha) + self.shared_mean[-PARAMETERS:]
+
+    def parameter_variances(self) -> FloatArray:
+        """(LEDs, PARAMETERS). The parts that are a lamp's own and shared count as independent."""
+        return self._own_variances() + np.diag(self.shared_covariance)[-PARAMETERS:]
+
+    def likelihood_gradient(self) -> Any:
+        """The base class's, then the same for `floor_log_sds`, and each parameter's mean square."""
+        outer, own = self.alpha[..., None] * self.alpha[:, None], self.hyper.own()
+        beats = self.hyper.beat_variance * self.design.beat_variance
+        fields = self._lamp_fields(self.design, self.design)
+        floor = [
+            np.append(np.einsum("snn,sn->", part, beats), np.tensordot(fields, part, 3))
+            for part in (outer, self.precision)
+        ]
+        means = own * self._by_lamp(self._projected_alpha)
+        return *super().likelihood_gradient(), floor, means**2 + self._own_variances()
+
+    def fields(self, new: Any) -> FloatArray:
+        own = np.vecmat(self.alpha, self._lamp_fields(self.design, new).sum(axis=0))
+        return super().fields(new) + own
+
+    def frame_variance(self, new: SharedDesign) -> FloatArray:
+        """(signals, places): what beats and the edges of shadows add to one frame's error."""
+        return self.hyper.beat_variance * new.beat_variance + new.mixture.edge_variance
+
+    def _own_prior_variance(self, new: Any) -> FloatArray:
+        each = np.matvec(new.lamp_jacobian**2, self.hyper.own()[new.mixture.leds])
+        each += self.hyper.lamp_field_variances.sum() * new.amplitudes**2
+        return new.mixture.members @ each
+
+    def _parameter_covariance(self, first: Any, second: Any) -> FloatArray:
+        leds, one, other = _common_lamps(first, second)
+        weighted = first.lamp_jacobian[one] * self.hyper.own()[leds, None]
+        each = weighted @ second.lamp_jacobian[other].mT
+        covariance = np.tensordot(first.mixture.members[:, one], each, 1)
+        covariance += self._lamp_fields(first, second).sum(axis=0)
+        if first is second:
+            rough = self.frame_variance(first)
+            covariance += rough[..., None] * np.eye(rough.shape[1])
+        return covariance
+
+    def _parameter_traces(self, blocks: FloatArray) -> FloatArray:
+        return self._lamp_traces(blocks).sum(axis=0)
+
+    def _lamp_traces(self, blocks: FloatArray) -> FloatArray:
+        """(lamps heard, PARAMETERS): the diagonal of J' B J, where B is its signal's block."""
+        jacobian, signals = self.design.lamp_jacobian, self.design.mixture.members.argmax(axis=0)
+        return np.sum(jacobian * (blocks[signals] @ jacobian), axis=1)
+
+    def _lamp_fields(self, first: SharedDesign, second: SharedDesign) -> FloatArray:
+        """(fields, signals, first, second). The last result is kept, since each is used twice."""
+        if getattr(self, "_fields_for", None) is not second:
+            _, one, other = _common_lamps(first, second)
+            singles = [
+                (np.float32(each.bearings[some]), np.float32(each.log_ranges[some]))
+                for each, some in ((first, one), (second, other))
+            ]
+            (bearings, ranges), (other_bearings, other_ranges) = singles
+            turned = 1 - bearings @ other_bearings.mT
+            apart2 = (ranges[..., None] - other_ranges[:, None]) ** 2 / 2
+            sizes = first.amplitudes[one, :, None] * second.amplitudes[other, None]
+            fields = []
+            for (angle, length), variance in zip(
+                shared.LAMP_FIELD_LENGTHS, self.hyper.lamp_field_variances, strict=True
+            ):
+                exponents = np.maximum(-turned / angle**2 - apart2 / length**2, _LEAST_EXPONENT)
+                members = variance * first.mixture.members[:, one]
+                fields.append(np.tensordot(members, sizes * np.exp(exponents), 1))
+            self._fields_for, self._fields = second, np.array(fields)
+        return self._fields
+
+    @cached_property
+    def _projected_alpha(self) -> FloatArray:
+        return np.vecmat(self.design.mixture.members.T @ self.alpha, self.design.lamp_jacobian)
+
+    def _own_variances(self) -> FloatArray:
+        own = self.hyper.own()
+        return np.maximum(own - own**2 * self._by_lamp(self._lamp_traces(self.precision)), 0)
+
+    def _by_lamp(self, heard: FloatArray) -> FloatArray:
+        """(LEDs, PARAMETERS), with zeros for the lamps that no point hears."""
+        every = np.zeros_like(self.hyper.fixed_variance)
+        every[self.design.mixture.leds] = heard
+        return every
+
+
+@dataclass(frozen=True, eq=False)
+class SharedFit(Fit):
+    lamps: SharedLamps
+    prior: SharedLamps
+    hyper: SharedHyperparameters
+
+    @cached_property
+    def posterior(self) -> SharedPosterior:
+        design = self.design(self.points.positions_m, self.points.normals)
+        # The mean of repeated readings has averaged their beats.
+        design.beat_variance = design.beat_variance / self.points.counts
+        return SharedPosterior(design, *self._linearised(design), self.hyper)
+
+    def design(self, positions_m: FloatArray, normals: FloatArray | None = None) -> SharedDesign:
+        return SharedDesign.of(self.lamps, positions_m, normals, self.hyper.drop_m)
+
+
+def _common_lamps(first: SharedDesign, second: SharedDesign) -> tuple[Any, Any, Any]:
+    """The lamps that both hear, and where they are in each."""
+    return np.intersect1d(first.mixture.leds, second.mixture.leds, True, return_indices=True)
