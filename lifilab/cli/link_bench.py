@@ -22,6 +22,7 @@ from lifilab.errors import InstrumentError
 from lifilab.support.progress import Step
 
 if TYPE_CHECKING:
+    from lifilab.bench import Bench
     from lifilab.bench.link import LinkUpdate
 
 _RIG = "link-bench"
@@ -52,11 +53,10 @@ def response(
     json: Json = False,
 ) -> None:
     """Measure an LED's frequency response, its SNR, and its light against drive."""
-    from lifilab.bench import Bench
     from lifilab.bench.link import LinkBench
 
     check_outputs([output, figure], [Path(rig)], force)
-    with Bench(rig, seed=seed) as bench, LinkBench(bench, tones) as link:
+    with _open_bench(rig, seed) as bench, LinkBench(bench, tones) as link:
         say(f"Probing LED {link.led}")
         measured = link.response(modem)
     show_response(measured, measured.profile(target_ber), output, figure, json)
@@ -77,11 +77,10 @@ def run(
     json: Json = False,
 ) -> None:
     """Send random bits, and report the BER, EVM and rates."""
-    from lifilab.bench import Bench
     from lifilab.bench.link import run_link
 
     check_outputs([figure], [], force)
-    with Bench(rig, seed=seed) as bench:
+    with _open_bench(rig, seed) as bench:
         updates = run_link(
             bench, profile, modem=modem, tones=tones, records=records, output=output, seed=seed
         )
@@ -100,11 +99,10 @@ def send(
     json: Json = False,
 ) -> None:
     """Send a file over a bench. It arrives whole, or nothing is written."""
-    from lifilab.bench import Bench
     from lifilab.bench.link import send_file
 
     check_outputs([output], [file], force)
-    with Bench(rig, seed=seed) as bench, progress_bars() as progress:
+    with _open_bench(rig, seed) as bench, progress_bars() as progress:
         report = send_file(
             bench, file, output, profile, modem=modem, overwrite=force, progress=progress
         )
@@ -120,10 +118,9 @@ def together(
     json: Json = False,
 ) -> None:
     """Measure what positioning tones and data cost each other."""
-    from lifilab.bench import Bench
     from lifilab.bench.link import measure_sharing
 
-    with Bench(rig, seed=seed) as bench:
+    with _open_bench(rig, seed) as bench:
         sharing = measure_sharing(bench, modem, records)
     if json:
         print_json(sharing.summary())
@@ -155,6 +152,13 @@ def map_command(recording: RecordingFile, output: OutputFolder, force: Force = F
     save_figure(draw_link_map(link_map), folder / _FIGURE)
     write_table(folder / _TABLE, link_map.columns(), force)
     say(f"Wrote {folder / _FIGURE} and {folder / _TABLE}")
+
+
+def _open_bench(rig: str, seed: int) -> "Bench":
+    from lifilab.bench import Bench
+    from lifilab.bench.link import link_rig
+
+    return Bench(link_rig(rig), seed=seed)
 
 
 def _follow(updates: Iterable["LinkUpdate"], count: int, figure: Path | None, json: bool) -> None:

@@ -7,13 +7,12 @@ from lifilab.errors import InputError
 from lifilab.link.loading import load_bits
 from lifilab.link.ofdm import CLIPPING_NOISE, FFT_SIZE, RMS, SYMBOL, usable_subcarriers
 from lifilab.optics.detector import mean_rss, sample_noise_v
-from lifilab.rig.instruments import GENERATORS
+from lifilab.rig.instruments import GENERATORS, SOUND_CARD
 from lifilab.rig.rig import Rig
 from lifilab.rig.room import fundamental_of_square
 from lifilab.support.arrays import FloatArray
 
-_SOUND_CARD = "soundcard"
-_PLAYERS = (*GENERATORS, _SOUND_CARD)
+_PLAYERS = (*GENERATORS, SOUND_CARD)
 
 
 def generator_leds(rig: Rig) -> list[str]:
@@ -36,7 +35,7 @@ def data_leds(rig: Rig) -> list[str]:
 
 def holds_samples(rig: Rig) -> bool:
     """A generator's waveform is a staircase, whereas a sound card smooths its own."""
-    return all(board.driver != _SOUND_CARD for board in rig.modulators)
+    return all(board.driver != SOUND_CARD for board in rig.modulators)
 
 
 def link_rate_hz(rig: Rig) -> float:

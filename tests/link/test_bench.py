@@ -126,6 +126,13 @@ def test_the_commands_measure_a_profile_and_send_a_file_with_it(cli, rng, tmp_pa
     assert copy.read_bytes() == sent.read_bytes()
 
 
+def test_a_sound_card_sends_a_file_with_its_rig_as_it_is(cli, rng, tmp_path):
+    (tmp_path / "sent").write_bytes(rng.bytes(2000))
+    result = cli("link", "send", tmp_path / "sent", "--rig", "sound-card", "-o", tmp_path / "copy")
+    assert result.returncode == 0, result.stderr
+    assert (tmp_path / "copy").read_bytes() == (tmp_path / "sent").read_bytes()
+
+
 def test_a_rig_that_cannot_send_says_why(cli, rig):
     assert "no LED that can send data" in cli("link", "run", "--rig", "mmbp-cell").stderr
     slow = rig.with_changes(modem={"sample_rate_hz": 1e6})

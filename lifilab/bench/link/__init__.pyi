@@ -1,5 +1,6 @@
 from .files import send_file as send_file
 from .link_bench import LinkBench as LinkBench
+from .link_bench import link_rig as link_rig
 from .runs import LinkUpdate as LinkUpdate
 from .runs import replay_link as replay_link
 from .runs import run_link as run_link

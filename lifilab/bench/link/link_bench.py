@@ -18,6 +18,8 @@ from lifilab.link.prediction import data_leds, generator_leds, holds_samples, li
 from lifilab.link.probe import OVERHEAD_SYMBOLS, SYMBOLS, Probe
 from lifilab.link.profile import Profile, load_profile
 from lifilab.link.response import LinkResponse
+from lifilab.rig.files import load_rig
+from lifilab.rig.rig import Rig
 from lifilab.support.arrays import FloatArray
 from lifilab.support.outputs import StrPath
 
@@ -26,6 +28,7 @@ _PROBE_RECORDS = 2
 _RSS_RECORDS = 4
 _TONE_LOOP_SAMPLES = 4096  # Rounding the loop's length then moves its tone by 0.01% at most.
 _FEWEST_PROBE_SYMBOLS = 4
+_SYMBOLS_IN_A_LONG_RECORD = 80  # A whole probe, and room to round a tone's cycles.
 _TONE_CLEARANCE = 2  # Data starts this many times above the highest tone that is lit.
 _RECORD_SHARE = 0.49  # A record of two loops holds a whole frame, wherever it starts.
 
@@ -180,6 +183,15 @@ class LinkBench:
 
     def _column_of(self, name: str) -> int:
         return int(self.bench.rig.layout().signal_of_led[self.bench.rig.names.index(name)])
+
+
+def link_rig(source: StrPath | Rig) -> Rig:
+    """The rig, with longer records if those that suit its tones are too short for a probe."""
+    rig = load_rig(source)
+    symbol_s = SYMBOL / link_rate_hz(rig) / _RECORD_SHARE
+    if rig.scope.record_s >= 2 * OVERHEAD_SYMBOLS * symbol_s:
+        return rig
+    return rig.with_changes(scope={"record_s": _SYMBOLS_IN_A_LONG_RECORD * symbol_s})
 
 
 def _whole_cycles(period: float, least_samples: int) -> FloatArray:
