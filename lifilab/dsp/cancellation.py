@@ -52,7 +52,8 @@ def predict_harmonics(
 
     Where the light is no square wave the phasor is zero, and the error is the likely size.
     """
-    clear, bins = others.clear[sources], tone_bins[sources, None] * _ALL
+    possible, bins = others.possible[sources], tone_bins[sources, None] * _ALL
+    clear = others.clear[sources] & possible
     lines = Sinusoids(bins.ravel(), len(record))
     seen = lines.project(record * taper(len(record))).reshape(bins.shape)
     gain = droop(bins / len(record), others.sampling.block) + 1e-12
@@ -67,7 +68,7 @@ def predict_harmonics(
     phasors = np.zeros(errors.shape, complex)
     phasors[:, 1::2] = expected * sure * _SQUARE_SIGNS[1:] * in_step[:, 2::2]
     np.copyto(errors[:, 1::2], np.abs(phasors[:, 1::2]) * (error + _LEAST_LEFT), where=sure)
-    return phasors, errors
+    return phasors * possible, errors * possible
 
 
 def _likely_shapes(seen: ComplexArray, noise: FloatArray, clear: BoolArray) -> FloatArray:

@@ -32,6 +32,8 @@ _ON_TONE_BINS = 1.5
 _SPARE_LINES = 12  # Fitted beyond one for each tone.
 _MOST_ENVELOPE = 3.0  # Of the fundamental. A 10% pulse's third harmonic has 2.6.
 _LEAST_GAIN = 0.02  # Decimation as good as removes a harmonic of which it passes less.
+_WITNESSES = 5  # A light's first few aliases, most of which are absent behind a filter.
+_ABSENT_ENVELOPE = 0.15  # Of the fundamental. Few of any pulse's odd harmonics have less.
 _NOISE_FLOORS = 3  # What noise may add to a level that is read off the spectrum.
 
 
@@ -48,6 +50,7 @@ class Interference:
 
     Levels are read off the Hann `spectrum`, and a hidden harmonic's is inferred from its siblings.
     `hidden_sources` lists the tones that may have one. `floor` is the noise's rough level.
+    `possible` is (tones, orders), and false for harmonics that a filter has evidently removed.
     """
 
     def __init__(
@@ -70,7 +73,10 @@ class Interference:
         self._seen = np.maximum(spectrum[self._places] - _NOISE_FLOORS * floor, 0)
         self._seen[-len(_BASELINE_BINS) :] = spectrum[:3].max()
         self.level = self._seen * ~self.hidden
-        at_most = self.of_harmonics(self._seen - self.level) * (self.gain > _LEAST_GAIN)
+        self.possible = self._not_filtered_out()
+        at_most = (
+            self.possible * self.of_harmonics(self._seen - self.level) * (self.gain > _LEAST_GAIN)
+        )
         self.hidden_sources = at_most.any(axis=1).nonzero()[0]
         self.hides = len(self.hidden_sources) > 0
         if self.hides:
@@ -136,10 +142,26 @@ class Interference:
         on_tone = np.abs(bins[near] - tone_bins[:, None]) < _ON_TONE_BINS
         return np.sqrt(on_tone @ power + higher_still)
 
+    def _not_filtered_out(self) -> BoolArray:
+        """Behind a sound card's filter, the harmonics that would alias are absent."""
+        aliased = self.tone_bins[:, None] * ORDERS > self.sampling.length * self.sampling.block / 2
+        if not aliased.any():
+            return ~aliased
+        square = self._amplitudes[:, None] * self.gain / ORDERS
+        visible = self.clear & (ORDERS % 2 == 1) & (square > 2 * _NOISE_FLOORS * self.floor)
+        absent = self.of_harmonics(self._seen) < _ABSENT_ENVELOPE * square
+        witness = visible & aliased
+        witness &= witness.cumsum(axis=1) <= _WITNESSES
+        lacks_aliases = (witness & absent).sum(axis=1) > _WITNESSES / 2
+        # A sine lacks them too. But a light that has its lower harmonics speaks for the instrument.
+        filtered = (lacks_aliases & (visible & ~aliased & ~absent).any(axis=1)).any()
+        has_aliases = (witness & ~absent).sum(axis=1) > _WITNESSES / 2
+        return ~(aliased & (lacks_aliases | (filtered & ~has_aliases))[:, None])
+
     @cached_property
     def _envelope(self) -> FloatArray:
         """(tones, orders), going by each harmonic's siblings."""
-        weight = self.clear * self.gain**2
+        weight = self.clear * self.possible * self.gain**2
         # With tones an octave apart, one's even harmonics lie on another's odd ones.
         places = self.of_harmonics(self._places)
         odd = np.zeros(len(self.spectrum) + 2, bool)
@@ -147,7 +169,7 @@ class Interference:
         weight[:, ::2] *= ~odd[places[:, ::2] + 1]
         most = _MOST_ENVELOPE * self._amplitudes[:, None]
         seen = np.minimum(self.of_harmonics(self._seen) * ORDERS / self.gain, most)
-        return (seen * weight) @ _LIKENESS / (weight @ _LIKENESS + 1e-12)
+        return self.possible * ((seen * weight) @ _LIKENESS) / (weight @ _LIKENESS + 1e-12)
 
 
 @lru_cache(maxsize=32)

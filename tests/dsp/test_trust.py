@@ -115,3 +115,15 @@ def test_harmonics_do_not_alias_behind_a_sound_cards_filter():
     assert aliases
     assert not [c for c in filtered.conflicts(*pair) if "aliases" in c]
     assert "cut off" in filtered.conflicts(["a"], [22_500], [0.5])[0]
+
+
+@pytest.mark.parametrize("window", [576, 960])
+def test_no_alias_is_feared_where_a_filter_removed_it(rng, window):
+    # Unfiltered, the ninth harmonic of 5,000 Hz would fold onto 3,000 Hz, and outweigh it.
+    amplitudes = [0.3, 0.1, 0.3, 1]
+    fast = light(rng, 48e3 * 200, 200 * 4800, TONES_HZ, amplitudes, clock_error=0)
+    samples = np.fft.irfft(np.fft.rfft(fast)[:2200], 4800) / 200 + rng.normal(0, 0.002, 4800)
+    result = demodulate(samples[:window], 48e3, TONES_HZ)
+    assert not result.flags.any()
+    assert result.snr_db.min() > 40
+    np.testing.assert_allclose(result.amplitude, amplitudes, rtol=0.01)
