@@ -175,8 +175,7 @@ class _Follower:
         self.subject, self._model = subject, subject.model
         self._recent: Readings | None = None
         self._tracker = ReceiverTracker(subject.model) if track else None
-        # A misfit need not move the tracked fixes as it does a frame's own.
-        self._own_watch, self._tracked_watch = MisfitWatch(self._model), MisfitWatch(self._model)
+        self._watch = MisfitWatch(self._model)  # The tracker has its own.
         self._look_ahead = None
         if ahead_s is not None:
             from lifilab.mobility.look_ahead import LookAhead
@@ -191,12 +190,12 @@ class _Follower:
             self._recent = window.rows(slice(1 - self._model.history, None))
         tracked, ahead_m = None, None
         if readings.time_s is not None and self._tracker:
-            tracked = self._tracked_watch.update(readings, self._tracker.update(readings, fixes))
+            tracked = self._tracker.update(readings, fixes)
         if readings.time_s is not None and self._look_ahead:
             ahead_m = self._look_ahead.update_many(readings.time_s, fixes.position_m)
         widened, misfit = [], None
         for start in range(0, max(len(readings), 1), _WATCHED_AT_ONCE):
             rows = slice(start, start + _WATCHED_AT_ONCE)
-            widened.append(self._own_watch.update(readings.rows(rows), fixes.rows(rows)))
-            misfit = self._own_watch.finding or misfit
+            widened.append(self._watch.update(readings.rows(rows), fixes.rows(rows)))
+            misfit = self._watch.finding or misfit
         return LocatedRows(Fixes.joined(widened), tracked, ahead_m, misfit)

@@ -1,6 +1,7 @@
 """Finding two swapped leads, which light the right tones in the wrong places."""
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,8 +15,9 @@ from lifilab.rig.rig import Rig
 from lifilab.support.arrays import FloatArray
 
 SUBJECT = "leads"
-# Standard deviations of log RSS: of an LED's gain, and of the rest. A data sheet is far rougher.
-_MODEL_ERRORS, _NOMINAL_ERRORS = (0.02, 0.03), (0.25, 0.06)
+# Standard deviations of log RSS. With no model: of an LED's gain, and of all else.
+_NOMINAL_ERRORS = (0.25, 0.08)
+_DRIFT = 0.04  # Since a model was trained, as the lamps are warmer or colder.
 _SHARED_ERROR = 0.2  # All the light may have changed together, as with a dusty detector.
 _FAINT = 0.03  # Of the brightest signal. Below this, reflections matter more than the LED does.
 _DECISIVE = 12.0  # A difference in chi-squared that makes one wiring 400 times as likely.
@@ -36,9 +38,11 @@ def judge_leads(
     `rss` is (places, columns). With no `places_m` it has one row, which the model may place
     wherever it fits best.
     """
-    names, errors = list(rig.signals), _MODEL_ERRORS if model else _NOMINAL_ERRORS
-    spots_m = np.array(places_m) if len(places_m) else _floor(rig)
-    expected = _modelled_rss(rig, model, spots_m) if model else nominal_rss(rig, spots_m)
+    names, spots_m = list(rig.signals), np.array(places_m) if len(places_m) else _floor(rig)
+    expected, errors = nominal_rss(rig, spots_m), _NOMINAL_ERRORS
+    if model:
+        expected, error = _modelled_rss(rig, model, spots_m)
+        errors = 0.0, math.hypot(error, _DRIFT)
     expected = expected.reshape(-1, len(rss), len(names))
     measured = by_signal(rig, rss)
     known = np.flatnonzero(np.isfinite(measured).all(axis=0) & np.isfinite(expected[0]).all(axis=0))
@@ -58,7 +62,8 @@ def judge_leads(
         order[first], order[second] = second, first
         gains[f"{names[used[first]]} and {names[used[second]]}"] = stated - misfit(order)
     best = max(gains.values())
-    if best > _DECISIVE:
+    # A shadow fits no wiring well, and must not pass for the one that it happens to be nearest.
+    if best > _DECISIVE * max((stated - best) / (len(used) - 1), 1):
         likely = [pair for pair, gain in gains.items() if gain > best - _DECISIVE / 2]
         report.add("error", SUBJECT, f"the leads of {', or of '.join(likely)} seem to be swapped")
     elif stated > measured.size + 2 * _DECISIVE:
@@ -80,21 +85,23 @@ def _floor(rig: Rig) -> FloatArray:
     return np.column_stack([x.ravel(), y.ravel(), np.full(x.size, rig.receiver.height_m)])
 
 
-def _modelled_rss(rig: Rig, model: Estimator, places_m: FloatArray) -> FloatArray:
-    """(places, signals) in the rig's own volts; NaN for a signal that the model lacks."""
-    if (light := model.light_model) is None:
+def _modelled_rss(rig: Rig, model: Estimator, places_m: FloatArray) -> tuple[FloatArray, float]:
+    """(places, signals) in the rig's own volts, and their usual error as a share of them.
+
+    A signal that the model lacks is NaN.
+    """
+    if (calibrated := model.light_model) is None:
         raise InputError(f"this {model.method} model knows no LED positions", setting="model")
-    columns = rig.layout().columns
-    scale = light.as_trained(Readings(columns, np.ones((1, len(columns))))).rss
-    known = dict(
-        zip(map(str.casefold, light.names_), (light.expected_rss(places_m) / scale).T, strict=True)
-    )
+    light, columns = calibrated.predict_light(places_m), rig.layout().columns
+    scale = calibrated.as_trained(Readings(columns, np.ones((1, len(columns))))).rss
+    known = dict(zip(map(str.casefold, calibrated.names_), (light.rss / scale).T, strict=True))
     rss = [known.get(name.casefold(), np.full(len(places_m), np.nan)) for name in columns]
-    return np.reshape(rss, (-1, len(rig.signals), len(places_m))).sum(axis=0).T
+    error = np.sqrt(np.nanmean((light.model_sd / np.exp(_log(light.rss))) ** 2))
+    return np.reshape(rss, (-1, len(rig.signals), len(places_m))).sum(axis=0).T, float(error)
 
 
 def _log(rss: FloatArray) -> FloatArray:
-    return np.log(rss + _FAINT * rss.max(axis=-1, keepdims=True) + np.finfo(float).tiny)
+    return np.log(rss + _FAINT * np.nanmax(rss, axis=-1, keepdims=True) + np.finfo(float).tiny)
 
 
 def _covariance(places: int, signals: int, gain_error: float, other_error: float) -> FloatArray:
