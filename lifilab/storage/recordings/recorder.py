@@ -201,7 +201,7 @@ def require_new_recording(path: StrPath) -> Path:
     """Refuse a name that a new recording cannot take. Call it before lighting the bench."""
     target = Path(path)
     if target.suffix.lower() in _OTHER_FORMATS:
-        raise StorageError(f"a recording is an HDF5 file: name it {target.with_suffix('.h5')}")
+        raise StorageError(f"cannot record to {target}: a recording is HDF5, so name it *.h5")
     if target.is_file():
         raise StorageError(f"{target} exists already, and is never overwritten; choose a new name")
     return require_writable(target)
