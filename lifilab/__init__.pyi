@@ -20,16 +20,22 @@ from .core.readings import Readings as Readings
 from .core.truth_log import TruthLog as TruthLog
 from .core.waveform import Waveform as Waveform
 from .dsp.demodulation import demodulate as demodulate
+from .dsp.windows import StreamDemodulator as StreamDemodulator
 from .dsp.windows import demodulate_windows as demodulate_windows
 from .errors import LifilabError as LifilabError
 from .positioning.alignment.join import Alignment as Alignment
 from .positioning.alignment.join import align as align
 from .positioning.alignment.lag import remove_lag as remove_lag
+from .positioning.contract import check_estimator as check_estimator
+from .positioning.errors import error_statistics as error_statistics
 from .positioning.estimator import Estimator as Estimator
 from .positioning.evaluation import compare as compare
-from .positioning.evaluation import error_statistics as error_statistics
 from .positioning.evaluation import held_out_errors as held_out_errors
+from .positioning.learned import Learned as Learned
+from .positioning.methods.adapters import SklearnMethod as SklearnMethod
+from .positioning.methods.adapters import TorchMethod as TorchMethod
 from .positioning.methods.registry import make_estimator as make_estimator
+from .positioning.misfit import MisfitWatch as MisfitWatch
 from .positioning.tracking.receiver import ReceiverTracker as ReceiverTracker
 from .positioning.tracking.receiver import track as track
 from .positioning.tracking.tracker import Tracker as Tracker
@@ -51,5 +57,6 @@ from .storage.tables.readings import read_table as read_table
 from .storage.tables.truth_logs import read_truth_log as read_truth_log
 from .storage.tables.writer import write_table as write_table
 from .storage.waveforms.reader import read_waveform as read_waveform
+from .support.registry import method_names as method_names
 
 __version__: str

@@ -37,7 +37,7 @@ def locate(
 
     from lifilab.bench.locating import Mode, locate_file
     from lifilab.errors import InputError
-    from lifilab.positioning.evaluation import error_statistics, horizontal_errors
+    from lifilab.positioning.errors import error_statistics, horizontal_errors
     from lifilab.storage.models import load_model
     from lifilab.storage.positions import positions_writer
 
