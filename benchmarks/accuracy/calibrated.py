@@ -1,12 +1,12 @@
 """The method `calibrated` on measured surveys, and in simulated rooms.
 
-Name tables as arguments to print only those.
+Give the folder of measured data, and then the names of tables to print only those.
 """
 
 import json
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 
@@ -18,7 +18,7 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPRegressor
 
-from benchmarks.harness import SHARED
+from benchmarks.harness import measured_folder
 from lifilab.core.readings import Readings
 from lifilab.dsp.windows import demodulate_windows
 from lifilab.positioning.calibrated import Calibrated
@@ -33,15 +33,16 @@ from lifilab.storage.waveforms.reader import read_waveform
 from lifilab.studies.mmbp_trial import take_readings
 from lifilab.support.arrays import FloatArray, IntArray
 
-MEASURED = SHARED / "measured"
 SURVEYS = ("massey", "wuhan", "robot")
 SEEDS = range(5)
 grid_readings = cache(take_readings)
 
 
 def load(name: str) -> tuple[Readings, Layout | None]:
-    leds = MEASURED / name / "leds.csv"
-    return read_table(MEASURED / name / "points.csv"), read_leds(leds) if leds.exists() else None
+    leds = measured_folder() / name / "leds.csv"
+    return read_table(measured_folder() / name / "points.csv"), read_leds(
+        leds
+    ) if leds.exists() else None
 
 
 def truth(readings: Readings) -> FloatArray:
@@ -80,7 +81,9 @@ def splits() -> Iterator[str]:
     yield header("Survey", "Points", "Mean error (cm)", "Within r95", "Not located")
     for name in SURVEYS:
         readings, layout = load(name)
-        for count, lists in json.loads((MEASURED / name / "splits.json").read_text()).items():
+        for count, lists in json.loads(
+            (measured_folder() / name / "splits.json").read_text()
+        ).items():
             yield line(name, count, *summary([split_score(readings, layout, r) for r in lists]))
 
 
@@ -126,13 +129,13 @@ def walks() -> Iterator[str]:
 
 def waveform() -> Iterator[str]:
     """Measured: raw samples to 3-D positions with the authors' calibration, 1 s every 0.1 s."""
-    folder = MEASURED / "waveform"
+    folder = measured_folder() / "waveform"
     layout = read_leds(folder / "leds.csv")
     samples = read_waveform(folder / "samples.csv", rate_hz=2000)
     times, result = demodulate_windows(samples, layout.tones_hz, 1.0, 0.1)
     track = np.loadtxt(folder / "truth.csv", delimiter=",", skiprows=1)
     places = np.column_stack([np.interp(times, track[:, 0], axis) for axis in track[:, 1:].T])
-    readings = Readings(layout.names, result.amplitude, result.flags, places)
+    readings = Readings(layout.names, result.rss, result.flags, places, snr_db=result.snr_db)
     readings = readings.rows((track[0, 0] <= times) & (times <= track[-1, 0]))
     model = Calibrated(layout).fit_readings(replace(readings, positions_m=None))
     errors = np.linalg.norm(model.locate_readings(readings).position_m - truth(readings), axis=1)
@@ -205,9 +208,12 @@ def bound() -> Iterator[str]:
             yield line(room, count, f"{error:.2f}", f"{least:.2f}", f"{error / least:.2f}")
 
 
+def print_tables(*tables: Callable[[], Iterator[str]]) -> None:
+    for table in tables:
+        if table.__name__ in sys.argv[2:] or len(sys.argv) <= 2:
+            print(f"{table.__doc__}\n", *table(), "", sep="\n", flush=True)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")  # The peers' optimisers complain.
-    measured = (splits, large, walks, waveform, suggestions) if MEASURED.is_dir() else ()
-    for table in (cell, bound, *measured):
-        if table.__name__ in sys.argv[1:] or len(sys.argv) == 1:
-            print(f"{table.__doc__}\n", *table(), "", sep="\n", flush=True)
+    print_tables(cell, bound, splits, large, walks, waveform, suggestions)

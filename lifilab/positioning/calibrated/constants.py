@@ -151,6 +151,7 @@ WALL_GAIN_SD = 0.5  # Of the log of the walls' light: reflectivities are seldom 
 WALL_GRID_SPAN = (0.04, 0.96)  # Of the room: nearer a wall, its patches show.
 WALL_NODES_PER_HEIGHT = 5  # Reflected light changes over about the room's height.
 WALL_DIRECTIONS, WALL_TILT_RAD = 6, 0.65  # A ring of normals, tilted as such detectors usually are.
+MAX_LEDS_WITH_WALLS = 64  # In a larger hall, the walls are far from most places, and slow to model.
 DEAD_DETECTOR = 0.02  # Of the brightest one's light.
 FREE_TILT_SD = math.radians(20)  # A hand-held receiver, whose tilt several detectors determine.
 HEADINGS_TRIED = 4  # Gauss-Newton converges from 45° off.
@@ -194,6 +195,8 @@ TRUSTED_POINTS = 10  # The model's own error bars count for as much as this many
 MAX_ERROR_RATIO, MAX_ERROR_MEDIANS = 9, 2.5  # One wild point must not widen every fix.
 LEAST_R95 = 1.3  # In mean left-out errors. Even the best-lit places do little better than average.
 SCALE_MARGIN, LEAST_R95_MARGIN = 1.2, 3.0  # Over the root of the count: a survey may be lucky.
+TRACK_STEP = 0.6  # Of the points' distance from their middle. Random points step 1.4 times that.
+TRACK_POINTS = 6  # The independent points that a track is worth, for those margins.
 
 # Detail and correction, from a large survey
 DETAIL_NODES_PER_REACH = 40  # About 5 cm, the blur of a shadow's edge.
@@ -239,8 +242,6 @@ class SolverSettings(NamedTuple):
     wall_error: float = 0.12  # Of the walls' light: furniture and a linear law in the normal.
     gain_change_sd: float = 0.35  # Of the log gain, as with a dusty window or a dimmer.
     gain_change_odds: float = 0.02
-    tilt_change_sd: float = math.radians(10)  # A receiver in a hand.
-    tilt_change_odds: float = 0.002  # Under the risk, so that it counts only on some evidence.
     integrity_risk: float = 2.5e-3  # A rival or fault that is less probable does not widen r95.
 
 
@@ -256,8 +257,11 @@ class Hypothesis(NamedTuple):
 SITES, SOLVER = SiteSettings(), SolverSettings()
 USUAL = Hypothesis(prior_cost=0.0)
 RESCALED = Hypothesis(gain_variance=SOLVER.gain_change_sd**2)
-TILTED = Hypothesis(tilt_variance=SOLVER.tilt_change_sd**2)
+TILT_SD = math.radians(10)  # A receiver in a hand, which is common.
+TILTED = Hypothesis(prior_cost=-math.log(0.2), tilt_variance=TILT_SD**2)
 AGED = Hypothesis(led_variance=0.07**2)  # Lamps lose 10% and more over their life, each its own.
+SHARP_TILTED_FIX = 0.05  # In reaches. A tilted fix that is vaguer than this gains little, and on
+VAGUE_TILT_COST = 2.3  # so noisy a bench a misfit has other causes: its odds are cut tenfold.
 STRONGEST = 16  # Further LEDs add time, and mostly reflected light.
 FEW_LEDS = 8  # With no more than this, one bad LED can mislead the search for a start.
 SITES_PER_REACH = 4.5  # Gauss-Newton converges from half of this spacing.

@@ -24,6 +24,7 @@ from lifilab.positioning.calibrated.model.receiver import tilts_of
 from lifilab.positioning.calibrated.report.suggest import most_useful
 from lifilab.positioning.calibrated.report.summary import CalibrationReport, make_report
 from lifilab.positioning.estimator import Estimator
+from lifilab.positioning.points import reading_floors
 from lifilab.rig.layout import Layout
 from lifilab.support.arrays import FloatArray
 from lifilab.support.limits import require_within
@@ -68,7 +69,8 @@ class Calibrated(Estimator):
             self.calibration_ = plan.calibrate()
         elif layout.calibrated:
             unknown = self.height_m is None and layout.height_m is None and height == 0
-            self.calibration_ = from_stated(layout, height, solve or unknown)
+            floors = reading_floors(np.unique(survey.rss, axis=0))
+            self.calibration_ = from_stated(layout, floors, height, solve or unknown)
         else:
             self.calibration_ = from_walk(survey, layout, height, solve, self.seed, progress)
 

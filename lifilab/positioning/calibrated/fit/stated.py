@@ -1,5 +1,7 @@
 """Calibrating from the gains and orders that a layout states, with no readings."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from lifilab.positioning.calibrated import constants as const
@@ -10,21 +12,28 @@ from lifilab.positioning.calibrated.fit.start import stated_orders
 from lifilab.positioning.calibrated.fit.tabulate import Extent, tabulate
 from lifilab.positioning.calibrated.locate.solver import Solver
 from lifilab.positioning.calibrated.model.hyperparameters import Hyperparameters
-from lifilab.positioning.calibrated.model.lamps import Lamps
+from lifilab.positioning.calibrated.model.lamps import EXPONENT, Lamps
 from lifilab.positioning.calibrated.model.receiver import Photodiodes
 from lifilab.positioning.calibrated.model.wall_light import WallLight
 from lifilab.rig.layout import Layout
+from lifilab.support.arrays import FloatArray
 
 
-def from_stated(layout: Layout, height_m: float, solve_height: bool) -> Calibration:
+def from_stated(
+    layout: Layout, floors: FloatArray, height_m: float, solve_height: bool
+) -> Calibration:
+    """`floors` (columns,) are those of any readings that came with the layout."""
     require_placed(layout, height_m)
     leds, live = layout.positions_m, np.ones(len(layout), bool)
     drop2, photodiodes = np.median(leds[:, 2] - height_m) ** 2, Photodiodes.nominal(layout)
     lamps = Lamps.ideal(np.full(len(layout), drop2), stated_orders(layout), leds, layout.axes)
+    if layout.rig:
+        lamps.parameters[:, EXPONENT] = np.log(layout.rig.receiver.cosine_exponent)
     hyper = Hyperparameters.usual(lamps, height_m, ~live).scaled(const.STATED_FACTORS)
     fit, in_3d = unfitted(lamps, hyper, height_m), solve_height or len(photodiodes) > 1
     extent = Extent.around(leds, np.array([height_m]), fit, layout, in_3d)
     table = tabulate(fit, extent, layout.gains / drop2, layout.fov_deg)
-    walls = WallLight.of(layout)
+    table = replace(table, floors=floors.reshape(-1, len(layout)).max(axis=0) / table.scales)
+    walls = WallLight.of(layout) if len(layout) <= const.MAX_LEDS_WITH_WALLS else None
     solver = Solver(table, photodiodes, walls=walls and walls.scaled(drop2 * live, live))
     return Calibration(STATED, fit, solver, live, 0, ())

@@ -119,7 +119,7 @@ class Survey:
 
     @cached_property
     def _walls(self) -> WallLight | None:
-        return WallLight.of(self.layout)
+        return WallLight.of(self.layout) if len(Photodiodes.nominal(self.layout)) > 1 else None
 
     def _fit(
         self, kept: BoolArray, progress: Progress, nodes_per_reach: float = const.NODES_PER_REACH

@@ -36,15 +36,23 @@ class LeftOut:
     def scale_error_bars(self, solver: Solver) -> Solver:
         """The solver, with r95 made to hold what these points showed, and a margin if few."""
         count, distances = len(self.r95_m), self.distances_m
+        luck = self._independent_points() ** -0.5
         # Squared errors over the variance that was claimed: 1 on average if the claim is right.
         ratios = np.vecdot(self.errors_m, self.errors_m) / (2 * (self.r95_m / ROUND_SIGMAS) ** 2)
         total = np.fmin(ratios, const.MAX_ERROR_RATIO).sum() + const.TRUSTED_POINTS
-        inflation = total / (count + const.TRUSTED_POINTS) * (1 + const.SCALE_MARGIN / count**0.5)
+        inflation = total / (count + const.TRUSTED_POINTS) * (1 + const.SCALE_MARGIN * luck)
         least_m = 0.0
         if len(distances):
             usual_m = np.minimum(distances, const.MAX_ERROR_MEDIANS * np.median(distances)).mean()
-            least_m = usual_m * (const.LEAST_R95 + const.LEAST_R95_MARGIN / count**0.5)
+            least_m = usual_m * (const.LEAST_R95 + const.LEAST_R95_MARGIN * luck)
         return replace(solver, inflation=float(inflation), least_r95_m=float(least_m))
+
+    def _independent_points(self) -> int:
+        """A track is one occasion, and however long it is, it shows little of any other."""
+        steps = np.linalg.norm(np.diff(self.points_m, axis=0), axis=1)
+        spread = np.linalg.norm(self.points_m - self.points_m.mean(axis=0), axis=1)
+        on_a_track = np.median(steps) < const.TRACK_STEP * np.median(spread)
+        return min(len(spread), const.TRACK_POINTS) if on_a_track else len(spread)
 
 
 def folds(count: int) -> list[IntArray]:

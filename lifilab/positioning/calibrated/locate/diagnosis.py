@@ -25,8 +25,8 @@ _CHANGES = (
     ("brightness", Change(gain=const.SOLVER.gain_change_sd)),
     ("height", Change(height_m=const.HEIGHT_CHANGE_SD_M)),
     ("lamps", Change(each_signal=const.LAMP_CHANGE_SD)),
-    ("tilt", Change(tilt_rad=const.SOLVER.tilt_change_sd)),
-    ("tilt", Change(sway_rad=const.SOLVER.tilt_change_sd)),
+    ("tilt", Change(tilt_rad=const.TILT_SD)),
+    ("tilt", Change(sway_rad=const.TILT_SD)),
 )
 
 

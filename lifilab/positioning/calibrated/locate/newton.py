@@ -489,13 +489,11 @@ def _protect(term: Record, solution: Record, room: Record, work: Record) -> None
     That is a change of rank one, so its odds, and the position and covariance that it leads to,
     all follow from the solution without it.
     """
-    if term.kind == POSITION_PRIOR or term.weight == 0:
+    if term.weight == 0 or term.slopes[GAIN] == 0:  # Only the readings and the gain's prior.
         return
     prior_sd, prior_odds = room.shadow_sd * term.expected, room.shadow_odds
-    if term.kind == CHANGE_PRIOR and term.slopes[GAIN]:
+    if term.kind == CHANGE_PRIOR:
         prior_sd, prior_odds = room.gain_change_sd, room.gain_change_odds
-    elif term.kind == CHANGE_PRIOR:
-        prior_sd, prior_odds = room.tilt_change_sd, room.tilt_change_odds
     covariance, residual = work.covariance, term.error
     leverage = move_x = move_y = 0.0  # The moves are the fix's, for a unit error in this term.
     for i in range(UNKNOWNS):
@@ -506,7 +504,7 @@ def _protect(term: Record, solution: Record, room: Record, work: Record) -> None
             leverage += term.weight * term.slopes[i] * covariance[i, j] * term.slopes[j]
     fault_variance = 1 / (term.weight * max(1 - leverage, 0) + 1 / prior_sd**2)
     fault, move = fault_variance * term.weight * residual, math.sqrt(move_x**2 + move_y**2)
-    if term.kind == CHANGE_PRIOR and term.slopes[GAIN]:
+    if term.kind == CHANGE_PRIOR:
         solution.gain_sd = math.sqrt(fault_variance)
     odds = prior_odds * math.sqrt(fault_variance) / prior_sd
     probability = 1 / (1 + math.exp(-(fault**2) / (2 * fault_variance)) / odds)

@@ -37,6 +37,8 @@ class Search:
         self.table, self.photodiodes, self.sites = table, photodiodes, Sites.of(table)
         grid = table.grid
         self.unknowns = int(grid.spans.sum()) + 3 * (len(photodiodes) > 1)
+        # Whether a tilt, as two more unknowns, still leaves a reading to check it by.
+        self.sees_tilt = len(table.scales) * len(photodiodes) > grid.spans.sum() + 2
         variances = table.model_variance, table.gain_variance, table.position_variance_m2
         splines = [grid.spline(table.sqrt_rss), *map(grid.positive_spline, variances)]
         splines.append(grid.spline(walls.terms_at(grid.nodes_m())) if walls else np.empty((0,) * 4))
@@ -96,14 +98,27 @@ class Search:
         if doubtful.any():
             some, count = rows[doubtful], frames.leds.shape[1]
             further.append(self.starts(frames, some, const.AGED))
-            if len(self.photodiodes) == 1:
-                further.append(self.starts(frames, some, const.TILTED))
-            else:
+            if len(self.photodiodes) > 1:
                 further += [self.starts(frames, some, lean=lean) for lean in const.LEANS_TRIED]
             if count <= const.FEW_LEDS:
                 each = np.tile(np.arange(count), len(some))
                 further.append(self.starts(frames, np.repeat(some, count), omitted=each))
-        return _joined([usual, *(self.refine(part, frames) for part in further)])
+        found = [usual, *(self.refine(part, frames) for part in further)]
+        if len(self.photodiodes) == 1:
+            found.append(self._tilted(best, doubtful, frames))
+        return _joined(found)
+
+    def _tilted(self, best: Solutions, doubtful: BoolArray, frames: Frames) -> Solutions:
+        """For the doubtful rows, and those with so few LEDs that a tilt may leave no misfit."""
+        hidden = ~doubtful & self.sees_tilt & (best["lit"] <= const.FEW_LEDS)
+        parts = [guesses(best["row"][hidden], const.TILTED, best["state"][hidden])]
+        if doubtful.any():
+            parts.append(self.starts(frames, best["row"][doubtful], const.TILTED))
+        tilted = self.refine(_joined(parts), frames)
+        spread_m = np.sqrt(np.einsum("nii->n", tilted["covariance"][:, :2, :2]))
+        vague = (spread_m > const.SHARP_TILTED_FIX * self.table.reach_m) | (not self.sees_tilt)
+        tilted["cost"] += const.VAGUE_TILT_COST * vague
+        return tilted
 
     def starts(
         self,

@@ -48,7 +48,7 @@ def judge(
     kept = np.where(verdicts == _OK, 1, np.nan)
     state, covariance = best["state"] * kept[:, None], covariance * kept[:, None, None]
     normal = heading = None
-    if len(table.scales) * detectors > spans.sum() + 2:  # A tilt leaves a reading to check it.
+    if search.sees_tilt:
         turned = rotations(state[:, [TILT_X, TILT_Y]], state[:, HEADING])
         normal = turned[..., 2]
         heading = np.arctan2(turned[:, 1, 0], turned[:, 0, 0]) if detectors > 1 else None

@@ -1,7 +1,7 @@
-"""The light that a rig's walls send back, for detectors that are tilted to face them.
+"""The light that a rig's walls send back, where a survey cannot show it.
 
-A level detector sees little of the walls, and the lamps' diffuse terms describe that well enough.
-Steeply tilted ones see them as a second source, from another side than the LED.
+For a level detector, the lamps' diffuse terms learn it from a survey. Stated gains have no survey,
+and steeply tilted detectors see the walls as a second source, from another side than the LED.
 """
 
 from collections.abc import Callable
@@ -28,9 +28,9 @@ class WallLight:
 
     @classmethod
     def of(cls, layout: Layout) -> Self | None:
-        """In the unit of `falloff`, from the layout's rig. None for one detector, or no walls."""
+        """In the unit of `falloff`, from the layout's rig. None if it has none, or black walls."""
         rig = layout.rig
-        if rig is None or len(layout.detectors or ()) < 2 or not any(rig.room.reflectivities):
+        if rig is None or not any(rig.room.reflectivities):
             return None
         from lifilab.optics.channel import Channel
 
