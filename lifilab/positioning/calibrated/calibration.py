@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lifilab.core.readings import Readings
-from lifilab.optics.lambertian import link_geometry
+from lifilab.optics.lambertian import UP, link_geometry
 from lifilab.positioning.calibrated import constants as const
 from lifilab.positioning.calibrated.fit.optimise import Fit
 from lifilab.positioning.calibrated.fit.points import unit_normals
@@ -35,6 +35,18 @@ class Light(NamedTuple):
     floor: FloatArray
     gain_sd: FloatArray
     position_sd_m: FloatArray
+
+
+class FittedLeds(NamedTuple):
+    """For the LEDs that are `live`: `scales` of RSS, the `variances` of their parameters, and
+    `residuals` (LEDs, points) at `points_m`.
+    """
+
+    live: BoolArray
+    scales: FloatArray
+    variances: FloatArray
+    points_m: FloatArray
+    residuals: FloatArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +80,9 @@ class Calibration:
         table, photodiodes = self.table, self.solver.photodiodes
         places, normals = photodiodes.poses(positions_m, rotations)
         fields, leds = self._fields(places), len(table.scales)
-        residual, variance = fields[:, :leds], fields[:, leds:-2]
+        tabulated, variance = fields[:, :leds], fields[:, leds:-2]
         common = np.sqrt(fields[: len(positions_m), -2:]).T
-        light = np.maximum(
-            self.fit.lamps.sqrt_rss(places, normals).T + residual, const.MIN_SQRT_RSS
-        )
+        light = np.maximum(self._at_poses(tabulated, places, normals), const.MIN_SQRT_RSS)
         if walls := self.solver.walls:
             light = np.sqrt(light**2 + walls(places, normals))
         sds = 2 * np.sqrt([table.noise_variance(light), variance])
@@ -83,11 +93,32 @@ class Calibration:
 
     def expected_rss(self, positions_m: FloatArray, rotations: FloatArray) -> FloatArray:
         """The same RSS as a logger would store it: cut off by the field of view, and floored."""
-        light, lamps = self.light(positions_m, rotations), self.fit.lamps
+        light, table = self.light(positions_m, rotations), self.table
         places, normals = self.solver.photodiodes.poses(positions_m, rotations)
-        cosines = link_geometry(lamps.positions_m, lamps.axes, places[:, None], normals[:, None])[1]
+        leds_m = table.leds_m[table.leds_at(places)]
+        cosines = link_geometry(leds_m, UP, places[:, None], normals[:, None])[1]
         seen = cosines >= np.cos(np.radians(self.table.fov_deg + const.FOV_MARGIN_DEG))
         return np.maximum(light.rss * self._as_columns(seen), light.floor)
+
+    def fitted_leds(self) -> FittedLeds:
+        variances = np.einsum("lkk->lk", self.fit.posterior.parameter_covariance())
+        points_m = self.fit.points.positions_m
+        return FittedLeds(self.live, self.table.scales, variances, points_m, self.fit.residuals())
+
+    def most_useful(self, candidates_m: FloatArray, count: int) -> list[int]:
+        """Which of these places to measure next, best first."""
+        from lifilab.positioning.calibrated.report.suggest import most_useful  # Reports need this.
+
+        return most_useful(self.fit, candidates_m, count)
+
+    def _tabulated(self) -> FloatArray:
+        """(nodes, LEDs): what the table adds to the lamps, which carries over to any pose."""
+        return self.table.sqrt_rss - self.fit.lamps.sqrt_rss(self.table.grid.nodes_m()).T
+
+    def _at_poses(
+        self, tabulated: FloatArray, places: FloatArray, normals: FloatArray
+    ) -> FloatArray:
+        return self.fit.lamps.sqrt_rss(places, normals).T + tabulated
 
     def _as_columns(self, values: FloatArray) -> FloatArray:
         """(..., detectors * poses, live LEDs) as (..., poses, columns)."""
@@ -98,9 +129,9 @@ class Calibration:
 
     @cached_property
     def _fields(self) -> Callable[[FloatArray], FloatArray]:
-        """What the table adds to the lamps, which carries over to any pose, and its variances."""
+        """`_tabulated` and the variances, between the nodes."""
         table, grid = self.table, self.table.grid
-        residual = grid.spline(table.sqrt_rss - self.fit.lamps.sqrt_rss(grid.nodes_m()).T)
+        residual = grid.spline(self._tabulated())
         variances = table.model_variance, table.gain_variance, table.position_variance_m2
         return grid.interpolator(
             np.concatenate([residual, *map(grid.positive_spline, variances)], 3)

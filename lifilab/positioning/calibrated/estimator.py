@@ -21,8 +21,8 @@ from lifilab.positioning.calibrated.fit.walk import from_walk
 from lifilab.positioning.calibrated.model.lamps import unit
 from lifilab.positioning.calibrated.model.receiver import rotations as rotations_of
 from lifilab.positioning.calibrated.model.receiver import tilts_of
-from lifilab.positioning.calibrated.report.suggest import most_useful
 from lifilab.positioning.calibrated.report.summary import CalibrationReport, make_report
+from lifilab.positioning.calibrated.shared.calibrate import calibrate_floor
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.points import reading_floors
 from lifilab.rig.layout import Layout
@@ -63,8 +63,8 @@ class Calibrated(Estimator):
     def _fit(self, survey: Readings, progress: Progress) -> None:
         layout, height, solve = self._layout(), self.height_m_, self.solve_height
         if layout.shares_tones:
-            raise InputError("calibrated needs a signal for each LED, and these LEDs share signals")
-        if survey.positions_m is not None and not np.isnan(survey.positions_m).all():
+            self.calibration_ = calibrate_floor(survey, layout, height, solve, self.seed, progress)
+        elif survey.positions_m is not None and not np.isnan(survey.positions_m).all():
             plan = Survey(gather(survey), layout, height, solve, self.seed, progress)
             self.calibration_ = plan.calibrate()
         elif layout.calibrated:
@@ -152,7 +152,7 @@ class Calibrated(Estimator):
         if not 1 <= count <= len(places):
             raise InputError(f"cannot suggest {count} points out of {len(places)} places")
         places = places[representatives(places, const.CANDIDATES_PER_SIDE**2, self.seed)]
-        return places[most_useful(self.calibration_.fit, places, count)]
+        return places[self.calibration_.most_useful(places, count)]
 
     def _open_floor(self) -> FloatArray:
         """A grid over the work area, or else over the points and the LEDs."""

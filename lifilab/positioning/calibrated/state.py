@@ -7,6 +7,7 @@ import numpy as np
 from lifilab.positioning.calibrated.calibration import Calibration
 from lifilab.positioning.calibrated.fit.validation import LeftOut
 from lifilab.positioning.calibrated.model.receiver import Photodiodes
+from lifilab.positioning.calibrated.shared.floor import Floor
 from lifilab.support.state import State, rebuild
 
 # Each record's stored fields. To rename or add one is to make a new version.
@@ -15,10 +16,17 @@ _KEYS = {
     "Fit": "lamps prior hyper points targets extra_variance extra_position_variance",
     "Lamps": "parameters sites_m axes",
     "Hyperparameters": "log_sds log_noise fixed_variance drop_m reach_m",
+    "Floor": "route fit solver live point_count warnings left_out parameter_variances points_m "
+    "signal_residuals",
+    "SharedFit": "lamps prior hyper points targets extra_variance extra_position_variance",
+    "SharedLamps": "parameters sites_m axes signal_of_led walls noise_power fov_deg",
+    "SharedHyperparameters": "log_sds log_noise fixed_variance drop_m reach_m floor_log_sds",
+    "Walls": "plans plan across places_m",
+    "Sources": "grid brightest",
     "SurveyPoints": "positions_m normals rss scatter counts rows floors",
     "Solver": "table photodiodes inflation least_r95_m correction walls",
     "LightTable": "grid sqrt_rss model_variance gain_variance position_variance_m2 tilt_variance "
-    "noise scales floors leds_m exponent fov_deg area_m margin_m reach_m",
+    "noise scales floors leds_m exponent fov_deg area_m margin_m reach_m sources",
     "Grid": "x_m y_m z_m",
     "Photodiodes": "offsets_m axes gains",
     "WallLight": "grid terms",
@@ -41,7 +49,8 @@ def to_state(value: Any) -> Any:
 
 
 def from_state(state: State) -> Calibration:
-    return rebuild(Calibration, state | {"warnings": tuple(state["warnings"])})
+    kind = Floor if "signal_residuals" in state else Calibration
+    return rebuild(kind, state | {"warnings": tuple(state["warnings"])})
 
 
 def from_version_1(old: State) -> State:

@@ -32,9 +32,14 @@ def of_leds(start: Start, fit: Fit, layout: Layout) -> list[str]:
         np.flatnonzero(~start.dead).tolist(), fit.lamps.positions_m, strict=True
     ):
         given = layout.positions_m[start.sources[column]]
-        if np.linalg.norm(place[:2] - given[:2]) > const.MOVED_LED * fit.hyper.drop_m:
-            told.append(f"LED {names[column]} seems to be at {_place(place)}, not {_place(given)}")
+        told += of_place(names[column], place, given, fit.hyper.drop_m)
     return told
+
+
+def of_place(name: str, found_m: FloatArray, given_m: FloatArray, drop_m: float) -> list[str]:
+    if np.linalg.norm(found_m[:2] - given_m[:2]) > const.MOVED_LED * drop_m:
+        return [f"LED {name} seems to be at {_place(found_m)}, not {_place(given_m)}"]
+    return []
 
 
 def of_unseen_leds(layout: Layout, live: BoolArray) -> tuple[str, ...]:

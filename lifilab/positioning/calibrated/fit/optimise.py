@@ -35,10 +35,24 @@ class Fit:
     @cached_property
     def posterior(self) -> Posterior:
         design = self.design(self.points.positions_m, self.points.normals)
+        return Posterior(design, *self._linearised(design), self.hyper)
+
+    def _linearised(self, design: Design) -> tuple[FloatArray, FloatArray, FloatArray]:
         targets = self.targets - design.sqrt_rss
-        targets += np.matvec(design.jacobian, self.lamps.parameters - self.prior.parameters)
-        extras = self.extra_variance, self.extra_position_variance
-        return Posterior(design, targets, *extras, self.hyper)
+        targets += design.change(self.lamps.parameters - self.prior.parameters)
+        return targets, self.extra_variance, self.extra_position_variance
+
+    def moments(self, design: Design, step: FloatArray) -> tuple[FloatArray, ...]:
+        """At new places: the mean after a `step`, its variance, and those of the gain and warp."""
+        posterior = self.posterior
+        mean = design.sqrt_rss + posterior.fields(design) + design.change(step)
+        return mean, posterior.variance(design), *posterior.shared_field_variances(design)
+
+    def residuals(self) -> FloatArray:
+        """(LEDs, points): how far a reading is above what all the others predict, as a share."""
+        expected = self.targets - self.posterior.left_out_readings()[0]
+        shares = self.points.rss / np.maximum(expected, const.MIN_SQRT_RSS) ** 2
+        return np.where(self.points.lit, shares - 1, np.nan)
 
     def design(self, positions_m: FloatArray, normals: FloatArray | None = None) -> Design:
         return Design(positions_m, *self.lamps.linearise(positions_m, normals))
@@ -50,8 +64,8 @@ class Fit:
 
 def unfitted(prior: Lamps, hyper: Hyperparameters, height_m: float) -> Fit:
     """The prior by itself: a fit to one point at which nothing was read."""
-    nothing = np.full((len(prior.axes), 1), np.nan)
     place = np.append(prior.positions_m[:, :2].mean(axis=0), height_m)[None]
+    nothing = np.full_like(prior.sqrt_rss(place), np.nan)
     one, floors = np.ones(1, int), np.zeros(len(nothing))
     points = SurveyPoints(place, np.array([UP]), nothing, nothing, one, one, floors)
     ignored = np.full(nothing.shape, const.IGNORED_VARIANCE)
@@ -62,23 +76,28 @@ def fit_lamps(
     points: SurveyPoints,
     prior: Lamps,
     hyper: Hyperparameters,
-    fov_deg: float,
+    fov_deg: float | None,
     progress: Progress,
     *,
     walk: bool = False,
+    kind: type[Fit] = Fit,
+    rounds: int = const.MAX_ROUNDS,
 ) -> Fit:
-    """On a `walk`, the points' (x, y) are only first guesses, and are fitted too."""
-    ignored = np.isnan(points.rss) | _out_of_view(points, prior, fov_deg)
+    """On a `walk`, the points' (x, y) are only first guesses, and are fitted too.
+
+    `fov_deg` is None where the lamps themselves allow for the field of view.
+    """
+    ignored = np.isnan(points.rss) | (fov_deg is not None and _out_of_view(points, prior, fov_deg))
     observed, censored, lamps = np.sqrt(np.nan_to_num(points.rss)), points.censored, prior
     fitted = expected = prior.sqrt_rss(points.positions_m, points.normals)
     variance, noise = (np.polyval(sd, expected) ** 2 for sd in const.FIRST_ERROR_AND_NOISE)
     loose = np.full(len(points), walk * (const.WALK_POSITION_SD * hyper.drop_m) ** 2)
-    for done in range(const.MAX_ROUNDS):
+    for done in range(rounds):
         errors = np.where(censored, np.minimum(observed - expected, 0), observed - expected)
         extra = _outlier_variance(errors, variance) + const.IGNORED_VARIANCE * ignored
         bounds, bound_variance = _censored_as_gaussian(observed, fitted, noise + extra)
         targets, extra = np.where(censored, bounds, observed), extra + censored * bound_variance
-        fit = Fit(lamps, prior, hyper, points, targets, extra, loose)
+        fit = kind(lamps, prior, hyper, points, targets, extra, loose)
         posterior, step = fit.posterior, fit.newton_step()
 
         damping = _damping(step, hyper.reach_m)

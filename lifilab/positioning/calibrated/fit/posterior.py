@@ -29,12 +29,18 @@ class Design(NamedTuple):
     sqrt_rss: FloatArray
     jacobian: FloatArray
 
+    def change(self, step: FloatArray) -> FloatArray:
+        """Of `sqrt_rss`, to first order, for a step (LEDs, PARAMETERS)."""
+        return np.matvec(self.jacobian, step)
+
 
 class Posterior:
     """`targets` (LEDs, points) are the readings less the prior mean.
 
     `extra_variance` adds to each reading's noise, and `extra_position_variance` to each point's.
     """
+
+    field_lengths = const.FIELD_LENGTHS
 
     def __init__(
         self,
@@ -131,7 +137,7 @@ class Posterior:
 
     def variance(self, new: Design) -> FloatArray:
         """(LEDs, places): the diagonal of `covariance`, for more places than that could hold."""
-        prior = np.matvec(new.jacobian**2, self.hyper.own()) + self.variances[term.ABSOLUTE].sum()
+        prior = self._own_prior_variance(new) + self.variances[term.ABSOLUTE].sum()
         prior += self.variances[term.RELATIVE].sum() * new.sqrt_rss**2
         cross, through, common = self._predictive_parts(new)
         known = np.sum(cross * (self.own_inverse @ cross), axis=1)
@@ -162,7 +168,7 @@ class Posterior:
         distance2 = sum(
             (first.positions_m[:, None, k] - second.positions_m[:, k]) ** 2 for k in range(3)
         )
-        lengths = self.hyper.reach_m * np.reshape(const.FIELD_LENGTHS, (-1, 1, 1))
+        lengths = self.hyper.reach_m * np.reshape(self.field_lengths, (-1, 1, 1))
         return np.exp(-distance2 / (2 * lengths**2))
 
     def _field(self, part: slice, kernels: FloatArray) -> FloatArray:
@@ -170,10 +176,19 @@ class Posterior:
 
     def _own_covariance(self, first: Design, second: Design, kernels: FloatArray) -> FloatArray:
         """(LEDs, first, second): the prior of each LED's own parameters and fields."""
-        covariance = (first.jacobian * self.hyper.own()[:, None]) @ second.jacobian.mT
+        covariance = self._parameter_covariance(first, second)
         relative = self._field(term.RELATIVE, kernels)
         covariance += first.sqrt_rss[..., None] * relative * second.sqrt_rss[:, None]
         return covariance + self._field(term.ABSOLUTE, kernels)
+
+    def _parameter_covariance(self, first: Design, second: Design) -> FloatArray:
+        return (first.jacobian * self.hyper.own()[:, None]) @ second.jacobian.mT
+
+    def _own_prior_variance(self, new: Design) -> FloatArray:
+        return np.matvec(new.jacobian**2, self.hyper.own())
+
+    def _parameter_traces(self, blocks: FloatArray) -> FloatArray:
+        return np.sum(self.design.jacobian * (blocks @ self.design.jacobian), axis=(0, 1))
 
     def _shared_prior(self) -> FloatArray:
         gain, position, tilt = self.variances[term.POINT]
@@ -198,8 +213,7 @@ class Posterior:
 
     def _traces(self, own: FloatArray, shared: FloatArray) -> FloatArray:
         """For each term, the trace of its covariance times a matrix given by these blocks."""
-        _, sqrt_rss, jacobian = self.design
-        traces = term.OWN @ np.sum(jacobian * (own @ jacobian), axis=(0, 1))
+        sqrt_rss, traces = self.design.sqrt_rss, term.OWN @ self._parameter_traces(own)
         traces += term.SHARED @ np.diag(shared)[_COMMON_PARAMETERS]
         scaled = np.sum(sqrt_rss[..., None] * own * sqrt_rss[:, None], axis=0)
         gain, x, y, tilt_x, tilt_y = (shared[self._block(k)] for k in range(len(_POINT_TERMS)))

@@ -59,21 +59,30 @@ def require_light(dead: BoolArray, points: SurveyPoints, layout: Layout) -> None
         )
 
 
-def require_sensible(points: SurveyPoints, layout: Layout) -> None:
-    """Raise `SenselessSurvey` if the receiver never moved, or its coordinates are not the LEDs'."""
+def require_moved(points: SurveyPoints) -> None:
     variation = _variation(points.rss)
     if variation < const.FROZEN or (variation < const.STILL and _is_unrelated(points)):
         raise SenselessSurvey(_NEVER_MOVED)
+
+
+def slips(places: FloatArray) -> dict[str, FloatArray]:
+    """Mistakes in a survey's axes or units, each with where its points would then really be."""
+    others = {"x and y seem to be exchanged, in the survey or the layout": places[:, [1, 0, 2]]}
+    for name, metres in _METRES_IN.items():
+        others[f"the survey seems to be in {name}, and the LEDs in metres"] = places * metres
+        others[f"the LEDs seem to be in {name}, and the survey in metres"] = places / metres
+    return others
+
+
+def require_sensible(points: SurveyPoints, layout: Layout) -> None:
+    """Raise `SenselessSurvey` if the receiver never moved, or its coordinates are not the LEDs'."""
+    require_moved(points)
     if not np.isfinite(layout.positions_m).all():
         return
     # Several detectors together read much like one.
     rss = points.rss.reshape(-1, len(layout), len(points)).mean(axis=0)
     points = replace(points, rss=rss, floors=points.floors.reshape(-1, len(layout)).mean(axis=0))
-    places = points.positions_m
-    others = {"x and y seem to be exchanged, in the survey or the layout": places[:, [1, 0, 2]]}
-    for name, metres in _METRES_IN.items():
-        others[f"the survey seems to be in {name}, and the LEDs in metres"] = places * metres
-        others[f"the LEDs seem to be in {name}, and the survey in metres"] = places / metres
+    places, others = points.positions_m, slips(points.positions_m)
     as_given = _layout_costs(points, places, layout)
     costs = {cause: _typical(_layout_costs(points, at, layout)) for cause, at in others.items()}
     cause = min(costs, key=costs.__getitem__)

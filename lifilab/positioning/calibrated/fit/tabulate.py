@@ -51,7 +51,7 @@ class Extent:
         if high[2] > low[2]:
             first[2] -= const.GRID_PAST_HEIGHTS * fit.hyper.drop_m
             last[2] += const.GRID_PAST_HEIGHTS * max(leds[:, 2].min() - high[2], 0)
-        return Grid.over(first, last, step_m, len(leds))
+        return Grid.over(first, last, step_m, len(fit.targets))
 
 
 def tabulate(
@@ -62,14 +62,25 @@ def tabulate(
     nodes_per_reach: float = const.NODES_PER_REACH,
 ) -> LightTable:
     grid = extent.grid(fit, fit.hyper.reach_m / nodes_per_reach)
-    posterior, nodes, step = fit.posterior, grid.nodes_m(), fit.newton_step()
-    parts, cells = [], len(nodes) * len(scales) * (len(fit.points) + step.shape[1])
-    for some in np.array_split(nodes, cells // const.CELLS_AT_ONCE + 1):
-        design = fit.design(some)
-        mean = design.sqrt_rss + posterior.fields(design) + np.matvec(design.jacobian, step)
-        parts.append((mean, posterior.variance(design), *posterior.shared_field_variances(design)))
-    mean, variance, common, warp = (np.hstack(part).T for part in zip(*parts, strict=True))
-    gain, position, tilt = posterior.variances[POINT]
+    nodes, step = grid.nodes_m(), fit.newton_step()
+    cells = len(nodes) * len(scales) * (len(fit.points) + step.shape[1])
+    chunks = np.array_split(nodes, cells // const.CELLS_AT_ONCE + 1)
+    parts = [fit.moments(fit.design(some), step) for some in chunks]
+    moments = [np.hstack(part).T for part in zip(*parts, strict=True)]
+    return table_of(fit, grid, moments, extent, scales, fov_deg)
+
+
+def table_of(
+    fit: Fit,
+    grid: Grid,
+    moments: list[FloatArray],
+    extent: Extent,
+    scales: FloatArray,
+    fov_deg: float,
+) -> LightTable:
+    """From `Fit.moments` at the grid's nodes, each with a row for every node."""
+    mean, variance, common, warp = moments
+    gain, position, tilt = fit.hyper.variances[POINT]
     return LightTable(
         grid=grid,
         sqrt_rss=np.maximum(mean, 0),

@@ -116,6 +116,7 @@ class Splines(NamedTuple):
     gain_variance: FloatArray
     position_variance: FloatArray
     walls: FloatArray  # The four terms of each LED's `WallLight` in turn, or none at all.
+    sources: FloatArray  # Where LEDs share signals: (signals, x, y, 3), the brightest one's place.
 
 
 class Frames(NamedTuple):
@@ -135,10 +136,10 @@ class Frames(NamedTuple):
 def refine(
     solutions: Any, frames: Frames, splines: Splines, leds: Any, detectors: Any, room: Record
 ) -> None:
-    """Iterate each solution from its first guess. `detectors` is written to."""
+    """Iterate each solution from its first guess. `leds` and `detectors` are written to."""
     terms = np.zeros(frames.observed[0].size + UNKNOWNS, TERM)
     work = np.zeros(1, WORKSPACE)[0]
-    sqrt_rss, model_variance, gain_variances, position_variance, walls = splines
+    sqrt_rss, model_variance, gain_variances, position_variance, walls, sources = splines
     for solution in solutions:
         # Graduated non-convexity: while steps are long, errors of their size are no outliers.
         row, blur = solution.row, room.spacing / 2
@@ -151,6 +152,9 @@ def refine(
                     continue
                 led = frames.leds[row, place]
                 variance = _interpolate(model_variance, led, detectors[0])
+                for i in range(3 if len(sources) else 0):
+                    cell = detectors[0].cell
+                    leds[led].position[i] = sources[led, cell[X], cell[Y], i]
                 for number in range(len(detectors)):
                     at, term = detectors[number], terms[work.terms]
                     for k in range(4 if len(walls) else 0):

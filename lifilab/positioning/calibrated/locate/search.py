@@ -42,9 +42,14 @@ class Search:
         variances = table.model_variance, table.gain_variance, table.position_variance_m2
         splines = [grid.spline(table.sqrt_rss), *map(grid.positive_spline, variances)]
         splines.append(grid.spline(walls.terms_at(grid.nodes_m())) if walls else np.empty((0,) * 4))
-        self.splines = Splines(*(spline.transpose(3, 2, 0, 1).copy() for spline in splines))
+        sources = np.empty((0,) * 4)
+        if table.sources:
+            brightest = table.leds_at(grid.nodes_m()).reshape(*grid.shape, -1)
+            sources = table.leds_m[brightest[:, :, grid.shape[2] // 2]].transpose(2, 0, 1, 3).copy()
+        self.splines = Splines(*(each.transpose(3, 2, 0, 1).copy() for each in splines), sources)
         self.leds = np.zeros(len(table.scales), LED)
-        self.leds["position"], self.leds["floor"] = table.leds_m, self.sites.floors
+        self.leds["position"] = table.leds_m[table.leds_at(table.area_m[:1])[0]]
+        self.leds["floor"] = self.sites.floors
         self.leds["additive"], self.leds["shot"], self.leds["proportional"] = table.noise
         self.room = _records(
             1,
@@ -90,7 +95,8 @@ class Search:
     ) -> Solutions:
         """At least one solution for each row, in no order."""
         frames, rows = self.frames(rss, normals, snr_db), np.arange(len(rss))
-        usual = self.refine(self.starts(frames, rows, const.USUAL, const.SITES_TRIED), frames)
+        tried = const.FLOOR_SITES_TRIED if self.table.sources else const.SITES_TRIED
+        usual = self.refine(self.starts(frames, rows, const.USUAL, tried), frames)
         best = usual.take(best_of(usual))
         further, doubtful = [self._mirrored(best, frames)], ~_is_sound(best, self.unknowns)
         if (suspect := doubtful | (best["gain_sd"] > const.WEAK_GAIN_SD)).any():
@@ -153,7 +159,7 @@ class Search:
     def refine(self, solutions: Solutions, frames: Frames) -> Solutions:
         if len(solutions):
             newton.refine(
-                solutions, frames, self.splines, self.leds, self.detectors.copy(), self.room
+                solutions, frames, self.splines, self.leds.copy(), self.detectors.copy(), self.room
             )
         return solutions
 
@@ -167,9 +173,8 @@ class Search:
 
     def _mirrored(self, best: Solutions, frames: Frames) -> Solutions:
         """Where the bright LEDs stand nearly in a row, a guess on the other side of it."""
-        places = (self.table.leds_m[:, :2] @ [1, 1j])[
-            frames.leds
-        ]  # Complex numbers reflect simply.
+        leds = np.take_along_axis(self.table.leds_at(best["state"][:, :3]), frames.leds, axis=1)
+        places = self.table.leds_m[leds, :2] @ [1, 1j]  # Complex numbers reflect simply.
         weights = np.fmax(self._levels(frames.observed), 0) + const.TINY
         weights /= weights.sum(axis=1, keepdims=True)
         centres = np.vecdot(weights, places)

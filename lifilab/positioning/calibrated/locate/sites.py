@@ -39,11 +39,13 @@ class Sites(NamedTuple):
         variance = (between + table.model_variance)[chosen] + table.noise_variance(expected)
         variance += expected**2 * table.gain_variance[chosen, None] / 4
         variance += const.SITE_ERROR**2 + (const.SITE_RELATIVE_ERROR * expected) ** 2
-        rays = table.leds_m - positions[:, None]
+        rays = table.leds_m[table.leds_at(positions)] - positions[:, None]
         toward = rays[..., :2] / np.maximum(rays[..., 2:], const.MIN_COSINE)
         outside2 = np.sum((positions - np.clip(positions, *table.area_m)) ** 2, axis=1)
         prior = np.log1p(outside2 / (table.margin_m**2 + spacing**2))
         prior *= const.SOLVER.area_freedom + 1
+        if table.sources:  # Unsurveyed parts of a floor are so uncertain that they fit anything.
+            prior += np.log(variance).sum(axis=1)
         arrays = positions.T, prior, expected.T, 1 / variance.T, *toward.T
         singles = (np.ascontiguousarray(array, np.float32) for array in arrays)
         return cls(*singles, np.sqrt(table.floors), spacing)  # type: ignore[call-arg, arg-type]

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from lifilab.positioning.calibrated import constants as const
-from lifilab.support.arrays import BoolArray, FloatArray
+from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +52,11 @@ class Grid:
 
     def nodes_m(self) -> FloatArray:
         return np.stack(np.meshgrid(*self.axes, indexing="ij"), axis=3).reshape(-1, 3)
+
+    def nearest(self, positions_m: FloatArray) -> IntArray:
+        """(positions,): the number of the node that is nearest to each."""
+        cells = np.round((positions_m - self.box_m[0]) / self.steps_m).astype(int)
+        return np.ravel_multi_index(tuple(cells.T), self.shape, "clip")
 
     def spline(self, values: FloatArray) -> FloatArray:
         """Cubic B-spline coefficients through (nodes, channels), with one more on each side."""

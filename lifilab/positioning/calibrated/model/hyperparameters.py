@@ -100,9 +100,9 @@ class Hyperparameters:
         # A clean room is clean in every way, so the hyperpriors' centres move together.
         centre = np.sum(self.log_sds[_LEARNED]) / (_LEARNED.sum() + const.CENTRE_PSEUDO_COUNT)
         widths = np.where(_LEARNED, _WIDTHS, 1)
-        log_sds = _scoring_step(self.log_sds, fitted, expected, centre, widths) * _LEARNED
+        log_sds = scoring_step(self.log_sds, fitted, expected, centre, widths) * _LEARNED
         log_sds = np.clip(log_sds, np.log(const.MIN_SD_SHARE), const.MAX_SD_WIDTHS * _WIDTHS)
-        log_noise = _scoring_step(self.log_noise, by_led[0], by_led[1], 0.0, const.LED_NOISE_WIDTH)
+        log_noise = scoring_step(self.log_noise, by_led[0], by_led[1], 0.0, const.LED_NOISE_WIDTH)
         return replace(self, log_sds=log_sds, log_noise=log_noise)
 
 
@@ -112,11 +112,11 @@ def noise_shapes(sqrt_rss: FloatArray) -> FloatArray:
     return np.stack([1 / (4 * (power + const.ADDITIVE_KNEE)), np.ones_like(power), power])
 
 
-def _scoring_step(
+def scoring_step(
     logs: FloatArray,
     fitted: FloatArray,
     expected: FloatArray,
-    centre: float,
+    centre: FloatArray | float,
     width: FloatArray | float,
 ) -> FloatArray:
     """Newton's step under a Gaussian hyperprior, with the average information as curvature."""

@@ -6,7 +6,15 @@ import numpy as np
 
 from lifilab.positioning.calibrated.model.grid import Grid
 from lifilab.positioning.calibrated.model.hyperparameters import noise_shapes
-from lifilab.support.arrays import FloatArray
+from lifilab.support.arrays import FloatArray, IntArray
+
+
+@dataclass(frozen=True, eq=False)
+class Sources:
+    """Where LEDs share signals: the `brightest` (nodes, signals) of each, at every node."""
+
+    grid: Grid
+    brightest: IntArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +44,15 @@ class LightTable:
     area_m: FloatArray
     margin_m: float
     reach_m: float
+    sources: Sources | None = None
+
+    def leds_at(self, positions_m: FloatArray) -> IntArray:
+        """(positions, columns): the row of `leds_m` that each column's light comes from."""
+        if self.sources is None:
+            return np.broadcast_to(
+                np.arange(len(self.scales)), (len(positions_m), len(self.scales))
+            )
+        return self.sources.brightest[self.sources.grid.nearest(positions_m)]
 
     def noise_variance(self, sqrt_rss: FloatArray) -> FloatArray:
         """Of one frame's (rows, LEDs)."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lifilab.core.readings import column_order
+from lifilab.errors import InputError
 from lifilab.optics.detector import mean_rss
 from lifilab.optics.lambertian import UP, link_geometry
 from lifilab.positioning.calibrated import constants as const
@@ -27,7 +28,9 @@ def fitted_rig(
 
     A dead LED keeps the values that `rig` gives it, and is absent from a rig that is made up.
     """
-    live = np.flatnonzero(calibration.live)
+    if layout.shares_tones and not (rig := rig or layout.rig):
+        raise InputError("where LEDs share signals, a calibration can only be written into a rig")
+    live = np.flatnonzero(~np.isnan(report.gain))
     values = rig.model_dump() if rig else _bench(calibration, layout)
     leds = {led["name"].casefold(): led for led in values["leds"]}
     for led in live:
@@ -42,6 +45,8 @@ def fitted_rig(
     values["simulation"].update(gain_spread=0, tilt_spread_deg=0, order_spread=0)
     values["room"].update(_enclose(values["room"], report.position_m[live]))
     fitted = validate(Rig, values, "the calibrated rig")
+    if layout.shares_tones:  # The table holds sums, which no single LED can be matched to.
+        return fitted
     names = [report.names[led].casefold() for led in live]
     for name, gain, order in zip(names, *_matched(fitted, calibration.table, names), strict=True):
         leds[name].update(gain=float(f"{gain:.5g}"), half_power_angle_deg=_angle_deg(order))

@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from lifilab.positioning.calibrated import constants as const
 from lifilab.positioning.calibrated.calibration import STATED, WALK, Calibration
 from lifilab.positioning.calibrated.model import lamps as param
 from lifilab.support.arrays import FloatArray
@@ -85,21 +84,18 @@ class CalibrationReport:
 
 
 def make_report(calibration: Calibration, names: tuple[str, ...]) -> CalibrationReport:
-    fit, live = calibration.fit, calibration.live
+    live, scales, variances, points_m, residuals = calibration.fitted_leds()
 
     def by_led(values: FloatArray) -> FloatArray:
         every = np.full((len(live), *values.shape[1:]), np.nan)
         every[live] = values
         return every
 
-    lamps, posterior = fit.lamps, fit.posterior
-    sd = np.sqrt(np.maximum(np.einsum("lkk->lk", posterior.parameter_covariance()), 0))
-    gain = np.exp(lamps.parameters[:, param.GAIN]) * calibration.table.scales
+    lamps, sd = calibration.fit.lamps, np.sqrt(np.maximum(variances, 0))
+    gain = np.exp(lamps.parameters[:, param.GAIN]) * scales
     order = np.exp(lamps.parameters[:, param.ORDER])
-    expected = np.maximum(fit.targets - posterior.left_out_readings()[0], const.MIN_SQRT_RSS)
-    residuals = np.where(fit.points.lit, fit.points.rss / expected**2 - 1, np.nan)
     shown = slice(0 if calibration.route == STATED else None)
-    left_out, photodiodes = calibration.left_out, calibration.solver.photodiodes
+    photodiodes, left_out = calibration.solver.photodiodes, calibration.left_out
     distances = left_out.distances_m
     return CalibrationReport(
         names=names,
@@ -113,7 +109,7 @@ def make_report(calibration: Calibration, names: tuple[str, ...]) -> Calibration
         position_m=by_led(lamps.positions_m),
         position_sd_m=by_led(sd[:, param.POSITION]),
         cosine_exponent=calibration.table.exponent,
-        points_m=fit.points.positions_m[shown],
+        points_m=points_m[shown],
         residuals=by_led(residuals).T[shown],
         left_out_m=left_out.points_m,
         errors_m=left_out.errors_m,
