@@ -1,6 +1,7 @@
 """Watching a run for a misfit that lasts, which no single frame could show."""
 
-import math
+import logging
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,74 +13,105 @@ from lifilab.positioning.calibrated.constants import SURE_LOG_ODDS
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.inputs import MIN_LEDS
 from lifilab.positioning.uncertainty import r95, widened
+from lifilab.support.arrays import FloatArray
+
+log = logging.getLogger(__name__)
 
 # How many frames back each one that is looked at lies: some are recent, so that a change shows
 # soon, and the rest reach back to other places.
 _AGES = np.union1d(np.geomspace(1, 400, 20).astype(int) - 1, np.arange(0, 400, 20))
-_LONGEST_GAP = 250  # Frames between two looks. Up to this, it is the root of the run's length.
+_GAP_SHARE = 3  # The frames between two looks are this fraction of the run so far,
+_LONGEST_GAP = 50  # up to a second or so of a live run.
+_LOOKS_AT_A_FILE = 40  # A look costs as much as locating a thousand rows.
 _OFFSET_QUANTILE, _OFFSET_MARGIN = 0.9, 1.2  # A few offsets are shadows, and new places add more.
 
 
 class MisfitWatch:
     """Widens the error bars of a run whose readings no longer fit the model, and names the cause.
 
-    Make one for each run of a fitted `model`. While all is well, `cause` and `finding` are None.
-    Otherwise `cause` is "columns", "height", "lamps", "tilt", "brightness" or "unknown", and
-    `finding` is a sentence for the user.
+    Make one for each run of a fitted `model`. It looks at the run at least every `longest_gap`
+    frames. While all is well, `cause` and `finding` are None. Otherwise `cause` is "columns",
+    "height", "lamps", "tilt", "brightness" or "unknown", and `finding` is a sentence for the user.
     """
 
-    def __init__(self, model: Estimator) -> None:
+    def __init__(self, model: Estimator, longest_gap: int = _LONGEST_GAP) -> None:
         model.require_fitted()
         self.cause: str | None = None
         self.finding: str | None = None
-        self._model, self._seen, self._next_look, self._bias_m = model, 0, 1, 0.0
+        self._model, self._longest_gap, self._seen, self._next_look = model, longest_gap, 0, 1
         self._recent: Readings | None = None
+        self._recent_fixes_m: FloatArray | None = None
+        self._biases_m: FloatArray | float = 0.0
 
     def update(self, readings: Readings, fixes: Fixes) -> Fixes:
         """The `fixes` of the run's next rows, raw or tracked, with r95 and covariance widened.
 
         A row's answer uses no later row, and does not depend on how the run is split into calls.
         """
-        physical = self._model.light_model
-        if physical is None or not isinstance(physical.calibration_, Calibration):
-            return fixes
-        readings = self._model.as_trained(readings)
-        rss = np.maximum(readings.trusted_rss(), 0)
-        unknown = np.full(rss.shape, np.nan)
-        normals = unknown[:, :1].repeat(3, axis=1) if readings.normals is None else readings.normals
-        snr_db = unknown if readings.snr_db is None else readings.snr_db
-        # The fixes travel with their readings, as `positions_m`.
-        rows = Readings(readings.names, rss, None, fixes.position_m, None, normals, snr_db)
-        usable = np.sum(rss > 0, axis=1) >= min(MIN_LEDS, rss.shape[1])
-        usable = np.flatnonzero(usable & ~np.isinf(rss).any(axis=1))
-        run = self._recent.followed_by(rows.rows(usable)) if self._recent else rows.rows(usable)
-        biases_m, first = np.full(len(fixes), self._bias_m), self._seen
-        self._seen += len(usable)
-        while self._next_look <= self._seen:
-            latest = len(run) - 1 - (self._seen - self._next_look)
-            self._look(physical.calibration_, run.rows(latest - _AGES[self._next_look > _AGES]))
-            biases_m[usable[self._next_look - first - 1] :] = self._bias_m
-            self._next_look += min(math.isqrt(self._next_look), _LONGEST_GAP)
-        self._recent = run.rows(slice(-_AGES[-1] - 1, None))
-        if not biases_m.any():
-            return fixes
-        least_m = np.where(biases_m > 0, np.hypot(fixes.r95_m, biases_m), 0)
-        covariance = widened(fixes.covariance_m2, least_m)
-        radius_m = np.where(biases_m > 0, np.fmax(r95(covariance), least_m), fixes.r95_m)
-        return replace(fixes, covariance_m2=covariance, r95_m=radius_m)
+        return self.update_all(readings, [fixes])[0]
 
-    def _look(self, calibration: Calibration, frames: Readings) -> None:
+    def update_all(self, readings: Readings, series: Sequence[Fixes]) -> list[Fixes]:
+        """The same for several series of fixes of these rows, in the same order at every call."""
+        if (light_model := self._model.light_model) is None:
+            return list(series)
+        rows = _with_every_column(self._model.as_trained(readings))
+        usable = np.sum(rows.rss > 0, axis=1) >= min(MIN_LEDS, len(rows.names))
+        usable = np.flatnonzero(usable & ~np.isinf(rows.rss).any(axis=1))
+        run = rows.rows(usable)
+        fixes_m = np.stack([fixes.position_m[usable, :2] for fixes in series], axis=1)
+        if self._recent is not None and self._recent_fixes_m is not None:
+            run, fixes_m = self._recent.followed_by(run), np.vstack([self._recent_fixes_m, fixes_m])
+        biases_m, first = np.full((len(rows), len(series)), self._biases_m), self._seen
+        self._seen += len(usable)
+        while (due := self._next_look) <= self._seen:
+            picked = len(run) - 1 - (self._seen - due) - _AGES[due > _AGES]
+            self._look(light_model.calibration_, run.rows(picked), fixes_m[picked])
+            biases_m[usable[due - first - 1] :] = self._biases_m
+            self._next_look += max(min(due // _GAP_SHARE, self._longest_gap), 1)
+        kept = slice(-_AGES[-1] - 1, None)
+        self._recent, self._recent_fixes_m = run.rows(kept), fixes_m[kept]
+        return [_with_bias(*pair) for pair in zip(series, biases_m.T, strict=True)]
+
+    def _look(self, calibration: Calibration, frames: Readings, fixes_m: FloatArray) -> None:
+        """`fixes_m` is (frames, series, 2)."""
         from lifilab.positioning.calibrated.locate.diagnosis import diagnose  # It loads numba.
 
-        layout, self._bias_m = self._model.layout, 0.0
+        layout = self._model.layout
         found = diagnose(calibration, layout.signal_names if layout else frames.names, frames)
-        named = found and (self.cause or found.log_odds > SURE_LOG_ODDS)
-        self.cause, self.finding = (found.cause, found.finding) if found and named else (None, None)
-        if found:
-            assert frames.positions_m is not None
-            offsets = np.linalg.norm(found.places_m - frames.positions_m[:, :2], axis=2)
-            offsets = (offsets + found.margins_m)[:, ~np.isnan(offsets[0])]
-            self._bias_m = calibration.table.reach_m  # With no fix to compare, anything may follow.
-            if offsets.size:
-                usual = np.quantile(offsets, _OFFSET_QUANTILE, axis=1)
-                self._bias_m = _OFFSET_MARGIN * float(usual.max())
+        if found is None:
+            self.cause, self.finding, self._biases_m = None, None, 0.0
+            return
+        if self.cause or found.log_odds > SURE_LOG_ODDS:
+            self.cause, self.finding = found.cause, found.finding
+        offsets_m = np.linalg.norm(found.places_m[:, :, None] - fixes_m, axis=3)
+        offsets_m += found.margins_m[..., None]
+        # With no fix to compare, the next one may be anywhere near.
+        offsets_m[:, :, np.isnan(offsets_m).all(axis=(0, 1))] = calibration.table.reach_m
+        usual_m = np.nanquantile(offsets_m, _OFFSET_QUANTILE, axis=1)
+        self._biases_m = _OFFSET_MARGIN * usual_m.max(axis=0)
+
+
+def watched(model: Estimator, readings: Readings, fixes: Fixes) -> Fixes:
+    """The `fixes` of a whole run, widened where a misfit lasts. The cause is logged."""
+    watch = MisfitWatch(model, max(len(readings) // _LOOKS_AT_A_FILE, _LONGEST_GAP))
+    fixes = watch.update(readings, fixes)
+    if watch.finding:
+        log.warning("The light does not fit the model, so r95 is widened: %s", watch.finding)
+    return fixes
+
+
+def _with_every_column(readings: Readings) -> Readings:
+    """Trusted RSS, with NaN for unknown normals and SNR, so that parts of a run can be joined."""
+    rss = np.maximum(readings.trusted_rss(), 0)
+    normals = np.full((len(rss), 3), np.nan) if readings.normals is None else readings.normals
+    snr_db = np.full(rss.shape, np.nan) if readings.snr_db is None else readings.snr_db
+    return Readings(readings.names, rss, normals=normals, snr_db=snr_db)
+
+
+def _with_bias(fixes: Fixes, biases_m: FloatArray) -> Fixes:
+    if not biases_m.any():
+        return fixes
+    least_m = np.where(biases_m > 0, np.hypot(fixes.r95_m, biases_m), 0)
+    covariance = widened(fixes.covariance_m2, least_m)
+    radius_m = np.where(biases_m > 0, np.fmax(r95(covariance), least_m), fixes.r95_m)
+    return replace(fixes, covariance_m2=covariance, r95_m=radius_m)

@@ -34,6 +34,8 @@ def from_stated(
     extent = Extent.around(leds, np.array([height_m]), fit, layout, in_3d)
     table = tabulate(fit, extent, layout.gains / drop2, layout.fov_deg)
     table = replace(table, floors=floors.reshape(-1, len(layout)).max(axis=0) / table.scales)
-    walls = WallLight.of(layout) if len(layout) <= const.MAX_LEDS_WITH_WALLS else None
+    # Gains in a rig are those of the direct light, to which its room adds.
+    of_rig = layout.rig is not None and layout.rig.layout().calibrated
+    walls = WallLight.of(layout) if of_rig and len(layout) <= const.MAX_LEDS_WITH_WALLS else None
     solver = Solver(table, photodiodes, walls=walls and walls.scaled(drop2 * live, live))
     return Calibration(STATED, fit, solver, live, 0, ())

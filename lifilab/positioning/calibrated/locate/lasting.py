@@ -57,10 +57,10 @@ class Window:
         self.stated = np.zeros_like(states)
         self.stated[:, Z], self.stated[:, TILTS] = states[:, Z], tilts_of(unit_normals(readings))
         self.first = np.where(self.free, states, self.stated)
-        # Frames at one place share their errors, so that together they count as one.
+        # Frames at one place, and detectors, share their errors. Together they count as one.
         distance2 = squared_distances(states[:, :3], states[:, :3]) / self.table.reach_m**2
         lengths = np.reshape(const.SHARED_ERROR_LENGTHS, (-1, 1, 1))
-        self.near, around = np.exp(-distance2 / (2 * lengths**2)).sum(axis=2)
+        self.near, around = detectors * np.exp(-distance2 / (2 * lengths**2)).sum(axis=2)
 
         light = self._light(self.first)
         noise2 = light.noise_sd**2
