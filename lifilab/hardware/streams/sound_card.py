@@ -14,6 +14,7 @@ from lifilab.rig.tones import PASSBAND
 from lifilab.support.arrays import FloatArray
 
 _FULL_SCALE = 0.999  # A 16-bit converter's highest code is just under 1.
+_TONE_PEAK = 0.9  # The wave between two samples may rise above both.
 _TONE_LOOP_S = 0.25  # Rounding the loop to whole samples then moves its tone by under 50 ppm.
 _LONGEST_LOOP_S = 30.0
 _CLOCK_TOLERANCE = 1e-4  # A crystal's.
@@ -98,7 +99,7 @@ class CardModulator:
 
 
 def pulse_train(length: int, cycles: int, duty: float) -> FloatArray:
-    """(length,): whole cycles of a square wave, with no mean, and a peak of full scale.
+    """(length,): whole cycles of a square wave, with no mean, and a peak near full scale.
 
     Harmonics above the card's band are left out, since they would alias onto other tones.
     """
@@ -106,4 +107,4 @@ def pulse_train(length: int, cycles: int, duty: float) -> FloatArray:
     series = np.zeros(length // 2 + 1)
     series[orders * cycles] = np.sinc(duty * orders)
     wave = np.fft.irfft(series, length)
-    return wave / np.abs(wave).max()
+    return _TONE_PEAK * wave / np.abs(wave).max()
