@@ -47,7 +47,8 @@ def add_detail(
     fixes = [each.locate(level * table.scales, upright, protect=False) for each in solvers]
     trial_m, final_m = ((places[rows] - each.position_m) * table.grid.spans for each in fixes)
     correction = Correction.learn(np.sqrt(level), trial_m, final_m, held[rows])
-    return replace(solvers[1], correction=correction), fixes[0].rows(held[rows])
+    singles = points.single_rss.T[held] * table.scales, points.normals[held]
+    return replace(solvers[1], correction=correction), solvers[0].locate(*singles, protect=False)
 
 
 def _refined(table: LightTable, fit: Fit, points: int) -> LightTable:

@@ -17,7 +17,7 @@ class SurveyPoints:
     """`rss` and `scatter` are (LEDs, points), and `floors` has one value for each LED.
 
     `scatter` is the variance of the `counts` readings about their mean, and `rows` holds the first
-    row of each point in the survey.
+    row of each point in the survey. `first_rss` is that row by itself.
     """
 
     positions_m: FloatArray
@@ -27,6 +27,7 @@ class SurveyPoints:
     counts: IntArray
     rows: IntArray
     floors: FloatArray
+    first_rss: FloatArray | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -40,6 +41,11 @@ class SurveyPoints:
     def lit(self) -> BoolArray:
         return ~self.censored & ~np.isnan(self.rss)
 
+    @property
+    def single_rss(self) -> FloatArray:
+        """One reading of each point: as noisy as a later frame, which a mean of repeats is not."""
+        return self.rss if self.first_rss is None else self.first_rss
+
     def take(self, index: Any) -> Self:
         return replace(
             self,
@@ -49,6 +55,7 @@ class SurveyPoints:
             scatter=self.scatter[:, index],
             counts=self.counts[index],
             rows=self.rows[index],
+            first_rss=self.single_rss[:, index],
         )
 
     def of_leds(self, kept: BoolArray, scales: FloatArray) -> Self:
@@ -58,6 +65,7 @@ class SurveyPoints:
             rss=self.rss[kept] / scales[:, None],
             scatter=self.scatter[kept] / scales[:, None] ** 2,
             floors=self.floors[kept] / scales,
+            first_rss=self.single_rss[kept] / scales[:, None],
         )
 
 
@@ -74,7 +82,7 @@ def gather(survey: Readings) -> SurveyPoints:
     with np.errstate(invalid="ignore", divide="ignore"):
         scatter = group_means((rss - means[groups]) ** 2, groups).T * counts / (counts - 1)
     poses, floors = (positions[first], normals[first]), reading_floors(rss[first])
-    points = SurveyPoints(*poses, means.T, scatter, counts, rows[first], floors)
+    points = SurveyPoints(*poses, means.T, scatter, counts, rows[first], floors, rss[first].T)
     return points.take(np.argsort(first))
 
 

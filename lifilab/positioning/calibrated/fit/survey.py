@@ -1,6 +1,6 @@
 """Calibrating from readings at known points."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -106,7 +106,8 @@ class Survey:
             trial = self._fit(kept, silent, const.REFIT_NODES_PER_REACH)
         except InputError:
             return make_fixes(np.zeros((len(part), 3)), np.full(len(part), Status.NO_FIT.value))
-        return trial.locate(self.points.take(part), protect=False)
+        points = self.points.take(part)
+        return trial.locate(replace(points, rss=points.single_rss), protect=False)
 
     def _sample(self, kept: BoolArray) -> IntArray:
         rows, detectors = np.flatnonzero(kept), len(Photodiodes.nominal(self.layout))
