@@ -11,8 +11,8 @@ from benchmarks.bench_estimators import DROP_M, room, survey
 from benchmarks.harness import Result, best_times, compare, compare_command, peak_mb
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.rig.layout import Layout
+from lifilab.storage import write_table
 from lifilab.storage.models import save_model
-from lifilab.storage.tables.csv_tables import write_table
 from lifilab.support.arrays import FloatArray
 
 PEER = "least_squares a reading"

@@ -28,7 +28,7 @@ from lifilab.positioning.evaluation import horizontal_errors
 from lifilab.rig.files import load_rig
 from lifilab.rig.layout import Layout
 from lifilab.rig.rig import Rig
-from lifilab.storage.tables.csv_tables import read_leds, read_table
+from lifilab.storage import read_leds, read_table
 from lifilab.storage.waveforms.reader import read_waveform
 from lifilab.studies.mmbp_trial import take_readings
 from lifilab.support.arrays import FloatArray, IntArray

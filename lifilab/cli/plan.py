@@ -16,6 +16,8 @@ _LABELS = {
     "illuminance_lx": ("illuminance (lx)", 1),
     "snr_db": ("SNR of the third LED (dB)", 1),
     "bound_m": ("Cramér-Rao bound (cm)", 100),
+    "facing_bound_deg": ("bound on the facing (deg)", 1),
+    "link_bps": ("link rate (Mb/s)", 1e-6),
 }
 
 
@@ -33,18 +35,26 @@ def plan(
     solve_height: Annotated[
         bool, typer.Option("--3d", help="The bound when the height is unknown too.")
     ] = False,
+    tilt: Annotated[
+        float | None,
+        typer.Option(metavar="DEG", help="The bound for an unknown tilt of this size."),
+    ] = None,
     force: Force = False,
     json: Json = False,
 ) -> None:
     """Predict a layout's illuminance, SNR and best possible accuracy."""
+    from lifilab.link.prediction import generator_leds, predict_link_bps
     from lifilab.positioning.coverage import predict_coverage
     from lifilab.rig.files import load_rig
     from lifilab.support.outputs import output_folder
 
     bench = load_rig(rig)
     folder = output and output_folder(output, (_FIGURE, _TABLE), force)
-    coverage = predict_coverage(bench, height, step, solve_height)
-    maps = {name: getattr(coverage, name) for name in _LABELS}
+    coverage = predict_coverage(bench, height, step, solve_height, tilt)
+    maps = {name: values for name, values in vars(coverage).items() if name in _LABELS}
+    maps = {name: values for name, values in maps.items() if values is not None}
+    if generator_leds(bench):
+        maps["link_bps"] = predict_link_bps(bench, coverage.positions_m)
     ranges = {name: _range(values) for name, values in maps.items()}
     covered = float((coverage.bound_m < float("inf")).mean())
     if json:
@@ -53,6 +63,7 @@ def plan(
         rows = [
             [label, *(f"{scale * value:.4g}" for value in ranges[name].values())]
             for name, (label, scale) in _LABELS.items()
+            if name in ranges
         ]
         print_table(("", "min", "median", "max"), rows)
         print(f"The LEDs determine a position over {covered:.0%} of the work area.")
@@ -60,7 +71,7 @@ def plan(
         say("Pass -o FOLDER to draw the maps.")
         return
     from lifilab.positioning.coverage_map import draw_coverage
-    from lifilab.storage.tables.csv_tables import write_table
+    from lifilab.storage import write_table
     from lifilab.support.figures import save_figure
 
     save_figure(draw_coverage(bench, coverage), folder / _FIGURE)

@@ -14,12 +14,15 @@ if TYPE_CHECKING:
 
 def draw_coverage(rig: Rig, coverage: Coverage) -> "Figure":
     """Bright is good in every panel. Grey marks where there is no signal, or no bound."""
-    figure, panels = new_figure(1, 3, figsize=(14, 4.4), sharex=True, sharey=True)
-    maps = (
+    maps = [
         ("Illuminance (lx)", coverage.illuminance_lx, "viridis"),
         ("SNR of the third strongest LED (dB)", coverage.snr_db, "viridis"),
         ("Cramér-Rao bound (cm RMS)", 100 * coverage.bound_m, "viridis_r"),
-    )
+    ]
+    if coverage.facing_bound_deg is not None:
+        maps.append(("Bound on the facing (deg RMS)", coverage.facing_bound_deg, "viridis_r"))
+    size = (4.7 * len(maps), 4.4)
+    figure, panels = new_figure(1, len(maps), figsize=size, sharex=True, sharey=True)
     x, y = coverage.positions_m[:, :2].T.reshape(2, *coverage.shape)
     leds = rig.layout().positions_m
     for panel, (title, values, colours) in zip(panels, maps, strict=True):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lifilab.positioning.calibrated import Calibrated
-from lifilab.storage.tables.csv_tables import read_leds, read_table
+from lifilab.storage import read_leds, read_table
 
 
 def load(folder):

@@ -299,4 +299,6 @@ GROSS_SIGMAS, MIN_LASTING = 5, 5  # A misfit this large, in most of this many fr
 # The report
 MAX_SUGGESTIONS, CANDIDATES_PER_SIDE = 200, 20  # Half of a grid whose covariance is cheap to hold.
 CLEARANCE_M = 0.25  # Between the work area and the walls of a rig that is made up.
+SAMPLES_PER_CYCLE = 40  # Of the highest tone in such a rig, so that no strong harmonic aliases.
+RECORD_DOUBLINGS = 12  # Tones that a record of 4,000 times the usual length cannot part coincide.
 BRIGHTEST = 0.25  # Of saturation: the RSS of all LEDs together in such a rig.

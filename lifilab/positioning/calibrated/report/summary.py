@@ -135,6 +135,8 @@ def _summary(calibration: Calibration) -> str:
             " A point that is left out of the fit is located with a median error of "
             f"{np.median(errors_cm):.2f} cm, and a mean of {errors_cm.mean():.2f} cm."
         )
+    if len(gains := calibration.solver.photodiodes.gains) > 1:
+        summary += f" The detectors' gains are {', '.join(f'{gain:.3f}' for gain in gains)}."
     if len(errors_cm) < tried:
         summary += (
             f" Of {tried:,} left-out points, {tried - len(errors_cm):,} could not be located."
