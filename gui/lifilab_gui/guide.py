@@ -22,6 +22,7 @@ _DOING = {
     Task.EXAMINE: "The doctor is at work",
     Task.MOVE: "Moving the stage and measuring",
     Task.MEASURE: "Measuring",
+    Task.PROBE: "Measuring the link",
     Task.READ: "Reading {}",
     Task.CLOSE: "Closing {}",
     Task.TRAIN: "Training {}",
@@ -85,6 +86,8 @@ def health(
     clipping = Verdict("No clipping")
     if flags & (Flag.CLIPPED | Flag.SATURATED):
         clipping = Verdict("Detector saturated" if flags & Flag.SATURATED else "Clipping", False)
+    if bench.lent:
+        return connected, clipping, Verdict("Sending data")
     if not (lit := np.flatnonzero(frame.duty > 0)).size:
         return connected, clipping, Verdict("LEDs off", False)
     weakest = lit[np.argmin(frame.snr_db[lit])]

@@ -30,6 +30,7 @@ from lifilab_gui.hub import Hub
 from lifilab_gui.views.banners import Guide, ProblemBanner
 from lifilab_gui.views.connect import ConnectPage
 from lifilab_gui.views.lifi import LifiPage
+from lifilab_gui.views.link import LinkPage
 from lifilab_gui.views.live import LivePage
 from lifilab_gui.views.page import Page
 from lifilab_gui.views.replay import ReplayPage
@@ -98,9 +99,10 @@ class MainWindow(QMainWindow):
         self.train_page = TrainPage(self.hub, self.files)
         self.live_page = LivePage(self.hub, self.files)
         self.replay_page = ReplayPage(self.hub, self.files)
+        self.link_page = LinkPage(self.hub, self.files)
         self.lifi_page = LifiPage(self.hub, self.files)
         steps = [self.connect_page, self.survey_page, self.train_page, self.live_page]
-        self.pages: list[Page] = [*steps, self.replay_page, self.lifi_page]
+        self.pages: list[Page] = [*steps, self.replay_page, self.link_page, self.lifi_page]
         self.tabs, self._stack = QTabBar(), QStackedWidget()
         self.tabs.setObjectName("steps")
         self.tabs.setDrawBase(False)

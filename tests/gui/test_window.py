@@ -210,6 +210,29 @@ def test_the_rig_editor_names_a_wrong_key(qtbot, cell):
     assert not editor.use.isEnabled()
 
 
+def test_the_link_page_draws_a_constellation_and_then_an_eye(open_window, wait):
+    window = open_window()
+    window.turn_to("Link")
+    page = window.link_page
+    wait(page.example.isVisible)
+    assert not page.start.isEnabled()
+    page.example.click()
+    wait(page.start.isEnabled)
+    page.start.click()
+    wait(lambda: len(page.symbols.points.data) > 100)
+    assert page.response.gain.getData()[1][-1] < -3
+    assert page.loading.bits.getData()[1].max() >= 2
+    assert len(page.errors.high.getData()[1])
+    assert column(page.figures, 1)[0].endswith("Mb/s")
+    page.modem.setCurrentText("OOK")
+    page.modem.activated.emit(page.modem.currentIndex())
+    wait(lambda: np.size(page.symbols.traces.getData()[0]) > 100)
+    assert not len(page.symbols.points.data)
+    page.start.click()
+    wait(lambda: page.start.text() == "Start")
+    assert not window.problem.isVisible(), window.problem.text.text()
+
+
 def test_the_lifi_page_shows_users_and_rates(open_window, wait, choose, tmp_path):
     from lifilab.mobility.pose_methods import make_predictor
     from lifilab.mobility.sequences import Scenario, make_sequences

@@ -12,6 +12,7 @@ from lifilab.bench.desktop.desk import Desk
 from lifilab.bench.desktop.follower import Follower, Source
 from lifilab.bench.desktop.jobs import Job, Jobs
 from lifilab.bench.desktop.lifi import LifiShow
+from lifilab.bench.desktop.link import LinkRun
 from lifilab.bench.desktop.models import Shelf
 from lifilab.bench.desktop.replay import Player
 from lifilab.bench.desktop.state import Problem, Publish, Task, Tracking, Work, explain
@@ -47,7 +48,9 @@ class Session:
         self.receiver = self.station.receiver
         self.survey = Surveyor(desk, self.station, partial(self.jobs.warm_up, warm_up))
         self.player = Player(desk, self._follow)
+        self.link = LinkRun(desk, self.station)
         self.lifi = LifiShow(desk, self.jobs)
+        self._timed = (self.station, self.player, self.link, self.lifi)
         logging.getLogger("lifilab").addHandler(desk)
         self._closing.callback(logging.getLogger("lifilab").removeHandler, desk)
         # These run last first, so the LEDs are safe before any file is touched.
@@ -66,8 +69,8 @@ class Session:
 
         An error is published as a `Problem`, which stands until that command next succeeds.
         """
-        parts = (self.station, self.receiver, self.survey, self.models, self.jobs, self.player)
-        owner = next(p for p in (self, self.lifi, *parts) if command in vars(type(p)).values())
+        parts = (self, self.receiver, self.survey, self.models, self.jobs, *self._timed)
+        owner = next(p for p in parts if command in vars(type(p)).values())
         if not self._attempt(partial(command, owner, *arguments, **keywords)):
             self._failed = command
         elif command == self._failed:
@@ -75,14 +78,14 @@ class Session:
             self._desk.publish(Problem(""))
 
     def idle_s(self) -> float:
-        due = 0 if self.survey.running else min(self.station.due, self.player.due, self.lifi.due)
+        due = 0 if self.survey.running else min(part.due for part in self._timed)
         return min(max(due - time.monotonic(), 0), _POLL_S)
 
     def tick(self) -> None:
         self._attempt(self.jobs.poll)
         if self.survey.running:
             self._attempt(self.survey.tick)
-        for part in (self.station, self.player, self.lifi):
+        for part in self._timed:
             if part.due <= time.monotonic():
                 self._attempt(part.tick)
 

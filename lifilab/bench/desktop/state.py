@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lifilab.bench.link import LinkUpdate
 from lifilab.core.fixes import Fix
 from lifilab.core.frame import Frame
 from lifilab.errors import LifilabError
@@ -50,6 +51,7 @@ class Task(Enum):
     EXAMINE = auto()
     MOVE = auto()
     MEASURE = auto()
+    PROBE = auto()
     READ = auto()
     CLOSE = auto()
     TRAIN = auto()
@@ -98,13 +100,17 @@ class Used:
 
 @dataclass(frozen=True)
 class BenchState:
-    """`source` is the rig's file or built-in name, and `text` its TOML, perhaps `edited`."""
+    """`source` is the rig's file or built-in name, and `text` its TOML, perhaps `edited`.
+
+    The bench is `lent` while it sends data.
+    """
 
     rig: Rig
     source: str
     text: str
     edited: bool = False
     connected: bool = False
+    lent: bool = False
     off: frozenset[str] = frozenset()
     recording: Path | None = None
     last_recording: Path | None = None
@@ -290,6 +296,14 @@ class JobState:
     step: Step | None = None
     losses: FloatArray = field(default_factory=nowhere)
     waiting: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class LinkState:
+    """The latest of a run of the data link, which stands after the run has ended."""
+
+    update: LinkUpdate | None = None
+    running: bool = False
 
 
 @dataclass(frozen=True, eq=False)

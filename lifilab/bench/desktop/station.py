@@ -19,6 +19,8 @@ from lifilab.bench.desktop.state import SCOPE, STAGE, Addresses, BenchState, Liv
 from lifilab.bench.doctor.examination import examine
 from lifilab.bench.live import LiveLoop
 from lifilab.bench.recorder import BenchRecorder
+from lifilab.core.frame import Frame
+from lifilab.core.readings import Readings
 from lifilab.errors import InputError, StorageError
 from lifilab.hardware.lights import list_ports
 from lifilab.hardware.scope import list_addresses
@@ -38,6 +40,7 @@ class Station:
         self.receiver = SimulatedReceiver(desk.publish)
         self.follower = follow(self.rig)
         self._loop: LiveLoop | None = None
+        self._recall: Callable[[], None] | None = None
         self._asked_at: deque[float] = deque(maxlen=_RATE_FRAMES)
         self._drawn_at = 0.0
 
@@ -49,6 +52,8 @@ class Station:
     def loop(self) -> LiveLoop:
         if self._loop is None:
             raise InputError("the bench is not connected; connect it on the Connect page")
+        if self._recall:
+            raise InputError("the bench is sending data; stop that first, on the Link page")
         return self._loop
 
     @property
@@ -57,7 +62,7 @@ class Station:
 
     @property
     def due(self) -> float:
-        return self._loop.due if self._loop else np.inf
+        return self._loop.due if self._loop and not self._recall else np.inf
 
     def use(self, rig: Rig, source: str, text: str, edited: bool) -> None:
         self.disconnect()
@@ -74,12 +79,7 @@ class Station:
     def connect(self, addresses: Mapping[str, str] | None = None) -> None:
         self.disconnect()
         self._readdress(addresses)
-        with self._desk.busy(Task.CONNECT):
-            self._loop = LiveLoop(Bench(self.rig))
-        self.receiver.attach(self.bench.scene)
-        self.follower.reset()
-        self._asked_at.clear()
-        self._change(connected=True, off=frozenset())
+        self._open(self.rig)
 
     def disconnect(self, outcome: str = "stopped", reason: str = "") -> None:
         """The LEDs are made safe first, and the recording is closed even if that fails."""
@@ -89,7 +89,24 @@ class Station:
             afterwards.callback(self._change, connected=False, off=frozenset())
             if loop:
                 afterwards.callback(self._end_recording, loop, outcome, reason)
-                loop.bench.close()
+                afterwards.callback(loop.bench.close)
+            self._end_loan()
+
+    def lend(self, rig: Rig, recall: Callable[[], None]) -> Bench:
+        """The bench, with its scope set as in `rig`, until `recall` is called to end the loan."""
+        self.require_not_recording()
+        if self.bench.rig.scope != rig.scope:
+            self.disconnect()
+            self._open(rig)
+        bench, self._recall = self.bench, recall
+        self._change(lent=True)
+        return bench
+
+    def take_back(self) -> None:
+        """End any loan of the bench, and go back to taking frames."""
+        self._end_loan()
+        if self._loop and self.bench.rig.scope != self.rig.scope:
+            self.connect()
 
     def examine(self, addresses: Mapping[str, str] | None = None) -> None:
         """The doctor needs the instruments to itself, and hands them back."""
@@ -156,7 +173,6 @@ class Station:
     def tick(self) -> None:
         """One step of the live loop. The follower locates, so a model's fault ends no recording."""
         loop, now = self.loop, time.monotonic()
-        self._asked_at.append(now)
         try:
             step = loop.step()
         except StorageError as error:
@@ -165,14 +181,30 @@ class Station:
         except Exception as error:
             self.disconnect("failed", str(error))
             raise
-        self.follower.update(step.readings)
-        if now - self._drawn_at > _DRAW_S:
-            self._drawn_at, span_s = now, now - self._asked_at[0]
-            rate_hz = (
-                (len(self._asked_at) - 1) / span_s if span_s else 1 / loop.bench.source.period_s
-            )
-            recorded = len(loop.recorder or ())
-            self._desk.publish(LiveState(self.follower.picture(step.frame), rate_hz, now, recorded))
+        self.show(step.frame, step.readings, now, len(loop.recorder or ()))
+
+    def show(self, frame: Frame, readings: Readings, asked_at: float, recorded: int = 0) -> None:
+        """Locate the bench's next frame, and publish it unless the window has only just had one."""
+        self._asked_at.append(asked_at)
+        self.follower.update(readings)
+        if asked_at - self._drawn_at > _DRAW_S:
+            self._drawn_at, span_s = asked_at, asked_at - self._asked_at[0]
+            rate_hz = (len(self._asked_at) - 1) / span_s if span_s else 1 / self.rig.scope.frame_s
+            self._desk.publish(LiveState(self.follower.picture(frame), rate_hz, asked_at, recorded))
+
+    def _open(self, rig: Rig) -> None:
+        with self._desk.busy(Task.CONNECT):
+            self._loop = LiveLoop(Bench(rig))
+        self.receiver.attach(self.bench.scene)
+        self.follower.reset()
+        self._asked_at.clear()
+        self._change(connected=True, off=frozenset())
+
+    def _end_loan(self) -> None:
+        recall, self._recall = self._recall, None
+        if recall:
+            self._change(lent=False)
+            recall()
 
     def _end_recording(self, loop: LiveLoop, outcome: str, reason: str = "") -> None:
         recorder, loop.recorder = loop.recorder, None
