@@ -60,11 +60,13 @@ def _starts(channels: FloatArray) -> tuple[FloatArray, BoolArray]:
 def _climb(channels: FloatArray, weights: FloatArray, served: BoolArray) -> FloatArray:
     """Newton-like steps from every start at once, each held to the peak limit by ADMM.
 
-    Diffuse light makes all channels alike, so plain gradient steps would take thousands.
+    Diffuse light makes all channels alike, so plain gradient steps would take thousands. The
+    first and the last weights are scaled to the limit, not cut to it: a cut spoils the nulls,
+    which costs much of the rate where the SNR is high.
     """
     gains = np.ascontiguousarray(channels.swapaxes(0, 1), np.float32)
     stiffness = _STIFFNESS * np.eye(gains.shape[2], dtype=np.float32)
-    weights = allowed = _within_peaks(weights.astype(np.float32) * served[..., None])
+    weights = allowed = _at_full_swing(weights.astype(np.float32) * served[..., None])
     excess = np.zeros_like(weights)
     for _ in range(_STEPS):
         slope, own, other = _slopes(gains, weights)
@@ -75,7 +77,7 @@ def _climb(channels: FloatArray, weights: FloatArray, served: BoolArray) -> Floa
             allowed = _within_peaks(free + excess)
             excess += free - allowed
         weights = free
-    return allowed
+    return _at_full_swing(weights)
 
 
 def _slopes(gains: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
@@ -98,6 +100,12 @@ def _curvature(gains: FloatArray, own: FloatArray, other: FloatArray) -> FloatAr
     """(starts, users, APs, APs): a positive stand-in for each user's block of minus the Hessian."""
     wanted, leaked = ((gains * w[..., None]).swapaxes(-1, -2) @ gains for w in (own, other))
     return wanted + leaked.sum(axis=1, keepdims=True) - leaked
+
+
+def _at_full_swing(weights: FloatArray) -> FloatArray:
+    """The weights (..., users, APs), scaled alike so that the busiest AP is at its limit."""
+    busiest = np.abs(weights).sum(axis=-2, keepdims=True).max(axis=-1, keepdims=True)
+    return weights / np.maximum(busiest, 1e-30)
 
 
 def _within_peaks(weights: FloatArray) -> FloatArray:
