@@ -12,9 +12,10 @@ from lifilab.mobility.pose.forecast import slot_of
 from lifilab.mobility.pose_methods import make_predictor
 from lifilab.mobility.sequences import PAST_SLOTS, Scenario, make_sequences
 from lifilab.network.proactive import ProactiveLoop
-from lifilab.network.rates import user_rates
+from lifilab.network.rates import in_bits_per_s, user_rates
 from lifilab.network.zero_forcing import zero_forcing
 from lifilab.rig.files import load_rig
+from lifilab.rig.link import Link
 from lifilab.rig.rig import Rig
 from lifilab.storage.models import load_model
 from lifilab.support.arrays import FloatArray
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 MAX_USERS = 32
 _QUICK_WALKS = 15_000
+_USUAL_LED_HEIGHT_M = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +38,8 @@ class Slot:
 
     `predicted` was forecast for this slot, `horizon` slots ago, with the radius `r95_m` (NaN if
     the predictor has none). `ahead` is forecast now. `sum_rates` has "predicted", "stale" and
-    "perfect", in nats/s/Hz, with interference counted.
+    "perfect", in nats/s/Hz, with interference counted, and `bits_per_s` has the same over the
+    link's band. `left_out` says why a user had no usable forecast for this slot.
     """
 
     time_s: float
@@ -45,6 +48,8 @@ class Slot:
     r95_m: FloatArray
     ahead: FloatArray
     sum_rates: dict[str, float]
+    bits_per_s: dict[str, float]
+    left_out: dict[int, str]
 
 
 class _Plan(NamedTuple):
@@ -52,6 +57,7 @@ class _Plan(NamedTuple):
     r95_m: FloatArray
     predicted: FloatArray
     stale: FloatArray
+    left_out: dict[int, str]
 
 
 class ProactiveScene:
@@ -65,6 +71,7 @@ class ProactiveScene:
         require_within(users, MAX_USERS, "users")
         self.predictor, self.users, self.horizon = predictor, users, horizon
         self.rig, self.slot_s = predictor.scenario.rig, predictor.scenario.slot_s
+        self._bandwidth_hz = predictor.scenario.link.link.bandwidth_hz
         self._loop = ProactiveLoop(predictor, horizon, seed=seed)
         self._rng = np.random.default_rng(seed)
         self._walkers = Walkers(predictor.scenario.mobility, users, self._rng)
@@ -80,7 +87,8 @@ class ProactiveScene:
         rates = {name: float(user_rates(channel, used).sum()) for name, used in precoders.items()}
         self._slots_done += 1
         time_s = self._slots_done * self.slot_s
-        return Slot(time_s, poses, plan.poses, plan.r95_m, latest.poses, rates)
+        bits = in_bits_per_s(rates, self._bandwidth_hz)
+        return Slot(time_s, poses, plan.poses, plan.r95_m, latest.poses, rates, bits, plan.left_out)
 
     def _advance(self) -> tuple[FloatArray, FloatArray]:
         scenario = self.predictor.scenario
@@ -92,9 +100,25 @@ class ProactiveScene:
             forecast = self._loop.outlook.forecast
             radii = np.full(forecast.poses.shape[:2], np.nan)
             r95_m = (radii if forecast.r95_m is None else forecast.r95_m)[:, slot_of(self.horizon)]
-            plan = _Plan(forecast.at(self.horizon), r95_m, precoder, zero_forcing(channel))
-            self._plans.append(plan)
+            ahead, stale = forecast.at(self.horizon), zero_forcing(channel)
+            self._plans.append(_Plan(ahead, r95_m, precoder, stale, self._loop.left_out))
         return poses, channel
+
+
+def with_link(rig: Rig) -> Rig:
+    """The rig itself if it has a [link] table, and otherwise a copy with the default one.
+
+    In a room too low for that table's phones, they are held lower, at the same share of the LEDs'
+    height as in a usual room.
+    """
+    if rig.link:
+        return rig
+    lowest_led_m = min(led.position_m[2] for led in rig.leds) - rig.room.origin_m[2]
+    if lowest_led_m <= 0:
+        raise InputError(f"{rig.name} has an LED on the floor: give it a [link] table")
+    shrink = min(lowest_led_m / _USUAL_LED_HEIGHT_M, 1)
+    heights_m = [shrink * height_m for height_m in Link().phone_height_m]
+    return rig.with_changes(link={"phone_height_m": heights_m})
 
 
 def open_scene(
@@ -105,10 +129,13 @@ def open_scene(
     model: StrPath | None = None,
     progress: Progress = silent,
 ) -> ProactiveScene:
-    """With the predictor in the file `model`, in its own rig, or else one trained in seconds."""
+    """With the predictor in the file `model`, in its own rig, or else one trained in seconds.
+
+    Any rig will do: see `with_link`.
+    """
     if model is not None:
         return ProactiveScene(load_model(model, POSE_PREDICTOR), users, horizon, seed)
-    scenario = Scenario(rig=load_rig(rig))
+    scenario = Scenario(rig=with_link(load_rig(rig)))
     walks = make_sequences(scenario, _QUICK_WALKS, seed=seed, progress=progress)
     predictor = make_predictor("best", scenario, seed).fit(walks, epochs=8, progress=progress)
     return ProactiveScene(predictor, users, horizon, seed)

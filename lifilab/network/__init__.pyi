@@ -1,5 +1,7 @@
+from .channel_forecast import ChannelForecaster as ChannelForecaster
 from .handover import Policy as Policy
 from .handover import serve as serve
+from .measured import precode_track as precode_track
 from .proactive import Outlook as Outlook
 from .proactive import ProactiveLoop as ProactiveLoop
 from .proactive import cautious_problem as cautious_problem

@@ -1,5 +1,6 @@
 """The collect, predict, optimise loop: precode for a slot before it comes."""
 
+import logging
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ from lifilab.support.arrays import FloatArray
 
 if TYPE_CHECKING:
     from lifilab.mobility.pose.predictor import PosePredictor
+
+log = logging.getLogger(__name__)
 
 DRAWS = 128
 
@@ -75,7 +78,8 @@ class ProactiveLoop:
     """Takes slot t's uplink SNRs, and returns the precoder for slot t + `horizon`.
 
     By default `problem` is the robust one if the predictor gives its uncertainty, and otherwise
-    zero-forcing. `outlook` is what the latest precoder was based on.
+    zero-forcing. `outlook` is what the latest precoder was based on. `left_out` maps each user who
+    has no usable forecast, and so gets zero weights, to the reason, which is also logged once.
     """
 
     def __init__(
@@ -88,6 +92,7 @@ class ProactiveLoop:
         slot_of(horizon)
         self.predictor, self.horizon, self.problem = predictor, horizon, problem
         self.outlook: Outlook | None = None
+        self.left_out: dict[int, str] = {}
         self._link = predictor.scenario.link
         self._slots: deque[FloatArray] = deque(maxlen=PAST_SLOTS)
         self._rng = np.random.default_rng(seed)
@@ -102,7 +107,14 @@ class ProactiveLoop:
         self._slots.append(slot)
         if len(self._slots) < PAST_SLOTS:
             return None
-        forecast = self.predictor.predict(np.stack(self._slots, axis=1), users=len(slot))
+        history = np.stack(self._slots, axis=1)
+        forecast = self.predictor.predict(history, users=len(slot))
+        unknown = np.flatnonzero(np.isnan(forecast.at(self.horizon)).any(axis=1)).tolist()
+        before = self.left_out
+        self.left_out = {user: self._why_unknown(history[user] / len(slot)) for user in unknown}
+        for user, reason in self.left_out.items():
+            if reason != before.get(user):
+                log.warning("User %d has no forecast, and is left out: %s", user, reason)
         self.outlook = Outlook(self._link, forecast, self.horizon, self._rng)
         default = robust_problem() if forecast.spread else zero_forcing_problem()
         return (self.problem or default)(self.outlook)
@@ -110,4 +122,16 @@ class ProactiveLoop:
     def reset(self) -> None:
         """Forget the collected slots, as when users join or leave."""
         self._slots.clear()
-        self.outlook = None
+        self.outlook, self.left_out = None, {}
+
+    def _why_unknown(self, snr: FloatArray) -> str:
+        """From one user's SNR (slots, APs), as if that user had the whole band."""
+        if np.isnan(snr).any():
+            return f"an SNR of the last {PAST_SLOTS} slots is missing"
+        if not snr.max(axis=1).all():
+            return f"no AP heard this user in one of the last {PAST_SLOTS} slots"
+        low, high = self.predictor.snr_range
+        return (
+            f"the SNR is far outside the range that the predictor trained on, {low:.3g} to "
+            f"{high:.3g}; give linear SNR, and train in this room"
+        )

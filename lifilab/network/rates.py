@@ -6,6 +6,7 @@ swing, and a precoder (..., APs, users) the share of that swing that each user's
 """
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -45,6 +46,11 @@ def rates_ignoring_interference(channel: FloatArray, precoder: FloatArray) -> Fl
 def tdma_rates(channel: FloatArray) -> FloatArray:
     """(..., users): each has every AP for an equal share of the time, which needs no prediction."""
     return rate_of(channel.sum(axis=-1)) / channel.shape[-2]
+
+
+def in_bits_per_s(rates: Mapping[str, float], bandwidth_hz: float) -> dict[str, float]:
+    """Named rates in nats/s/Hz, as bit/s over a band."""
+    return {name: rate * bandwidth_hz / math.log(2) for name, rate in rates.items()}
 
 
 def checked_qos(nats: float) -> float:
