@@ -15,8 +15,8 @@ from lifilab.positioning.inputs import as_readings
 from lifilab.positioning.methods.mmbp import PRESETS
 from lifilab.positioning.methods.registry import make_estimator
 from lifilab.rig.layout import Layout
+from lifilab.storage import write_table
 from lifilab.storage.models import save_model
-from lifilab.storage.tables.csv_tables import write_table
 from lifilab.support.arrays import FloatArray
 
 DROP_M, PITCH_M = 2.2, 1.9

@@ -19,9 +19,9 @@ from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.evaluation_report import by_column
 from lifilab.positioning.methods.registry import make_estimator
 from lifilab.rig.rig import Rig
+from lifilab.storage import write_table
 from lifilab.storage.models import save_model
 from lifilab.storage.recordings.recording import Recording
-from lifilab.storage.tables.csv_tables import write_table
 from lifilab.studies.demo_figures import draw_signal
 from lifilab.support.figures import save_figure
 from lifilab.support.outputs import output_folder

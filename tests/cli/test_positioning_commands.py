@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.bench_estimators import room, survey
 from lifilab.rig.files import load_rig
-from lifilab.storage.tables.csv_tables import write_table
+from lifilab.storage import write_table
 
 LAYOUT = room(4)
 

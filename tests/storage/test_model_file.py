@@ -9,9 +9,9 @@ from hypothesis.extra import numpy as npst
 
 from lifilab.errors import InputError
 from lifilab.optics.detector import mean_rss
+from lifilab.storage import read_table
 from lifilab.storage.model_file import ModelFile, model_summary, read_model_file, write_model_file
 from lifilab.storage.models import load_model, save_model
-from lifilab.storage.tables.csv_tables import read_table
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FORECASTS = dict(np.load(FIXTURES / "model-v1-forecasts.npz"))
