@@ -10,7 +10,7 @@ from lifilab.core.imu import ImuSamples
 from lifilab.core.readings import Readings
 from lifilab.errors import InputError
 from lifilab.positioning.estimator import Estimator
-from lifilab.positioning.tracking.receiver import track, watched
+from lifilab.positioning.misfit import watched
 from lifilab.storage import Recording, load_data, read_imu
 from lifilab.support.hdf5 import RECORDING, file_kind
 from lifilab.support.outputs import StrPath
@@ -45,6 +45,8 @@ def locate_file(
     elif readings.time_s is None:
         raise InputError(f"a track needs each row's time, and {data} has no column time_s")
     else:
+        from lifilab.positioning.tracking.receiver import track
+
         samples = read_imu(imu) if imu is not None else _recorded_imu(data, model)
         fixes = track(model, readings, samples, smoothed=mode == "smooth", progress=progress)
     if readings.flags is None and (fixes.status == Status.BAD_READING.value).all():

@@ -11,7 +11,7 @@ from lifilab.positioning.tracking.kalman import Measurements
 from lifilab.positioning.tracking.rotations import cross_matrix, rotation_matrix, rotation_vector
 from lifilab.positioning.tracking.state import Nominal
 from lifilab.positioning.tracking.stretch import Stretch
-from lifilab.support.arrays import BoolArray, FloatArray
+from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 
 _NUDGE = 1e-4  # In metres and radians, for finite differences.
 _MOVES = _NUDGE * np.eye(7, 3, -1)  # The pose itself, three moves, and then three turns.
@@ -20,6 +20,7 @@ _TURNS = rotation_matrix(_NUDGE * np.eye(7, 3, -4))
 # Besides its smooth errors, a model has rough ones, from glints, wobble and a window's length.
 _ROUGH_SHARE = 0.6  # Of the model's error.
 _ROUGH_LASTS_S = 0.3
+_OWN_ERROR = 1.0  # Of each detector, against what it shares with each other one.
 
 _LEAST_SPAN_S = 0.1  # Over less, vibration hides the motion.
 _DISAGREES = 12.0  # χ² with two degrees of freedom, which chance passes once in 400.
@@ -70,7 +71,7 @@ def linearise_light(
 
     Also returns (rows,), how far in metres the model's light as a whole may be displaced.
     """
-    rows, followed = path.columns.shape
+    rows = len(path.state)
     positions, rotations = poses.position_m[:, None] + _MOVES, _TURNS @ poses.rotation[:, None]
     light = model.predict_light(positions.reshape(-1, 3), rotations.reshape(-1, 3, 3))
     picked = np.arange(rows)[:, None], path.columns
@@ -85,7 +86,7 @@ def linearise_light(
     value = rss - expected + np.matvec(jacobian, path.state)
     jacobian[..., at.COMMON_GAIN] = expected
     jacobian[..., at.GAIN_ERROR] = expected * light.gain_sd[:: len(_MOVES), None]
-    jacobian[..., at.MODEL_ERRORS] = model_sd[..., None] * np.eye(followed)
+    jacobian[..., at.MODEL_ERRORS] = model_sd[..., None] * _error_mixing(model, path.columns)
 
     step_s = stretch.steps.duration_s[:, None]
     rough_variance = (_ROUGH_SHARE * model_sd) ** 2
@@ -130,6 +131,13 @@ def check_against_light(
     move_m = np.linalg.solve(information, gradient[..., None])[..., 0]
     clear = np.vecdot(move_m, gradient) > _DISAGREES
     return np.fmax.reduce(residual, axis=1, initial=0), move_m * clear[:, None]
+
+
+def _error_mixing(model: Calibrated, columns: IntArray) -> FloatArray:
+    """(rows, followed, followed), each row of unit length. Detectors share a lamp's error."""
+    signals = columns % len(model.layout.signal_names if model.layout else model.names_)
+    mixing = (signals[:, :, None] == signals[:, None]) + _OWN_ERROR * np.eye(columns.shape[1])
+    return mixing / np.linalg.norm(mixing, axis=2, keepdims=True)
 
 
 def _recent_motion(

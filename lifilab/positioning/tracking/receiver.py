@@ -1,6 +1,5 @@
 """Following a receiver with any estimator: on the light if it models that, or on its fixes."""
 
-import logging
 from dataclasses import replace
 
 from lifilab.core.fixes import Fixes
@@ -9,14 +8,12 @@ from lifilab.core.readings import Readings
 from lifilab.errors import InputError
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.estimator import Estimator
-from lifilab.positioning.misfit import MisfitWatch
+from lifilab.positioning.misfit import MisfitWatch, watched
 from lifilab.positioning.tracking import inertial
 from lifilab.positioning.tracking.light_smoother import smooth_light
 from lifilab.positioning.tracking.light_tracker import LightTracker
 from lifilab.positioning.tracking.tracker import Tracker, checked_times, smooth
 from lifilab.support.progress import Progress, silent
-
-log = logging.getLogger(__name__)
 
 
 class ReceiverTracker:
@@ -94,15 +91,6 @@ def track(
     else:
         fixes = smooth(time_s, model.locate_readings(readings, progress))
     return _timed(watched(model, readings, fixes), readings)
-
-
-def watched(model: Estimator, readings: Readings, fixes: Fixes) -> Fixes:
-    """A whole run's fixes, widened where a misfit lasts. Its likely cause is logged."""
-    watch = MisfitWatch(model)
-    fixes = watch.update(readings, fixes)
-    if watch.finding:
-        log.warning("The light does not fit the model, so r95 is widened: %s", watch.finding)
-    return fixes
 
 
 def _timed(fixes: Fixes, readings: Readings) -> Fixes:
