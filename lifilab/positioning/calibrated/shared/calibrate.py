@@ -140,7 +140,7 @@ class _Survey:
             for done, part in enumerate(parts, 1):
                 rest, left = points.take(np.setdiff1d(sample, part)), points.take(part)
                 refit = self._fit(rest, points.positions_m, silent, shared.REFIT_NODES_PER_REACH)
-                located.append(refit.solver.locate(left.rss.T, left.normals, protect=False))
+                located.append(refit.solver.locate(left.single_rss.T, left.normals, protect=False))
                 progress(Step("Refitting without each point", done, len(parts)))
             fixes, rows = Fixes.joined(located), np.concatenate(parts)
         places = points.positions_m[rows]
@@ -152,7 +152,7 @@ class _Survey:
         sanity.require_moved(points)
         lamps = nominal_lamps(self.layout, self.height_m).lamps
         costs = {
-            cause: best_beam(replace(points, positions_m=places), lamps, coarse=True).cost
+            cause: best_beam(replace(points, positions_m=places), lamps).cost
             for cause, places in (
                 {"": points.positions_m} | sanity.slips(points.positions_m)
             ).items()

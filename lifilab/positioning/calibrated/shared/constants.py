@@ -12,8 +12,9 @@ PAIRS_AT_ONCE = 1_000_000  # Of lamps and places: it bounds memory.
 THROUGH_WALL = 0.05  # Of a lamp's RSS: what reflections still bring round a wall.
 
 # The first fit
-ORDER_FACTORS = np.geomspace(0.25, 8, 11)  # Of the stated order, which may be only a guess.
-EXPONENTS = (0.3, 0.55, 1.0)  # Light from the walls and a domed lens both flatten the cosine.
+# Factors on the stated order, which may be only a guess, each with a receiver exponent. A level
+# survey shows only their sum, so the exponent leaves 1 only where no order is low enough.
+BEAMS = ((0.35, 0.3), (0.35, 0.6), *((2 ** (step / 2), 1.0) for step in range(-3, 7)))
 LOG_GAINS = np.linspace(-4, 1, 26)  # Of one lamp: from dead to nearly three times the others.
 LOG_GAIN_SD = 0.15  # Among lamps of one kind.
 NOMINAL_ERROR = (0.2, 0.02)  # Slope and offset: what ideal lamps miss in a real building.
@@ -46,7 +47,9 @@ FIRST_FACTORS = {  # A whole floor is rougher than one room, so learning starts 
     "relative": 5.0, "absolute": 5.0, "own": 2.0, "point position": 8.0, "warp": 5.0,
     "additive": 3.0,
 }  # fmt: skip
-UNUSED_TERMS = ("diffuse", "ripple", "oval")  # The lamps' own fields stand in for these.
+# The lamps' own fields stand in for three of these. With many lamps, a free exponent would fall
+# only to raise the order, with which smaller tilts explain the same readings.
+UNUSED_TERMS = ("diffuse", "ripple", "oval", "exponent")
 # With no survey: a beat's null is deeper than first order says, and beams are as stated.
 STATED_FLOOR_FACTORS = (1.5, 0.4, 0.4)
 
@@ -60,4 +63,5 @@ MAX_FOLDED_POINTS = 300  # A larger survey leaves out enough points in one refit
 # The table
 NODES_PER_REACH, REFIT_NODES_PER_REACH = 6.0, 3.5  # A floor's errors are far above the spline's.
 BLOCK_NODES = 14  # Along each side: nodes this close together hear the same lamps.
+REPORTED_LIGHT = 0.3  # A tenth of the RSS under a lamp. Fainter readings are mostly noise.
 REPORTED_POINTS = 1000  # The report has a residual for every LED at each.

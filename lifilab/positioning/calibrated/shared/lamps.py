@@ -84,26 +84,26 @@ class SharedLamps(Lamps):
         signals = self.signal_of_led[leds]
         members = np.equal.outer(np.arange(self.signal_of_led.max() + 1), signals) * 1.0
         free = self.alone(leds).sqrt_rss(positions_m, normals)
-        seen, dimmed = self._in_sight(leds, positions_m, normals), np.sqrt(shared.THROUGH_WALL)
-        passed = dimmed + (1 - dimmed) * seen
+        clear = self.walls.clear(self.sites_m[leds], positions_m)
+        in_view, dimmed = self.in_view(leds, positions_m, normals), np.sqrt(shared.THROUGH_WALL)
+        passed = in_view * (dimmed + (1 - dimmed) * clear)
         power = (free * passed) ** 4
         total = members @ power + self.noise_power
-        others = np.maximum(total[signals] - power, 0)
+        others, seen = np.maximum(total[signals] - power, 0), in_view * clear
         jump = (others + free**4) ** 0.25 - (others + (free * dimmed) ** 4) ** 0.25
         shares, edge_variance = power / total[signals], members @ (seen * (1 - seen) * jump**2)
         return Mixture(total**0.25, leds, members, shares, shares**0.75 * passed, edge_variance)
 
-    def _in_sight(
+    def in_view(
         self, leds: IntArray, positions_m: FloatArray, normals: FloatArray | None
     ) -> FloatArray:
-        """(leds, points): the chance that no wall, nor the field of view, cuts a lamp off."""
-        sites = self.sites_m[leds]
-        clear = self.walls.clear(sites, positions_m)
+        """(leds, points): the chance that a lamp is inside the detector's field of view."""
         if self.fov_deg >= 90:
-            return clear
-        cosines = link_geometry(sites[:, None], UP, positions_m, UP if normals is None else normals)
-        inside_deg = self.fov_deg - np.degrees(np.arccos(np.clip(cosines[1], -1, 1)))
-        return clear * np.clip((1 + inside_deg / const.FOV_MARGIN_DEG) / 2, 0, 1)
+            return np.ones((len(leds), len(positions_m)))
+        facing = UP if normals is None else normals
+        cosines = link_geometry(self.sites_m[leds, None], UP, positions_m, facing)[1]
+        inside_deg = self.fov_deg - np.degrees(np.arccos(np.clip(cosines, -1, 1)))
+        return np.clip((1 + inside_deg / const.FOV_MARGIN_DEG) / 2, 0, 1)
 
     @cached_property
     def _crowded_signals(self) -> list[IntArray]:

@@ -1,7 +1,6 @@
 """The first fit of a floor, by exhaustive search: the beam, each lamp's gain, and the walls."""
 
 from dataclasses import replace
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -41,13 +40,12 @@ def nominal_lamps(layout: Layout, height_m: float) -> Beam:
     )
 
 
-def best_beam(points: SurveyPoints, nominal: SharedLamps, coarse: bool = False) -> Beam:
+def best_beam(points: SurveyPoints, nominal: SharedLamps) -> Beam:
     """The order, receiver exponent and scale that fit best, with no wall known yet."""
     observed, beams = np.sqrt(points.rss), []
     # A signal with no reading at a point is taken as faint there.
     strongest = np.nan_to_num(observed).max(axis=0)
-    stride = 2 if coarse else 1
-    for factor, exponent in product(shared.ORDER_FACTORS[::stride], shared.EXPONENTS[::stride]):
+    for factor, exponent in shared.BEAMS:
         step = np.zeros(nominal.parameters.shape[1])
         step[[ORDER, EXPONENT]] = np.log([factor, exponent])
         lamps = nominal.stepped(step)
@@ -86,6 +84,7 @@ class _Rays:
         self.observed = np.sqrt(points.rss).ravel()[self.reading]
         self.censored = points.censored.ravel()[self.reading]
         light = lamps.alone(self.leds).sqrt_rss(points.positions_m, points.normals)
+        light *= lamps.in_view(self.leds, points.positions_m, points.normals)
         self.nominal_power = light[self.among_leds, self.point] ** 4
         self.ends_m = lamps.sites_m[self.led], points.positions_m[self.point]
         self.log_gains = np.zeros(len(lamps.axes))

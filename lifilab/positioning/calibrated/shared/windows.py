@@ -87,7 +87,8 @@ class FloorFit:
         leds = np.isin(self._point_by_led, tile)
         self.parameters[leds] = fit.lamps.parameters[leds]
         self.parameter_variances[leds] = posterior.parameter_variances()[leds]
-        self.residuals[tile] = fit.residuals().T[: window.owned]
+        bright = posterior.design.sqrt_rss > shared.REPORTED_LIGHT
+        self.residuals[tile] = np.where(bright, fit.residuals(), np.nan).T[: window.owned]
         nodes = np.flatnonzero(np.isin(self._point_by_node, tile))
         for block in np.unique(self._block_by_node[nodes]):
             some = nodes[self._block_by_node[nodes] == block]
