@@ -10,6 +10,7 @@ from .live import LiveLoop as LiveLoop
 from .locator import Locator as Locator
 from .positions import PositionLog as PositionLog
 from .positions import export_positions as export_positions
+from .proactive_bench import BenchPrecoding as BenchPrecoding
 from .proactive_scene import open_scene as open_scene
 from .surroundings import Surroundings as Surroundings
 from .survey import take_point as take_point

@@ -17,10 +17,15 @@ from lifilab.errors import LifilabError
 COMMANDS = (
     "gui", "demo", "record", "campaign", "train", "locate", "live", "replay", "evaluate",
     "demod", "info", "export", "doctor", "plan", "sim", "study", "sequences", "link",
-    "align",
+    "align", "proactive",
 )  # fmt: skip
 # The library's arguments whose options are spelled differently.
-_OPTIONS = {"overwrite": "--force", "rate_hz": "--rate", "height_m": "--height"}
+_OPTIONS = {
+    "overwrite": "--force",
+    "rate_hz": "--rate",
+    "height_m": "--height",
+    "ahead_s": "--ahead",
+}
 
 
 def _show_version(wanted: bool) -> None:
