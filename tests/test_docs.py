@@ -1,4 +1,4 @@
-"""Runs each page's examples in order, in an empty folder.
+"""The manual is complete, and each page's examples run, in order, in an empty folder.
 
 Python and sh blocks run. A block whose first line is `# NAME.toml` is saved under that name.
 """
@@ -9,6 +9,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
+from lifilab.rig import Rig, built_in_rigs
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -58,3 +60,21 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def keys_of(table):
+    """The keys of a rig's table and of the tables inside it, as a file spells them."""
+    schema = table.model_json_schema()
+    return {key for part in [schema, *schema["$defs"].values()] for key in part["properties"]}
+
+
+def test_every_key_of_a_rig_is_documented():
+    pages = ("rig.md", "simulation.md", "link.md", "gm-lstm.md")
+    text = "".join((ROOT / "docs" / page).read_text("utf-8") for page in pages)
+    in_code_font = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", text))))
+    assert keys_of(Rig) - in_code_font == set()
+
+
+def test_every_built_in_rig_is_documented():
+    text = (ROOT / "docs" / "rig.md").read_text("utf-8")
+    assert [name for name in built_in_rigs() if f"`{name}`" not in text] == []
