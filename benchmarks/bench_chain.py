@@ -121,11 +121,11 @@ def replay_memory(run: Path, model: Path) -> Iterator[Result]:
 def recording_memory(scratch: Path) -> Iterator[Result]:
     command = ("-m", "lifilab", "record", "--unpaced", "--frames")
     (_, short), (long_s, long) = (
-        run_python(*command, count, "-o", scratch / next(_names)) for count in (300, 3000)
+        run_python(*command, count, "-o", scratch / next(_names)) for count in (150, 1500)
     )
-    case = "3,000 simulated frames"
-    yield Result("Recording", "CLI", case, long_s, REAL_TIME, 3000 * FRAME_S, 1, long)
-    yield Result("Recording, memory", "CLI", case, long, "300 frames", short, 0.9, unit="MB")
+    case = "1,500 simulated frames"
+    yield Result("Recording", "CLI", case, long_s, REAL_TIME, 1500 * FRAME_S, 1, long)
+    yield Result("Recording, memory", "CLI", case, long, "150 frames", short, 0.9, unit="MB")
 
 
 def run(scratch: Path) -> Iterator[Result]:
@@ -145,8 +145,8 @@ def run(scratch: Path) -> Iterator[Result]:
         bench.scene.walk()
         carried = list(bench.frames(300, paced=False))
     yield live_chain(scratch, carried, model, "the same, with a 200 Hz IMU")
-    yield from replaying(record(scratch / next(_names), frames, 3000), model, "waveforms")
-    yield from replaying(record(scratch / next(_names), frames, 10_000, "none"), model, "RSS")
+    yield from replaying(record(scratch / next(_names), frames, 1500), model, "waveforms")
+    yield from replaying(record(scratch / next(_names), frames, 3000, "none"), model, "RSS")
     yield from replay_memory(record(scratch / next(_names), frames, 1000, "none"), model)
     our_s, peak = run_python("-m", "lifilab", "demo", "-o", scratch / "demo")
     yield Result("Demo", "CLI", "all six methods", our_s, "a minute", 60, 1, peak)

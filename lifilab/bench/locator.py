@@ -19,7 +19,7 @@ from lifilab.support.arrays import FloatArray
 from lifilab.support.columns import DETECTOR_MARK, column_names
 
 _TIMES = ("time_s", "unix_time_s")
-_WATCHED_AT_ONCE = 128  # So that a misfit that comes and goes within one call is still named.
+_WATCHED_AT_ONCE = 256  # So that a misfit that comes and goes within one call is still named.
 _REHEARSED_FRAMES, _REHEARSED_FRAME_S, _IMU_SAMPLES_A_FRAME = 3, 0.02, 4
 
 
@@ -174,8 +174,8 @@ class _Follower:
     def __init__(self, subject: _Subject, track: bool, ahead_s: float | None) -> None:
         self.subject, self._model = subject, subject.model
         self._recent: Readings | None = None
-        self._tracker = ReceiverTracker(subject.model) if track else None
-        self._watch = MisfitWatch(self._model)  # The tracker has its own.
+        self._tracker = ReceiverTracker(self._model, watch=False) if track else None
+        self._watch = MisfitWatch(self._model)
         self._look_ahead = None
         if ahead_s is not None:
             from lifilab.mobility.look_ahead import LookAhead
@@ -188,14 +188,17 @@ class _Follower:
         fixes = self._model.locate_readings(window).rows(slice(len(window) - len(readings), None))
         if self._model.history > 1:
             self._recent = window.rows(slice(1 - self._model.history, None))
-        tracked, ahead_m = None, None
+        series, ahead_m = [fixes], None
         if readings.time_s is not None and self._tracker:
-            tracked = self._tracker.update(readings, fixes)
+            series.append(self._tracker.update(readings, fixes))
         if readings.time_s is not None and self._look_ahead:
             ahead_m = self._look_ahead.update_many(readings.time_s, fixes.position_m)
-        widened, misfit = [], None
+        parts, misfit = [], None
         for start in range(0, max(len(readings), 1), _WATCHED_AT_ONCE):
             rows = slice(start, start + _WATCHED_AT_ONCE)
-            widened.append(self._watch.update(readings.rows(rows), fixes.rows(rows)))
+            parts.append(
+                self._watch.update_all(readings.rows(rows), [f.rows(rows) for f in series])
+            )
             misfit = self._watch.finding or misfit
-        return LocatedRows(Fixes.joined(widened), tracked, ahead_m, misfit)
+        own, *tracked = map(Fixes.joined, zip(*parts, strict=True))
+        return LocatedRows(own, tracked[0] if tracked else None, ahead_m, misfit)

@@ -9,8 +9,9 @@ from lifilab.core.waveform import Waveform
 from lifilab.dsp.demodulation import Demodulation, demodulate_waveform
 from lifilab.dsp.windows import StreamDemodulator
 from lifilab.optics.lambertian import falloff
+from lifilab.positioning.inputs import MIN_LEDS
 from lifilab.rig.rig import Rig
-from lifilab.support.arrays import FloatArray
+from lifilab.support.arrays import FloatArray, IntArray
 
 
 def measure(
@@ -46,6 +47,23 @@ class StreamMeter:
 
 def _joined(detectors: Sequence[Demodulation]) -> Demodulation:
     return Demodulation._make(map(np.concatenate, zip(*detectors, strict=True)))
+
+
+def faults_of(rig: Rig, flags: IntArray, duty: FloatArray) -> IntArray:
+    """Those of (..., columns) flags that mean trouble.
+
+    An LED that is off has none. Nor, where LEDs share tones, has a signal whose lamps are all too
+    far away to be heard, as long as enough others are.
+    """
+    faults = flags * (duty > 0)
+    if shares_tones(rig):
+        enough = np.sum((flags == 0) & (duty > 0), axis=-1, keepdims=True) >= MIN_LEDS
+        faults = np.where(enough, faults & ~np.uint8(Flag.TONE_MISSING), faults)
+    return faults
+
+
+def shares_tones(rig: Rig) -> bool:
+    return len(rig.signals) < len(rig.leds)
 
 
 def by_signal(rig: Rig, rss: FloatArray) -> FloatArray:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from lifilab.bench.bench import Bench
 from lifilab.bench.campaigns.plan import Plan, Points
 from lifilab.bench.campaigns.points import plan_points
-from lifilab.bench.measurement import by_signal, nominal_rss
+from lifilab.bench.measurement import by_signal, faults_of, nominal_rss, shares_tones
 from lifilab.core.flags import Flag
 from lifilab.core.frame import Frame
 from lifilab.errors import InstrumentError
@@ -96,8 +96,8 @@ def _steady_frames(
     good: list[Frame] = []
     for _ in range(1 + retakes):
         frames = good + [_capture(bench, position_m, point) for _ in range(readings - len(good))]
-        unsteady = _unsteady(frames, steadiness)
-        bad = unsteady | np.array([(frame.flags != 0) & (frame.duty > 0) for frame in frames])
+        unsteady = _unsteady(frames, steadiness, shares_tones(bench.rig))
+        bad = unsteady | np.array([faults_of(bench.rig, f.flags, f.duty) != 0 for f in frames])
         if not bad.any():
             return frames
         good = list(itertools.compress(frames, ~bad.any(axis=1)))
@@ -114,8 +114,10 @@ def _capture(bench: Bench, position_m: ArrayLike, point: int) -> Frame:
     return frame
 
 
-def _unsteady(frames: list[Frame], steadiness: float) -> BoolArray:
+def _unsteady(frames: list[Frame], steadiness: float, beating: bool) -> BoolArray:
     rss = np.array([np.where(frame.flags == 0, frame.rss, np.nan) for frame in frames])
     noise = rss * 10 ** (-np.array([frame.snr_db for frame in frames]) / 20)
     usual = np.array([statistics.median(led[led >= 0].tolist() or [0.0]) for led in rss.T])
-    return np.asarray(abs(rss - usual) > np.fmax(steadiness * usual, _NOISE_ALLOWED * noise))
+    # Lamps on one tone beat. The far ones that add to any signal are a share of the brightest.
+    scale = usual + usual.max() if beating else usual
+    return np.asarray(abs(rss - usual) > np.fmax(steadiness * scale, _NOISE_ALLOWED * noise))

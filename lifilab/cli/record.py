@@ -24,6 +24,7 @@ def record(
     """Record frames until there are enough, or until Ctrl-C."""
     from lifilab.bench.bench import Bench
     from lifilab.bench.live import LiveLoop
+    from lifilab.bench.measurement import faults_of
     from lifilab.storage.recordings.recorder import require_new_recording
 
     require_new_recording(output)
@@ -34,7 +35,7 @@ def record(
         say(f"Recording to {output}; Ctrl-C stops")
         try:
             for frame, *_ in LiveLoop(bench, recorder=recorder).run(frames, not unpaced, truth_m):
-                flagged += bool(frame.flags.any())
+                flagged += bool(faults_of(bench.rig, frame.flags, frame.duty).any())
                 if json:
                     print_frame(frame, bench.rig.columns)
                 bar(Step("Recording", len(recorder), frames or 0))

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.halls import hall
 from lifilab.bench import Plan, Points, Sweep, check_campaign, run_campaign
 from lifilab.core.flags import Flag
 from lifilab.errors import Cancelled, InputError, InstrumentError, StorageError
@@ -248,3 +249,9 @@ def test_the_link_is_measured_at_each_point_where_the_rig_can_send(run):
     run_campaign(plan, run, rig="link-bench")
     with Recording(run) as recording:
         assert max(recording.frame(1).extras.values()) > 1000
+
+
+def test_signals_that_are_far_away_in_a_hall_are_no_fault(run):
+    rig = hall(6, 6).with_changes(receiver={"fov_deg": 65}, scope={"record_s": 0.02})
+    tally = run_campaign(Plan(points=Points(at=[(3, 3), (4, 6)]), readings=3), run, rig=rig)
+    assert kept(run, "flags").any() and tally.flagged == []

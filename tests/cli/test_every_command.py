@@ -112,7 +112,7 @@ def test_help_says_what_a_command_does(cli, name):
     [
         ("--help", {"numpy", "pydantic", "h5py"}),
         ("info run.h5", {"numba", "scipy"}),
-        ("locate run.h5 --model model.h5 -o out.csv", set()),
+        ("locate run.h5 --model model.h5 -o out.tum", set()),
         ("train run.h5 -o out.h5", set()),
         ("live --model model.h5 --frames 1 --ahead 0.2 -o out.h5", set()),
     ],

@@ -10,6 +10,7 @@ import numpy as np
 import tomli_w
 
 from lifilab.bench.campaigns.checks import Campaign
+from lifilab.bench.measurement import faults_of
 from lifilab.errors import InputError
 from lifilab.rig.rig import Rig
 from lifilab.storage.recordings.recording import Recording
@@ -56,10 +57,10 @@ def require_unchanged(recording: Recording, campaign: Campaign) -> None:
 
 
 def recorded_points(recording: Recording) -> dict[int, bool]:
-    """Each point that has readings, and whether any of an LED that was lit is flagged."""
+    """Each point that has readings, and whether any of them has a fault."""
     columns = recording.columns(["point", "discarded", "flags", "duty"])
     kept = columns["discarded"] == 0
-    flagged = ((columns["flags"] != 0) & (columns["duty"] > 0)).any(axis=1)
+    flagged = faults_of(recording.rig, columns["flags"], columns["duty"]).any(axis=1)
     clean = dict.fromkeys(np.unique(columns["point"][kept]).tolist(), False)
     return clean | dict.fromkeys(np.unique(columns["point"][kept & flagged]).tolist(), True)
 

@@ -15,6 +15,7 @@ from lifilab.bench.campaigns.movers import Answer, Ask, Person, ask_at_terminal
 from lifilab.bench.campaigns.plan import Plan, Points
 from lifilab.bench.campaigns.points import plan_points
 from lifilab.bench.campaigns.resume import plan_text, recorded_points, require_unchanged
+from lifilab.bench.measurement import faults_of
 from lifilab.bench.survey import MovementWatch, take_point
 from lifilab.core.flags import flag_names
 from lifilab.core.frame import Frame
@@ -186,7 +187,9 @@ class _Run:
         return True
 
     def _problems(self, frames: list[Frame]) -> list[str]:
-        flags = np.bitwise_or.reduce([frame.flags * (frame.duty > 0) for frame in frames])
+        flags = np.bitwise_or.reduce(
+            [faults_of(self._campaign.rig, f.flags, f.duty) for f in frames]
+        )
         flagged = zip(self._campaign.rig.columns, flags, strict=True)
         return [f"{name} {', '.join(flag_names(bits))}" for name, bits in flagged if bits]
 

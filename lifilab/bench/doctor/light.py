@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from lifilab.bench.doctor.report import Report
-from lifilab.bench.measurement import measure
+from lifilab.bench.measurement import measure, shares_tones
 from lifilab.core.flags import Flag
 from lifilab.core.waveform import Waveform
 from lifilab.dsp.spectrum import spectrum
 from lifilab.hardware.source import Capture
+from lifilab.positioning.inputs import MIN_LEDS
 from lifilab.rig.instruments import SOUND_CARD
 from lifilab.rig.rig import Rig
 from lifilab.rig.room import Led
@@ -59,6 +60,10 @@ def judge_led(
     """Judge one signal. `alone` lacks lamps that run by themselves, which are judged all lit."""
     led, subject = list(rig.signals).index(name), f"LED {name}"
     own = alone.get(name, together)
+    in_hall = shares_tones(rig) and np.count_nonzero(together.snr_db >= _GOOD_SNR_DB) >= MIN_LEDS
+    if in_hall and not together.snr_db[led] >= _GOOD_SNR_DB:
+        report.add("ok", subject, "too faint to judge from here; try again nearer to its lamps")
+        return
     if not own.heard[led]:
         report.add("error", subject, _why_missing(rig, rig.leds[rig.signals[name]], own))
         return
