@@ -11,6 +11,7 @@ from lifilab.mobility.orwp import Walkers
 from lifilab.mobility.pose.forecast import slot_of
 from lifilab.mobility.pose_methods import make_predictor
 from lifilab.mobility.sequences import PAST_SLOTS, Scenario, make_sequences
+from lifilab.network.measured import MAX_USERS
 from lifilab.network.proactive import ProactiveLoop
 from lifilab.network.rates import in_bits_per_s, user_rates
 from lifilab.network.zero_forcing import zero_forcing
@@ -27,7 +28,6 @@ from lifilab.support.registry import POSE_PREDICTOR
 if TYPE_CHECKING:
     from lifilab.mobility.pose.predictor import PosePredictor
 
-MAX_USERS = 32
 _QUICK_WALKS = 15_000
 _USUAL_LED_HEIGHT_M = 2.5
 

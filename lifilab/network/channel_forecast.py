@@ -1,4 +1,4 @@
-"""Forecasts of measured channels, from their own past. docs/proactive-method.md has the method."""
+"""Forecasts of measured channels, from their own past. docs/measured-channels.md has the method."""
 
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -6,8 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from lifilab.errors import InputError
 from lifilab.nn.spread_network import SpreadNetwork
-from lifilab.support.arrays import FloatArray
+from lifilab.support.arrays import FloatArray, IntArray
 
 # The network sees means between these ages, in frames: recent frames singly, and older in groups.
 _AGES = (*range(13), 14, 16, 18, 21, 25, 32, 44, 64)
@@ -16,7 +17,9 @@ _WINDOW = _AGES[-1]
 _RECENT = 10  # The means over which a signal's pace of change is taken.
 _EARLIER = [1, 3, 6]  # The ages at which a user's motion is compared with that of now.
 _FAINT = 1e-3  # A change below this share of a user's mean RSS counts as none.
-_FORGETTING = 0.97  # A frame's weight in "recent errors" falls by this with each later frame.
+_FORGETTING = 0.9  # The weight of a line's error falls by this with each later frame.
+_STRETCH_STEP = 0.03  # The most that one frame's errors change the log of a user's spread.
+_MOST_LOG_STRETCH = 2.0
 _MEDIAN_DEVIATION = 0.6745  # The median of a standard Gaussian's absolute value.
 
 _MOST_EXAMPLES = 200_000
@@ -39,9 +42,9 @@ class ChannelForecast(NamedTuple):
     predicted: FloatArray
     deviation: FloatArray
 
-    def take(self, index: object) -> "ChannelForecast":
-        """Each array, indexed alike."""
-        return ChannelForecast(*(part[index] for part in self))  # type: ignore[index]
+    def take(self, index: int | IntArray) -> "ChannelForecast":
+        """The forecasts made at these frames."""
+        return ChannelForecast(*(part[index] for part in self))
 
 
 class ChannelForecaster:
@@ -65,6 +68,8 @@ class ChannelForecaster:
 
     def fit(self, rss: FloatArray) -> Self:
         """Learn from a whole track (frames, signals), before the first `update`."""
+        if len(rss) <= self.lead:
+            raise InputError("the training track is shorter than the look-ahead", setting="train")
         stride = rss.size // _MOST_EXAMPLES + 1
         windows = _windows(_held(rss, _first_frames(rss)))[: -self.lead : stride]
         later = rss[self.lead :: stride]
@@ -129,7 +134,8 @@ class ChannelForecaster:
         # Each user's spread is stretched until half of the errors fall within it.
         within = old.spread * np.exp(self._log_stretch)[:, None]
         excess = np.nan_to_num(np.sign(np.abs(old.predicted - frame) - within)).mean(axis=-1)
-        self._log_stretch = np.clip(self._log_stretch + (1 - _FORGETTING) * excess, -2, 2)
+        stretched = self._log_stretch + _STRETCH_STEP * excess
+        self._log_stretch = np.clip(stretched, -_MOST_LOG_STRETCH, _MOST_LOG_STRETCH)
 
     def _learn(self, steps: int) -> None:
         self._examples = np.concatenate([self._examples, *self._fresh])[-_MOST_EXAMPLES:]

@@ -13,7 +13,7 @@ from lifilab.errors import InputError
 from lifilab.mobility.pose.forecast import Forecast, slot_of
 from lifilab.mobility.sequences import PAST_SLOTS, checked_snr
 from lifilab.network.rates import user_rates
-from lifilab.network.robust import robust_precoder
+from lifilab.network.robust import DRAWS, robust_precoder
 from lifilab.network.zero_forcing import zero_forcing
 from lifilab.optics.phone import PhoneLink
 from lifilab.support.arrays import FloatArray
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from lifilab.mobility.pose.predictor import PosePredictor
 
 log = logging.getLogger(__name__)
-
-DRAWS = 128
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from lifilab.network.rates import (
 )
 from lifilab.support.arrays import BoolArray, FloatArray
 
+DRAWS = 128  # Of the channel: enough for a mean rate, in a few milliseconds.
 _MOST_STARTS = 6
 _STEPS = 15
 _ADMM_STEPS = 3
