@@ -51,6 +51,10 @@ class Frame:
     imu: ImuSamples | None = None
     extras: Mapping[str, Any] = field(default_factory=dict)
 
+    def __repr__(self) -> str:
+        counts = f"{len(self.rss):,} columns, {np.count_nonzero(self.flags):,} flagged"
+        return f"Frame({self.index} at {self.time_s:.3f} s, {counts})"
+
     @property
     def waveform(self) -> Waveform | None:
         """The first detector's record, or None if there is none."""

@@ -44,6 +44,10 @@ class Readings:
     def __len__(self) -> int:
         return len(self.rss)
 
+    def __repr__(self) -> str:
+        others = "".join(f", {name}" for name in self._present() if name != "rss")
+        return f"Readings({len(self):,} rows of {len(self.names):,} columns{others})"
+
     def trusted_rss(self) -> FloatArray:
         """RSS with NaN wherever a reading is flagged: what an estimator may see."""
         return self.rss if self.flags is None else np.where(self.flags == 0, self.rss, np.nan)

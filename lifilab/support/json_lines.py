@@ -35,8 +35,8 @@ class UdpSender:
             raise InputError(f"cannot send to {address!r}: {error}", setting="udp") from error
         # A name such as localhost has both kinds of address, and most listeners take only IPv4.
         found.sort(key=lambda one: one[0] != socket.AF_INET)
-        family, kind, _, _, self._address = found[0]
-        self._socket = socket.socket(family, kind)
+        self._address: Any = found[0][-1]
+        self._socket = socket.socket(found[0][0], socket.SOCK_DGRAM)
         self._socket.setblocking(False)
         self._failing = False
 
