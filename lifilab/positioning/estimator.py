@@ -13,7 +13,14 @@ from lifilab.core.model import Model
 from lifilab.core.readings import Readings
 from lifilab.errors import InputError
 from lifilab.positioning.check import checked, fit_check, unchecked
-from lifilab.positioning.inputs import as_readings, extent_of, screen, training_rss, whole_positions
+from lifilab.positioning.inputs import (
+    as_readings,
+    extent_of,
+    screen,
+    training_rss,
+    whole_positions,
+    with_faint_tones,
+)
 from lifilab.positioning.trained_bench import layout_from_state, layout_state, rss_correction
 from lifilab.rig.layout import Layout
 from lifilab.support.arrays import FloatArray
@@ -105,7 +112,7 @@ class Estimator(Model):
         """
         self._forget()
         if self.layout:
-            readings = readings.select(self.layout.columns)
+            readings = with_faint_tones(readings.select(self.layout.columns), self.layout)
         if not len(readings):  # Methods need not tell no rows from no readings.
             readings = Readings(readings.names, np.full((1, len(readings.names)), np.nan))
         survey = replace(readings, rss=training_rss(readings), flags=None)
@@ -197,6 +204,7 @@ class Estimator(Model):
         self.require_fitted()
         if readings.names != self.names_:
             readings = readings.select(self.names_)
+        readings = with_faint_tones(readings, self.layout)
         if self.rss_correction_ is None:
             return readings
         return replace(readings, rss=readings.rss * self.rss_correction_)

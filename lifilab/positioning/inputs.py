@@ -58,6 +58,13 @@ def as_readings(
     return Readings(tuple(names), values, None, positions, times, normals)
 
 
+def with_faint_tones(readings: Readings, layout: Layout | None) -> Readings:
+    """Where LEDs share signals, a tone that is too faint to hear is no fault: it is far away."""
+    if readings.flags is None or not (layout and layout.shares_tones):
+        return readings
+    return replace(readings, flags=readings.flags & ~np.uint8(Flag.TONE_MISSING))
+
+
 def training_rss(readings: Readings) -> FloatArray:
     """RSS that is NaN or at least 0. Refuses what no detector can have read."""
     require_within(len(readings.names), MAX_LEDS, "LEDs")
