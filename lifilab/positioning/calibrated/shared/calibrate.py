@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lifilab.core.fixes import Fixes
+from lifilab.core.fixes import Fixes, Status
 from lifilab.core.readings import Readings
 from lifilab.errors import InputError
 from lifilab.positioning.calibrated import constants as const
@@ -14,7 +14,7 @@ from lifilab.positioning.calibrated.fit.detail import add_detail
 from lifilab.positioning.calibrated.fit.optimise import unfitted
 from lifilab.positioning.calibrated.fit.points import SurveyPoints, gather, representatives
 from lifilab.positioning.calibrated.fit.tabulate import Extent
-from lifilab.positioning.calibrated.fit.validation import LeftOut, folds, held_back
+from lifilab.positioning.calibrated.fit.validation import LeftOut, held_back
 from lifilab.positioning.calibrated.locate.solver import Solver
 from lifilab.positioning.calibrated.model.lamps import GAIN
 from lifilab.positioning.calibrated.model.receiver import Photodiodes
@@ -90,7 +90,7 @@ class _Survey:
         _require_explained(left_out, floor)
         return replace(
             floor,
-            solver=left_out.scale_error_bars(solver),
+            solver=solver,
             point_count=len(points),
             warnings=(*_findings(floor, self.layout), *told),
             left_out=left_out,
@@ -135,8 +135,7 @@ class _Survey:
             solver, fixes = add_detail(solver, floor.fit, points, held, self.seed, progress)
             rows = np.flatnonzero(held)
         else:
-            parts = [sample[fold] for fold in folds(len(sample))]
-            parts, located = parts[: 1 if len(sample) > shared.MAX_FOLDED_POINTS else None], []
+            parts, located = _folds(sample), []
             for done, part in enumerate(parts, 1):
                 rest, left = points.take(np.setdiff1d(sample, part)), points.take(part)
                 refit = self._fit(rest, points.positions_m, silent, shared.REFIT_NODES_PER_REACH)
@@ -144,7 +143,12 @@ class _Survey:
                 progress(Step("Refitting without each point", done, len(parts)))
             fixes, rows = Fixes.joined(located), np.concatenate(parts)
         places = points.positions_m[rows]
-        return solver, LeftOut(places, (fixes.position_m - places)[:, :2], fixes.r95_m)
+        errors_m = (fixes.position_m - places)[:, :2]
+        # That a place has a double says nothing about the error bars of those that have none.
+        if (telling := fixes.status != Status.AMBIGUOUS.value).any():
+            left_out = LeftOut(places[telling], errors_m[telling], fixes.r95_m[telling])
+            solver = left_out.scale_error_bars(solver)
+        return solver, LeftOut(places, errors_m, fixes.r95_m)
 
     def _require_sensible(self, points: SurveyPoints) -> None:
         """Refuse a receiver that never moved, and coordinates that are not those of the lamps."""
@@ -160,6 +164,13 @@ class _Survey:
         cause = min(costs, key=costs.__getitem__)
         if costs[cause] < costs[""] - shared.CLEARLY_BETTER:
             raise SenselessSurvey(f"the survey does not match the LEDs' positions: {cause}")
+
+
+def _folds(rows: IntArray) -> list[IntArray]:
+    """The rows to leave out of each refit. On a track, consecutive ones share their errors."""
+    runs = np.arange(len(rows)) * min(const.BLOCKS, len(rows)) // len(rows)
+    refits = 1 if len(rows) > shared.MAX_FOLDED_POINTS else min(shared.FOLDS, len(rows))
+    return [rows[runs % shared.FOLDS == fold] for fold in range(refits)]
 
 
 def _extent(

@@ -57,7 +57,8 @@ STATED_FLOOR_FACTORS = (1.5, 0.4, 0.4)
 POINTS_PER_LED = 8  # Further points add detail to the table, and are not in the exact fit.
 WINDOW_POINTS = 130  # In one exact fit, whose cost grows with the cube of this.
 TILE_POINTS = 70  # The points that a window answers for. The rest of it is overlap.
-ROUNDS, WARM_ROUNDS = 12, 3  # For the first window, and for those that start from its priors.
+ROUNDS, WARM_ROUNDS = 8, 3  # For the first window, and for those that start from its priors.
+FOLDS = 5  # Three would leave a floor's sparse survey with holes, and r95 needlessly wide.
 MAX_FOLDED_POINTS = 300  # A larger survey leaves out enough points in one refit.
 
 # The table

@@ -68,6 +68,7 @@ def walls_and_gains(
     """
     rays, random = _Rays(points, lamps), np.random.default_rng(seed)
     search = WallSearch(*rays.ends_m, shared.WALL_STEP * drop_m)
+    rays.fit_gains(Walls.none())
     rays.fit_gains(search.walls(rays.votes, 1, random))
     return search.walls(rays.votes, shared.FLOOR_PLANS, random), rays.log_gains
 
@@ -96,6 +97,7 @@ class _Rays:
     def fit_gains(self, walls: Walls) -> None:
         clear = walls.clear(self.lamps.sites_m[self.leds], self.positions_m)
         own, others = self._powers(clear[self.among_leds, self.point] == 0)
+        own /= np.exp(2 * self.log_gains[self.led])
         costs = [
             np.bincount(self.among_leds, self._costs(others + own * np.exp(2 * log_gain)))
             + _student(log_gain / shared.LOG_GAIN_SD)

@@ -15,7 +15,7 @@ from lifilab.positioning.calibrated.fit.points import SurveyPoints
 from lifilab.positioning.calibrated.fit.tabulate import Extent, table_of
 from lifilab.positioning.calibrated.model.grid import Grid
 from lifilab.positioning.calibrated.model.hyperparameters import Hyperparameters
-from lifilab.positioning.calibrated.model.lamps import EXPONENT, GAIN, LEAN
+from lifilab.positioning.calibrated.model.lamps import GAIN, LEAN
 from lifilab.positioning.calibrated.model.table import LightTable, Sources
 from lifilab.positioning.calibrated.shared import constants as shared
 from lifilab.positioning.calibrated.shared.lamps import SharedLamps
@@ -103,8 +103,7 @@ class FloorFit:
         self, first: SharedFit, extent: Extent, scale: float
     ) -> tuple[SharedFit, LightTable]:
         """The first window's fit with every lamp as its own window found it, and the table."""
-        for receivers in (EXPONENT, LEAN):
-            self.parameters[:, receivers] = first.lamps.parameters[0, receivers]
+        self.parameters[:, LEAN] = first.lamps.parameters[0, LEAN]  # There is one receiver.
         fit = replace(first, lamps=replace(first.lamps, parameters=self.parameters))
         scales = np.full(self.residuals.shape[1], scale)
         table = table_of(fit, self.grid, self._moments, extent, scales, fit.lamps.fov_deg)
