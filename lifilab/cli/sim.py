@@ -50,7 +50,7 @@ def serve(
         suppress(KeyboardInterrupt),
         ServedBench(loaded, output, scope, start_m, overwrite=force) as served,
     ):
-        say(f"Serving a scope at {served.rig.scope.address}. Use --rig {output}; Ctrl-C stops.")
+        say(f"Serving the bench at {served.rig.scope.address}. Use --rig {output}; Ctrl-C stops.")
         say("Type X,Y or X,Y,Z to move the receiver.")
         for line in _typed_lines():
             try:

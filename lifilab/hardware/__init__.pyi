@@ -8,4 +8,5 @@ from .scope import Scope as Scope
 from .scope import list_addresses as list_addresses
 from .scope import open_scope as open_scope
 from .scope import record_period_s as record_period_s
+from .streams.portaudio import list_cards as list_cards
 from .traffic import TrafficLog as TrafficLog

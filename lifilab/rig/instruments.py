@@ -15,8 +15,8 @@ GENERATORS = ("rigol-dg1000z", "siglent-sdg", "keysight-33500")
 STREAMS = SOUND_CARD, SERIAL_LOGGER = "soundcard", "serial"
 CARD_RATE_HZ = 48_000.0  # Nearly every card has it.
 _LEAST_SWING_V = 0.01  # Generators set their levels in millivolts.
-_FASTEST_STREAM_HZ = 2e6  # Above any sound card, and any port that carries text.
-_MOST_CHANNELS = 64
+_FASTEST_STREAM_HZ = 2_000_000  # Above any sound card, and any port that carries text.
+_MOST_SCOPE_CHANNELS, _MOST_CHANNELS = 8, 64
 
 
 class ScopeSettings(Section):
@@ -91,6 +91,8 @@ class ScopeSettings(Section):
             require_within(self.sample_rate_hz, _FASTEST_STREAM_HZ, "samples a second in a stream")
             if self.frames_per_record > 1:
                 raise ValueError("frames_per_record is for a scope; a stream has no records")
+        elif self.channel > _MOST_SCOPE_CHANNELS:
+            raise ValueError(f"channel: a scope has at most {_MOST_SCOPE_CHANNELS}")
         return self
 
 

@@ -41,7 +41,7 @@ class ServedBench(SimulatedInstruments):
         *,
         overwrite: bool = False,
     ) -> None:
-        if SOUND_CARD in (part.driver for part in (rig.scope, *rig.modulators)):
+        if SOUND_CARD in (rig.scope.driver, *(board.driver for board in rig.modulators)):
             raise InputError(
                 "a simulated sound card cannot be served to other programs; with its addresses "
                 f'set to "sim", every other command takes {rig.name} as it is'

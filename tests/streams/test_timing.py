@@ -144,7 +144,7 @@ def test_lines_of_rss_are_timed_rightly_even_at_another_rate(true_hz):
 def test_a_backlog_is_bounded_and_marks_what_it_drops():
     backlog = Backlog(10)
     for piece in (b"123456", b"789012", b"abc"):
-        backlog.put(piece)
-    backlog.put(b"def", after_loss=True)
+        backlog.put(piece, len(piece))
+    backlog.put(b"def", 3, after_loss=True)
     assert backlog.take() == [None, b"abc", None, b"def"]
     assert backlog.take() == []

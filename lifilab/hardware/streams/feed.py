@@ -1,12 +1,11 @@
 """What a streaming device must do, and the queue between its thread and the reader."""
 
 import threading
-from collections.abc import Sized
 from typing import Generic, Protocol, TypeVar
 
 from lifilab.support.arrays import FloatArray
 
-Piece = TypeVar("Piece", bound=Sized)
+Piece = TypeVar("Piece")
 
 BACKLOG_S = 5.0  # A reader that is away for longer than this loses samples.
 
@@ -37,21 +36,21 @@ class Feed(Protocol):
 
 
 class Backlog(Generic[Piece]):
-    """Holds pieces up to a total length. Past that it starts afresh, with None for the loss."""
+    """Holds pieces up to `most` rows in all. Past that it starts afresh, with None for the loss."""
 
     def __init__(self, most: float) -> None:
-        self._most, self._held = most, 0
+        self._most, self._held = most, 0.0
         self._pieces: list[Piece | None] = []
         self._lock = threading.Lock()
 
-    def put(self, piece: Piece, after_loss: bool = False) -> None:
+    def put(self, piece: Piece, rows: float, after_loss: bool = False) -> None:
         with self._lock:
             if self._held > self._most:
-                self._pieces, self._held = [None], 0
+                self._pieces, self._held = [None], 0.0
             self._pieces += [None, piece] if after_loss else [piece]
-            self._held += len(piece)
+            self._held += rows
 
     def take(self) -> list[Piece | None]:
         with self._lock:
-            pieces, self._pieces, self._held = self._pieces, [], 0
+            pieces, self._pieces, self._held = self._pieces, [], 0.0
         return pieces

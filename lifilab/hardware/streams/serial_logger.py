@@ -1,5 +1,6 @@
 """A logger that prints samples, or RSS, on a serial port."""
 
+import itertools
 import threading
 
 import numpy as np
@@ -14,8 +15,9 @@ from lifilab.rig.rig import Rig
 from lifilab.support.arrays import FloatArray
 
 _POLL_S = 0.005  # At 2 Mbaud, a port's own buffer of 4 kB fills in 20 ms.
-_BYTES_A_FIELD = 24  # A double, printed in full.
-_LEAST_BACKLOG_BYTES = 1 << 16
+_READS_A_POLL = 16
+_LONG_LINE = 1024  # Text with no line ends fills the backlog as lines of this length would.
+_LEAST_BACKLOG_LINES = 256  # Room for boot text, however slow the logger.
 _STRAYS = 2  # How many cut numbers in one window can still be told from its light.
 _LEAST_STRAY = 0.25  # Of the level. A lost or a doubled digit changes a number by far more.
 _AT_LIMIT = 0.03  # How near `saturation_v` a flat top is taken to be that limit.
@@ -36,8 +38,8 @@ class LoggerFeed:
         columns = range(len(rig.columns)) if self._gives_rss else np.subtract(rig.channels, 1)
         self._columns = list(columns)
         self._parser = LineParser(len(columns) if self._gives_rss else None, settings.counter)
-        bytes_per_s = settings.line_rate_hz * (max(columns) + 2) * _BYTES_A_FIELD
-        self._text: Backlog[bytes] = Backlog(max(BACKLOG_S * bytes_per_s, _LEAST_BACKLOG_BYTES))
+        most_lines = max(BACKLOG_S * settings.line_rate_hz, _LEAST_BACKLOG_LINES)
+        self._text: Backlog[bytes] = Backlog(most_lines)
         self._failure: InstrumentError | None = None
         self._lock, self._closing = threading.Lock(), threading.Event()
         self.identity = f"serial logger on {settings.address}"
@@ -105,7 +107,7 @@ class LoggerFeed:
     def _collect(self) -> None:
         with self._lock:
             try:
-                if text := self._line.waiting_bytes():
-                    self._text.put(text)
+                for text in itertools.islice(iter(self._line.waiting_bytes, b""), _READS_A_POLL):
+                    self._text.put(text, max(text.count(b"\n"), len(text) / _LONG_LINE))
             except InstrumentError as error:
                 self._failure = error

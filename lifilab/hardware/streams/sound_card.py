@@ -50,7 +50,8 @@ class CardFeed:
         self._input.close()
 
     def _keep(self, block: FloatArray, after_loss: bool) -> None:
-        self._blocks.put(block[:, self._columns], after_loss)  # A copy: the card reuses its own.
+        own = block[:, self._columns]  # A copy, since the card reuses its block.
+        self._blocks.put(own, len(own), after_loss)
 
 
 class CardModulator:

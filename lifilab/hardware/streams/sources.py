@@ -1,5 +1,6 @@
 """Frames from a stream: timed by counting, with a gap wherever something was lost."""
 
+import logging
 import math
 import time
 from abc import ABC, abstractmethod
@@ -22,9 +23,12 @@ from lifilab.rig.instruments import SOUND_CARD, ScopeSettings
 from lifilab.rig.rig import Rig
 from lifilab.support.arrays import FloatArray
 
+log = logging.getLogger(__name__)
+
 _POLL_S, _LONGEST_WAIT_S = 0.002, 0.1
 _CATCH_UP_S = 0.25  # Samples that were only held up have all come by then.
 _RSS_JITTER_S = 0.05  # A line of RSS is timed by counting for as long as that is this near.
+_FAR_BEHIND_S = 2.0
 _INSTANT_S = 1e-4  # Keeps times in order, where clocks disagree.
 
 
@@ -39,6 +43,7 @@ class Stream(ABC):
     """A `Source` on a `Feed`. It reconnects after an error. `tally` shows the device's pace."""
 
     continuous: bool
+    _feed: Feed
 
     def __init__(self, settings: ScopeSettings, connect: Callable[[], Feed]) -> None:
         self.period_s = 0.0 if settings.paced else settings.frame_s
@@ -47,6 +52,7 @@ class Stream(ABC):
         self._arrived: deque[tuple[FloatArray | None, float]] = deque()
         self._waited_s = self._silent_s = 0.0
         self._latest_s = self._fresh_from_s = self._no_gap_before_s = -math.inf
+        self._connected = self._discarding = self._warned = False
         self._open()
 
     def settings(self) -> dict[str, Any]:
@@ -67,6 +73,9 @@ class Stream(ABC):
         if capture.waveforms or capture.rss is not None:
             self._no_gap_before_s = -math.inf
         self._latest_s = capture.time_s
+        if clock.time_s - self.tally.time_s > _FAR_BEHIND_S and not self._warned:
+            self._warned = True
+            log.warning("Frames are falling behind the stream; if it lasts, lower frame_rate_hz")
         return capture
 
     def discard(self) -> None:
@@ -82,7 +91,6 @@ class Stream(ABC):
 
     def _open(self) -> None:
         """It waits for the first rows, so that a wrong port or baud rate is an error at once."""
-        self._connected = False
         self._feed = self._connect()
         self.identity, self._connected, self._discarding = self._feed.identity, True, True
         try:
