@@ -39,17 +39,32 @@ def plan(
         float | None,
         typer.Option(metavar="DEG", help="The bound for an unknown tilt of this size."),
     ] = None,
+    tones: Annotated[
+        int | None, typer.Option(metavar="N", help="Share this many tones among the LEDs.")
+    ] = None,
+    write_rig: Annotated[
+        Path | None, typer.Option(metavar="RIG.toml", help="Write the rig with those tones.")
+    ] = None,
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Predict a layout's illuminance, SNR and best possible accuracy."""
+    """Predict a layout's illuminance, SNR and best possible accuracy, and assign tones."""
     from lifilab.link.prediction import generator_leds, predict_link_bps
     from lifilab.positioning.coverage import predict_coverage
-    from lifilab.rig.files import load_rig
+    from lifilab.positioning.tone_plan import assign_tones, look_alike_share
+    from lifilab.rig.files import load_rig, save_rig
     from lifilab.support.outputs import output_folder
 
     bench = load_rig(rig)
     folder = output and output_folder(output, (_FIGURE, _TABLE), force)
+    if tones is not None:
+        bench = assign_tones(bench, tones)
+    if write_rig:
+        save_rig(bench, write_rig, overwrite=force)
+        say(f"Wrote {write_rig}")
+    elif tones is not None:
+        say("Pass --write-rig RIG.toml to keep these tones.")
+    alike = look_alike_share(bench.layout()) if bench.layout().shares_tones else None
     coverage = predict_coverage(bench, height, step, solve_height, tilt)
     maps = {name: values for name, values in vars(coverage).items() if name in _LABELS}
     maps = {name: values for name, values in maps.items() if values is not None}
@@ -58,7 +73,8 @@ def plan(
     ranges = {name: _range(values) for name, values in maps.items()}
     covered = float((coverage.bound_m < float("inf")).mean())
     if json:
-        print_json({"rig": bench.name, **ranges, "covered": covered})
+        shared = {} if alike is None else {"look_alike": alike}
+        print_json({"rig": bench.name, **ranges, "covered": covered} | shared)
     else:
         rows = [
             [label, *(f"{scale * value:.4g}" for value in ranges[name].values())]
@@ -67,6 +83,8 @@ def plan(
         ]
         print_table(("", "min", "median", "max"), rows)
         print(f"The LEDs determine a position over {covered:.0%} of the work area.")
+        if alike is not None:
+            print(f"{alike:.1%} of it looks like some distant place.")
     if not folder:
         say("Pass -o FOLDER to draw the maps.")
         return
