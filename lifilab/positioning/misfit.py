@@ -1,8 +1,11 @@
 """Watching a run for a misfit that lasts, which no single frame could show."""
 
 import logging
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,13 +20,22 @@ from lifilab.support.arrays import FloatArray
 
 log = logging.getLogger(__name__)
 
-# How many frames back each one that is looked at lies: some are recent, so that a change shows
-# soon, and the rest reach back to other places.
-_AGES = np.union1d(np.geomspace(1, 400, 20).astype(int) - 1, np.arange(0, 400, 20))
-_GAP_SHARE = 3  # The frames between two looks are this fraction of the run so far,
-_LONGEST_GAP = 50  # up to a second or so of a live run.
+_LONGEST_GAP = 50  # Frames between two looks: a second or so of a live run.
+_SAMPLES_A_LOOK = 4  # Each sample is solved as it comes, which spreads the work over the frames.
+_GROWTH = 12  # Samples lie apart by this fraction of the run so far: a bad start shows at once.
+# How many samples back each one in a look lies: all recent ones, and some from other places.
+_AGES = np.concatenate([np.arange(12), np.arange(12, 72, 3)])
 _LOOKS_AT_A_FILE = 40  # A look costs as much as locating a thousand rows.
 _OFFSET_QUANTILE, _OFFSET_MARGIN = 0.9, 1.2  # A few offsets are shadows, and new places add more.
+
+
+class _Sample(NamedTuple):
+    """A frame, its `solve_both_ways`, each series' (x, y), and whether it fits as in training."""
+
+    frame: Readings
+    solved: Any
+    fixes_m: FloatArray
+    usual: bool
 
 
 class MisfitWatch:
@@ -38,9 +50,9 @@ class MisfitWatch:
         model.require_fitted()
         self.cause: str | None = None
         self.finding: str | None = None
-        self._model, self._longest_gap, self._seen, self._next_look = model, longest_gap, 0, 1
-        self._recent: Readings | None = None
-        self._recent_fixes_m: FloatArray | None = None
+        self._model, self._longest_step = model, longest_gap // _SAMPLES_A_LOOK
+        self._seen, self._next_sample, self._sampled = 0, 1, 0
+        self._samples: deque[_Sample] = deque(maxlen=int(_AGES[-1]) + 1)
         self._biases_m: FloatArray | float = 0.0
 
     def update(self, readings: Readings, fixes: Fixes) -> Fixes:
@@ -57,38 +69,46 @@ class MisfitWatch:
         rows = _with_every_column(self._model.as_trained(readings))
         usable = np.sum(rows.rss > 0, axis=1) >= min(MIN_LEDS, len(rows.names))
         usable = np.flatnonzero(usable & ~np.isinf(rows.rss).any(axis=1))
-        run = rows.rows(usable)
-        fixes_m = np.stack([fixes.position_m[usable, :2] for fixes in series], axis=1)
-        if self._recent is not None and self._recent_fixes_m is not None:
-            run, fixes_m = self._recent.followed_by(run), np.vstack([self._recent_fixes_m, fixes_m])
-        biases_m, first = np.full((len(rows), len(series)), self._biases_m), self._seen
-        self._seen += len(usable)
-        while (due := self._next_look) <= self._seen:
-            picked = len(run) - 1 - (self._seen - due) - _AGES[due > _AGES]
-            self._look(light_model.calibration_, run.rows(picked), fixes_m[picked])
-            biases_m[usable[due - first - 1] :] = self._biases_m
-            self._next_look += max(min(due // _GAP_SHARE, self._longest_gap), 1)
-        kept = slice(-_AGES[-1] - 1, None)
-        self._recent, self._recent_fixes_m = run.rows(kept), fixes_m[kept]
+        first, self._seen = self._seen, self._seen + len(usable)
+        biases_m = np.full((len(rows), len(series)), self._biases_m)
+        while (due := self._next_sample) <= self._seen:
+            self._next_sample += max(min(due // _GROWTH, self._longest_step), 1)
+            row = usable[due - first - 1]
+            fixes_m = np.array([fixes.position_m[row, :2] for fixes in series])
+            self._take(light_model.calibration_, rows.rows([row]), fixes_m)
+            biases_m[row:] = self._biases_m
         return [_with_bias(*pair) for pair in zip(series, biases_m.T, strict=True)]
 
-    def _look(self, calibration: Calibration, frames: Readings, fixes_m: FloatArray) -> None:
-        """`fixes_m` is (frames, series, 2)."""
-        from lifilab.positioning.calibrated.locate.diagnosis import diagnose  # It loads numba.
+    def _take(self, calibration: Calibration, frame: Readings, fixes_m: FloatArray) -> None:
+        """Add a sample, and look at the run if it is time."""
+        from lifilab.positioning.calibrated.locate import diagnosis, search  # They load numba.
 
-        layout = self._model.layout
-        found = diagnose(calibration, layout.signal_names if layout else frames.names, frames)
+        solved = diagnosis.solve_both_ways(calibration, frame)[0]
+        self._samples.appendleft(_Sample(frame, solved, fixes_m, bool(search.is_usual(solved[0]))))
+        self._sampled += 1
+        if self._sampled > _SAMPLES_A_LOOK and self._sampled % _SAMPLES_A_LOOK:
+            return
+        picked = [self._samples[age] for age in _AGES[self._since_change() > _AGES]]
+        frames, solutions, places_m, _ = zip(*picked, strict=True)
+        run, layout = reduce(Readings.followed_by, frames), self._model.layout
+        signals = layout.signal_names if layout else run.names
+        found = diagnosis.diagnose(calibration, signals, run, np.array(solutions))
         if found is None:
             self.cause, self.finding, self._biases_m = None, None, 0.0
             return
         if self.cause or found.log_odds > SURE_LOG_ODDS:
             self.cause, self.finding = found.cause, found.finding
-        offsets_m = np.linalg.norm(found.places_m[:, :, None] - fixes_m, axis=3)
+        offsets_m = np.linalg.norm(found.places_m[:, :, None] - np.array(places_m), axis=3)
         offsets_m += found.margins_m[..., None]
         # With no fix to compare, the next one may be anywhere near.
         offsets_m[:, :, np.isnan(offsets_m).all(axis=(0, 1))] = calibration.table.reach_m
         usual_m = np.nanquantile(offsets_m, _OFFSET_QUANTILE, axis=1)
         self._biases_m = _OFFSET_MARGIN * usual_m.max(axis=0)
+
+    def _since_change(self) -> int:
+        """How many samples to look back over: after a sudden change, only those since."""
+        excess = np.cumsum([0.5 - sample.usual for sample in self._samples])
+        return int(excess.argmax()) + 1 if excess.max() >= _SAMPLES_A_LOOK / 2 else len(excess)
 
 
 def watched(model: Estimator, readings: Readings, fixes: Fixes) -> Fixes:

@@ -6,6 +6,8 @@ from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.calibrated.fit.points import spread_evenly
 from lifilab.sim.flaws import FlawedLeds
 
+_MODELS = {}
+
 
 class Room:
     """Readings of a simulated room, flaws and noise included, without the instruments."""
@@ -29,7 +31,12 @@ class Room:
         return self.read(places), places
 
     def fit(self, count=10, **settings):
-        return Calibrated(self.layout, **settings).fit(*self.survey(count))
+        """Each room's model is fitted once, since most tests only read it."""
+        key = self.rig.model_dump_json(), count, *settings.items()
+        survey = self.survey(count)
+        if key not in _MODELS:
+            _MODELS[key] = Calibrated(self.layout, **settings).fit(*survey)
+        return _MODELS[key]
 
     def error_cm(self, model, spoil=lambda rss: rss, heights=(0, 0)):
         """The mean error on new readings, nearly all of which must be located."""
@@ -37,6 +44,17 @@ class Room:
         errors = np.linalg.norm(model.predict(spoil(self.read(places))) - places, axis=1)
         assert np.isnan(errors).mean() < 0.03
         return 100 * np.nanmean(errors)
+
+    @staticmethod
+    def wrong(fixes, places):
+        """The share of fixes that are ok, and off by over twice their r95 and over 3 cm."""
+        errors = np.linalg.norm((fixes.position_m - places)[:, :2], axis=1)
+        return np.mean(errors > np.maximum(2 * fixes.r95_m, 0.03))
+
+    def tilted(self, degrees):
+        """Normals at these angles from the vertical, in random directions."""
+        tilts, turns = np.radians(degrees), self.random.uniform(0, 2 * np.pi, len(degrees))
+        return np.column_stack([*(np.sin(tilts) * [np.cos(turns), np.sin(turns)]), np.cos(tilts)])
 
 
 @pytest.fixture
@@ -63,3 +81,13 @@ def lattice(cell):
         return Room(cell.with_changes(leds=leds, modulators=[], **changes))
 
     return make
+
+
+@pytest.fixture(scope="session")
+def pyramid():
+    """Three detectors, each tilted outwards by 30°."""
+    turns = np.radians([0, 120, 240])
+    return [
+        {"name": f"D{k}", "channel": k, "offset_m": (0.02 * x, 0.02 * y, 0), "axis": (x, y, 3**0.5)}
+        for k, x, y in zip((1, 2, 3), np.cos(turns), np.sin(turns), strict=True)
+    ]

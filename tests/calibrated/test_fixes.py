@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from lifilab.core.flags import Flag
+from lifilab.core.readings import Readings
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.uncertainty import r95
 
@@ -60,7 +62,55 @@ def test_leds_in_a_line_cannot_tell_the_two_sides_apart(lattice):
     places = room.random.uniform([0, -1, 0], [4.5, 1, 0], (40, 3))
     model = Calibrated(room.layout).fit(room.read(places), places)
     aside = room.random.uniform([1, 0.6, 0], [3.5, 1, 0], (100, 3))
-    assert np.mean(model.locate(room.read(aside)).status == "ambiguous") > 0.8
+    rss = room.read(aside)
+    assert np.mean(model.locate(rss).status == "ambiguous") > 0.8
+    found = model.candidate_places(Readings(model.names_, rss[:1]))
+    assert found[np.argsort(found[:, 1])] == pytest.approx(
+        aside[0] * [[1, -1, 1], [1, 1, 1]], abs=0.1
+    )
+
+
+def test_a_corridor_surveyed_on_both_sides_gives_no_sure_mirror_images(lattice):
+    room = lattice(4, 1, fluctuation=0.01)
+    places = room.random.uniform([0, -0.9, 0], [4.5, 0.9, 0], (520, 3))
+    model = Calibrated(room.layout).fit(room.read(places[:20]), places[:20])
+    assert room.wrong(model.locate(room.read(places[20:])), places[20:]) <= 0.01
+
+
+def test_six_leds_show_a_tilt_that_was_not_stated(lattice):
+    room = lattice(3, 2, fluctuation=0.005)
+    model, places, normals = room.fit(20), room.places(300), room.tilted(np.full(300, 10))
+    fixes = model.locate(room.read(places, normals))
+    assert fixes.located.all() and room.wrong(fixes, places) <= 0.02
+    assert np.linalg.norm(fixes.position_m - places, axis=1).mean() < 0.04
+    assert np.degrees(np.median(np.arccos(np.vecdot(fixes.normal, normals)))) < 3
+
+
+def test_four_leds_give_no_facing(room):
+    assert room.fit().locate(room.read(room.places(1))).normal is None
+
+
+@pytest.mark.parametrize(("one", "every"), [(0.1, 1), (0.3, 1), (0.6, 1), (1, 0.8), (1, 0.5)])
+def test_dimmed_light_in_a_noisy_room_is_seldom_sure_and_wrong(lattice, one, every):
+    room = lattice(2, 2, fluctuation=0.04)
+    model, places = room.fit(20), room.places(400)
+    rss = every * room.read(places)
+    rss[rss == rss.max(axis=1, keepdims=True)] *= one
+    assert room.wrong(model.locate(rss), places) <= 0.02
+
+
+def test_a_doubtful_amplitude_counts_by_its_snr(room):
+    model, places = room.fit(), room.places(200)
+    rss, snr_db = room.read(places), np.tile([20.0, 20, 60, 60], (200, 1))
+    rss[:, :2] *= room.random.normal(1, 0.1, (200, 2))
+    flags = np.tile([Flag.UNSTEADY, Flag.UNSTEADY, 0, 0], (200, 1))
+    assert not model.locate_readings(Readings(model.names_, rss, flags)).located.any()
+    fixes = model.locate_readings(Readings(model.names_, rss, flags, snr_db=snr_db))
+    errors = np.linalg.norm(fixes.position_m - places, axis=1)
+    assert fixes.located.mean() > 0.9 and np.mean((errors < fixes.r95_m)[fixes.located]) > 0.9
+    assert np.nanmean(errors) < 0.5 * np.nanmean(
+        np.linalg.norm(model.predict(rss) - places, axis=1)
+    )
 
 
 def test_splitting_a_batch_changes_nothing_after_a_large_noisy_survey(lattice):

@@ -35,6 +35,16 @@ def test_where_too_few_leds_are_in_view_there_is_no_bound(black):
     assert np.isinf(bounds[0, 0]) and np.isfinite(bounds[4, 4])
 
 
+def test_an_unknown_tilt_costs_accuracy_and_several_detectors_win_it_back(black, pyramid):
+    place, several = (0.6, 1.1, 0), black.with_changes(detectors=pyramid)
+    known, unknown = (accuracy_bound_m(black, place, tilt_deg=t).item() for t in (None, 10))
+    assert unknown > 1.5 * known
+    assert np.isinf(accuracy_bound_m(black, place, solve_height=True, tilt_deg=10))
+    assert np.isfinite(accuracy_bound_m(several, place, tilt_deg=10))
+    assert predict_coverage(black, step_m=0.6).facing_bound_deg is None
+    assert np.isfinite(predict_coverage(several, step_m=0.6).facing_bound_deg).all()
+
+
 def test_the_command_writes_its_maps(cli, tmp_path):
     result = cli("plan", "--step", 0.3, "-o", tmp_path, "--json")
     assert json.loads(result.stdout)["covered"] == 1
@@ -48,6 +58,7 @@ def test_the_command_writes_its_maps(cli, tmp_path):
     [
         (("--height", 2.3), "below its LEDs"),
         (("--height", "nan"), "below its LEDs"),
+        (("--tilt", 95), "under 90"),
         (("--step", 0), "positive length"),
         (("--step", 1e-5), "past the limit"),
         (("--rig", "vcsel-room"), "lasers"),

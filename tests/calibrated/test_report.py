@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -37,6 +39,33 @@ def test_the_written_rig_gives_the_rooms_light(room, given):
     places = room.places(100)
     assert rig.layout().calibrated and len(rig.tones_hz) == 4
     assert np.median(np.abs(mean_rss(rig, places) / room.read(places) - 1)) < 0.02
+
+
+def test_a_rig_that_is_made_up_keeps_the_tables_tones(room):
+    tones = np.array([735.0, 215, 640, 305])
+    table = replace(room.layout, rig=None, calibrated=True, tones_hz=tones)
+    assert Calibrated(table).fit(None).to_rig().tones_hz == tuple(tones)
+    with pytest.raises(InputError, match=r"harmonic 3 of L2 .* L1"):
+        Calibrated(replace(table, tones_hz=np.array([645.0, 215, 500, 305]))).fit(None).to_rig()
+
+
+def test_the_left_out_error_is_that_of_true_refits(lattice):
+    room = lattice(2, 2, fluctuation=0.02)
+    rss, places = room.survey(7, repeats=1)
+    report, errors = Calibrated().fit(rss, places).report(), []
+    for others in ~np.eye(7, dtype=bool)[:2]:
+        found = Calibrated().fit(rss[others], places[others]).predict(rss[~others])
+        errors.append((found - places[~others])[0, :2])
+    assert report.errors_m[:2] == pytest.approx(np.array(errors), abs=0.005)
+    assert f"mean of {100 * report.left_out_error_m:.2f} cm" in report.summary
+
+
+def test_predicted_light_has_the_rooms_noise(lattice):
+    room = lattice(2, 2, fluctuation=0.04)
+    places = room.places(500)
+    light = room.fit(20).predict_light(places)
+    sds = np.sqrt(light.noise_sd**2 + light.model_sd**2 + (light.gain_sd[:, None] * light.rss) ** 2)
+    assert np.std((room.read(places) - light.rss) / sds) == pytest.approx(1, abs=0.2)
 
 
 def test_expected_rss_is_what_the_room_gives(room):

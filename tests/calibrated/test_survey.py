@@ -59,7 +59,7 @@ def test_a_typo_that_names_another_point_is_not_averaged_into_it(room):
 
 @pytest.mark.parametrize(
     ("order", "told"),
-    [([0, 3, 2, 1], "LEDs L2 and L4 are swapped"), ([1, 2, 0, 3], "holds the light of LED L2")],
+    [([1, 0, 2, 3], "LEDs L1 and L2 are swapped"), ([1, 2, 0, 3], "holds the light of LED L2")],
 )
 def test_swapped_columns_are_named(room, order, told):
     rss, places = room.survey()

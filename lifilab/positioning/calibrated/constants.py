@@ -136,15 +136,16 @@ POINTS_NAMED = 10  # In warnings. More would bury the rest.
 FROZEN = 1e-6  # Patterns of light that differ by less are copies of one reading.
 STILL = 0.05  # Patterns that differ by less may differ by noise alone.
 UNRELATED = 0.7  # Neighbours' squared difference over any two points'. Real surveys give under 0.5.
-CLEARLY_BETTER = 4  # Other units or axes must divide the first fit's cost by this,
-GOOD_COST = 0.15  # and leave no more of the readings' variance than a real room does.
+CLEARLY_BETTER = 2.5  # Other units or axes must divide the first fit's cost by this,
+GOOD_COST = 0.45  # and leave no more of the readings' variance than a shaded room does.
 AS_GOOD = 1.5  # Two explanations whose costs are within this ratio cannot be told apart.
 USELESS_ERROR = 0.25  # In reaches: the nearest LED's position would do as well.
 CHANCE_ERROR = 0.5  # Of the points' distance from their middle, which a constant guess misses by.
 
 # Several photodiodes
 DETECTOR_SDS = (0.3, 0.05, 0.05)  # The priors of a log gain and of two tilts, as soldered by hand.
-RATIO_ERROR = 0.015  # What reflections and noise leave in the ratios between detectors.
+RATIO_ERROR = 0.015  # A first guess at what noise leaves in the ratios between detectors.
+RATIO_MEDIANS = 3  # The scale of Cauchy's loss, in the median errors that this guess leads to.
 RATIO_TOLERANCE = 1e-4  # Of the cost: far below what one reading adds to it.
 SURVEY_HEADINGS_TRIED = 12  # Least squares converges from 15° off.
 WALL_GAIN_SD = 0.5  # Of the log of the walls' light: reflectivities are seldom measured.
@@ -229,6 +230,7 @@ class SolverSettings(NamedTuple):
     cut_off_share: float = math.sqrt(CUT_OFF_SHARE)
     max_steps: int = 30  # A usual search takes about five.
     full_steps: float = 2.0  # After these, the longest step shrinks, which ends any oscillation.
+    first_blur: float = 0.5  # In spacings of the sites: how far off a first guess may be.
     blurred_steps: int = 8  # The blur ends by then,
     negligible_blur: float = 0.02  # or once its square is this share of the position's variance.
     converged_chi2: float = 0.0025  # A step of a twentieth of a standard deviation.
@@ -274,6 +276,7 @@ ROW_WIDTH = 0.2  # In reaches: LEDs this near a line may give a mirror image.
 WEAK_GAIN_SD = 0.1  # With a gain this uncertain, dimmer light may pass for another place.
 NO_FIT_CHI2, NO_FIT_CHI2_EACH = 20, 4  # For each spare reading: beyond even Student's tails.
 THIN_CHI2 = 12  # With one reading to spare, this is no longer noise.
+FAR_OUTSIDE = 2  # In margins of the area: there, only a reading with no outlier is believed.
 AGED_UNKNOWNS = 2  # Aged lamps loosen a fit about as much as this many further unknowns.
 MAX_LOG_GAIN = 0.4  # Past a factor of 1.5, the detector is covered or has been changed.
 AMBIGUOUS_ODDS = 0.18  # A rival this likely,

@@ -72,15 +72,19 @@ class _Ratios:
 
         sds = np.append(np.repeat(const.DETECTOR_SDS, len(self.nominal)), const.WALL_GAIN_SD)
 
-        def residuals(unknowns: FloatArray) -> FloatArray:
-            errors = self._errors(*self._unpack(unknowns)).ravel() / const.RATIO_ERROR
+        def residuals(unknowns: FloatArray, scale: float) -> FloatArray:
+            errors = self._errors(*self._unpack(unknowns)).ravel() / scale
             return np.concatenate([errors, unknowns[: len(sds)] / sds])
 
         tried = np.linspace(-np.pi, np.pi, const.SURVEY_HEADINGS_TRIED, endpoint=False)
         costs = [np.sum(self._errors(self.nominal, 1, each) ** 2, axis=(0, 1)) for each in tried]
-        first = np.concatenate([0 * sds, tried[np.argmin(costs, axis=0)]])
-        solved = least_squares(residuals, first, loss="cauchy", ftol=const.RATIO_TOLERANCE)
-        return self._unpack(solved.x)
+        unknowns, scale = np.append(0 * sds, tried[np.argmin(costs, axis=0)]), const.RATIO_ERROR
+        for _ in range(2):
+            options = {"loss": "cauchy", "ftol": const.RATIO_TOLERANCE, "args": (scale,)}
+            unknowns = least_squares(residuals, unknowns, **options).x
+            errors = self._errors(*self._unpack(unknowns))[self.lit]
+            scale = const.RATIO_MEDIANS * float(np.median(np.abs(errors))) + const.NUDGE
+        return self._unpack(unknowns)
 
     def light(self, positions_m: FloatArray, normals: FloatArray, wall_gain: float) -> FloatArray:
         """(LEDs, poses), from nominal LEDs of gain one."""

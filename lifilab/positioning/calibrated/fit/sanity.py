@@ -89,6 +89,8 @@ def require_sensible(points: SurveyPoints, layout: Layout) -> None:
     rewired = _typical(np.diag(as_given.min(axis=1)))
     clear = costs[cause] < min(_typical(as_given) / const.CLEARLY_BETTER, const.GOOD_COST)
     if clear and costs[cause] < const.AS_GOOD * rewired:
+        if _variation(rss) < const.STILL:  # Shrunk to a dot, any survey fits one reading.
+            raise SenselessSurvey(_NEVER_MOVED)
         if rewired < const.AS_GOOD * costs[cause]:
             swapped = np.array(layout.names)[as_given.argmin(axis=1) != np.arange(len(layout))]
             cause += f"; in this symmetric layout, swapping the columns of {', '.join(swapped)} "

@@ -17,7 +17,7 @@ from lifilab.positioning.calibrated.locate.lasting import (
     Window,
 )
 from lifilab.positioning.calibrated.locate.newton import GAIN, Z
-from lifilab.positioning.calibrated.locate.search import Solutions, best_of
+from lifilab.positioning.calibrated.locate.search import Solutions, best_of, is_usual
 from lifilab.support.arrays import FloatArray, IntArray
 
 _SHIFTS = {"left": 1, "right": -1}
@@ -44,10 +44,20 @@ class Diagnosis(NamedTuple):
     margins_m: FloatArray
 
 
-def diagnose(calibration: Calibration, signals: tuple[str, ...], run: Readings) -> Diagnosis | None:
-    """From some frames of a run, in the model's columns. None if they fit as they should."""
-    count = len(signals)
-    best, backwards = _best_solutions(calibration, run, [np.arange(count), np.arange(count)[::-1]])
+def solve_both_ways(calibration: Calibration, frames: Readings) -> Solutions:
+    """(frames, 2): each one's best solution, and that with its signals in reverse order.
+
+    A symmetric room fits reversed columns nearly as well, so that only this comparison shows them.
+    """
+    same = np.arange(len(calibration.live))
+    return _best_solutions(calibration, frames, [same, same[::-1]]).T
+
+
+def diagnose(
+    calibration: Calibration, signals: tuple[str, ...], run: Readings, solved: Solutions
+) -> Diagnosis | None:
+    """From some frames of a run and `solve_both_ways` of them. None if they fit as they should."""
+    best, backwards = solved.T
     window = Window(calibration, run, best["state"])
     unchanged = window.explain(Change(), const.UNCHANGED_STEPS)
     evidence = max(window.explain(prior, 1).log_evidence for _, prior in _CHANGES)
@@ -119,7 +129,7 @@ def _swapped(
     others = _best_solutions(calibration, window.readings, list(orders.values()))
     log_odds = _log_odds(best, others, window)
     chosen = others[log_odds.argmax()]
-    sound = (chosen["prior_cost"] < 1) & (chosen["too_bright"] == 0)
+    sound = is_usual(chosen) & (chosen["too_bright"] == 0)
     if log_odds.max() < const.SUSPECT_LOG_ODDS or sound.mean() <= 0.5:
         return None
     finding = (

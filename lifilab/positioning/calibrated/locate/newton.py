@@ -142,7 +142,7 @@ def refine(
     sqrt_rss, model_variance, gain_variances, position_variance, walls, sources = splines
     for solution in solutions:
         # Graduated non-convexity: while steps are long, errors of their size are no outliers.
-        row, blur = solution.row, room.spacing / 2
+        row, blur = solution.row, room.spacing * room.first_blur
         for iteration in range(room.max_steps):
             _begin(solution, work)
             for number in range(len(detectors)):

@@ -212,6 +212,11 @@ def best_of(solutions: Solutions, keys: FloatArray | None = None) -> IntArray:
     return order[np.searchsorted(rows[order], np.arange(rows.max() + 1))]
 
 
+def is_usual(solutions: Solutions) -> BoolArray:
+    """Whether a solution supposes that nothing has changed since training."""
+    return solutions["gain_variance"] + solutions["tilt_variance"] + solutions["led_variance"] == 0
+
+
 def _is_sound(solutions: Solutions, unknowns: int) -> BoolArray:
     """Whether a solution fits so well that no other hypothesis needs a search of its own."""
     clean = solutions["too_dark"] + solutions["too_bright"] == 0

@@ -109,9 +109,10 @@ def _refuse(verdicts: IntArray, best: Solutions, table: LightTable, unknowns: in
     verdicts[~short & (log_gain < -const.MAX_LOG_GAIN)] = _BLOCKED
     verdicts[~short & (log_gain > const.MAX_LOG_GAIN)] = _NO_FIT
     # With LEDs set aside and little left to check against, a chance fit is easy to come by.
-    outside = np.abs(places - np.clip(places, *table.area_m)).max(axis=1) > table.margin_m
+    margins = np.abs(places - np.clip(places, *table.area_m)).max(axis=1) / table.margin_m
     freed = _freed(best) + const.AGED_UNKNOWNS * (best["led_variance"] > 0)
-    strained = (freed > 0) | (best["chi2"] > const.THIN_CHI2) | outside
+    strained = (freed > 0) | (best["chi2"] > const.THIN_CHI2) | (margins > 1)
     doubtful = short | (strained & (best["agreeing"] - freed <= unknowns + 1))
+    doubtful |= margins > const.FAR_OUTSIDE
     verdicts[doubtful & (dark > 0)] = _BLOCKED
     verdicts[doubtful & (bright > 0)] = _NO_FIT
