@@ -269,7 +269,9 @@ FEW_LEDS = 8  # With no more than this, one bad LED can mislead the search for a
 SITES_PER_REACH = 4.5  # Gauss-Newton converges from half of this spacing.
 SITES_TRIED = 4  # A symmetric room has up to four places that look alike.
 TIE_COST = 0.1  # Searches that reach one pose differ by less, and the best site's is the surest.
-FLOOR_SITES_TRIED = 16  # Where LEDs share signals, a pattern of tones may repeat many times.
+FLOOR_SITES_TRIED = 16  # Where LEDs share signals, a pattern of tones may repeat many times,
+FLOOR_SITES = SiteSettings(rival_chi2=14.0, neighbourhood=2.5)  # and fall badly between sites.
+LOOK_ALIKE_ODDS = 5e-4  # There, a drift of a few lamps can turn such odds round.
 SITE_MISS = 0.35  # In spacings: how far the nearest site usually is.
 SITE_ERROR, SITE_RELATIVE_ERROR = 0.003, 0.02  # Drift should not decide where to start.
 ROW_WIDTH = 0.2  # In reaches: LEDs this near a line may give a mirror image.

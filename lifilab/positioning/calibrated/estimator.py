@@ -106,7 +106,7 @@ class Calibrated(Estimator):
             return np.empty((0, 3))
         row, calibration = self.as_trained(readings).rows([0]), self.calibration_
         inputs = calibration.inputs(replace(row, rss=row.trusted_rss()))
-        return plausible_places(calibration.solver.search(*inputs), calibration.table.reach_m)
+        return plausible_places(calibration.solver.search(*inputs), calibration.table)
 
     def predict_light(self, positions_m: ArrayLike, rotations: ArrayLike | None = None) -> Light:
         """What each column should read at (poses, 3) in metres, and how sure that is.

@@ -95,8 +95,7 @@ class Search:
     ) -> Solutions:
         """At least one solution for each row, in no order."""
         frames, rows = self.frames(rss, normals, snr_db), np.arange(len(rss))
-        tried = const.FLOOR_SITES_TRIED if self.table.sources else const.SITES_TRIED
-        usual = self.refine(self.starts(frames, rows, const.USUAL, tried), frames)
+        usual = self.refine(self.starts(frames, rows, const.USUAL, const.SITES_TRIED), frames)
         best = usual.take(best_of(usual))
         further, doubtful = [self._mirrored(best, frames)], ~_is_sound(best, self.unknowns)
         if (suspect := doubtful | (best["gain_sd"] > const.WEAK_GAIN_SD)).any():
@@ -140,8 +139,11 @@ class Search:
         levels = self._levels(frames.observed[rows])
         levels[np.arange(levels.shape[1]) == omitted[:, None]] = np.nan
         normals, free_gain = rotations(tilts)[..., 2].copy(), hypothesis.gain_variance > 0
+        settings = const.SITES
+        if self.table.sources:  # Under every hypothesis, each look-alike needs a start of its own.
+            count, settings = const.FLOOR_SITES_TRIED, const.FLOOR_SITES
         numbers, log_gains = best_sites(
-            frames.leds[rows], levels, normals, free_gain, count, self.sites, const.SITES
+            frames.leds[rows], levels, normals, free_gain, count, self.sites, settings
         )
         asked, rank = np.nonzero(numbers >= 0)
         state = np.zeros((len(asked), newton.UNKNOWNS))

@@ -38,6 +38,9 @@ def judge(
     distant &= distance2 > (const.AMBIGUOUS_DISTANCE * table.reach_m) ** 2
     verdicts = np.full(len(best), _OK)
     verdicts[rows[distant & (odds > const.AMBIGUOUS_ODDS)]] = _AMBIGUOUS
+    if table.sources:
+        elsewhere = distant & (distance2 > table.reach_m**2)
+        verdicts[rows[elsewhere & (odds > const.LOOK_ALIKE_ODDS)]] = _AMBIGUOUS
     _refuse(verdicts, best, table, unknowns)
     if protect:
         levels = _protection_levels(odds / (1 + odds), apart[:, :2], covariances)
@@ -56,10 +59,12 @@ def judge(
     return Fixes(state[:, :3], covariance, r95(covariance), status, None, None, normal, heading)
 
 
-def plausible_places(solutions: Solutions, reach_m: float) -> FloatArray:
+def plausible_places(solutions: Solutions, table: LightTable) -> FloatArray:
     """(places, 3): the distinct positions that explain one row about equally well, best first."""
+    reach_m = table.reach_m
+    least_odds = const.LOOK_ALIKE_ODDS if table.sources else const.SOLVER.integrity_risk
     ranked = solutions.take(np.argsort(solutions["cost"]))
-    likely = np.exp(ranked["cost"][0] - ranked["cost"]) > const.SOLVER.integrity_risk
+    likely = np.exp(ranked["cost"][0] - ranked["cost"]) > least_odds
     places = ranked["state"][likely, :3]
     near = np.linalg.norm(places[:, None] - places, axis=2) < const.AMBIGUOUS_DISTANCE * reach_m
     return places[~np.tril(near, -1).any(axis=1)]
