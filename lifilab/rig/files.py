@@ -11,6 +11,7 @@ _PACKAGE = "lifilab_calibration"
 
 
 def built_in_rigs() -> list[str]:
+    """The names that `load_rig` takes in place of a path."""
     return toml.built_in_names(_PACKAGE)
 
 
@@ -22,6 +23,7 @@ def load_rig(source: StrPath | Rig = DEFAULT_RIG) -> Rig:
 
 
 def rig_text(source: StrPath) -> str:
+    """The TOML of a rig file or a built-in rig, as it was written, comments included."""
     return toml.read_text(source, _PACKAGE, "rig")
 
 
@@ -35,5 +37,6 @@ def dump_rig(rig: Rig) -> str:
 
 
 def save_rig(rig: Rig, path: StrPath, *, overwrite: bool = False) -> None:
+    """Write a rig file with every value spelled out."""
     with new_file(path, overwrite=overwrite) as scratch:
         scratch.write_text(dump_rig(rig), "utf-8")

@@ -32,6 +32,7 @@ MOST_MODES = len(_PACE)
 _PACE_LASTS_S = 10.0
 _SHADOW_DROP = 1.0  # A reading that fell by more than is left of it has met a shadow.
 _PICKED_UP_IN_SHADOW = 0.001  # The odds that the receiver was picked up at that very moment.
+_STARTS_TILTING = 0.02
 _TILTING_LASTS_S = 60.0
 
 # With an IMU, the modes are the three paces. The floors stand for all that is not white noise.
@@ -68,6 +69,12 @@ def start_tilts_rad(inertial: bool, freedom: Freedom) -> FloatArray:
     if inertial:
         return np.full(3, _TILTING_RAD)
     return np.where(_TILTING, _TILTING_RAD, min(freedom.least_tilt_rad, _TILTING_RAD))
+
+
+def start_probabilities(inertial: bool) -> FloatArray:
+    """(modes,). With no IMU a receiver is taken for level until the light shows otherwise."""
+    odds = np.ones(3) if inertial else np.where(_TILTING, _STARTS_TILTING, 1.0)
+    return odds / odds.sum()
 
 
 def is_tilted(path: Nominal, normals: FloatArray, freedom: Freedom) -> BoolArray:

@@ -61,7 +61,7 @@ class System:
         return Beliefs(
             mean=np.tile(start.state, (1, modes, 1)),
             covariance=np.array([[np.diag(each**2) for each in deviations]]),
-            probability=np.full((1, modes), 1 / modes),
+            probability=motion.start_probabilities(self.inertial)[None],
             left_out=np.zeros((1, modes, followed), bool),
             log_evidence=np.zeros(1),
         )
