@@ -83,7 +83,7 @@ def _choose(layout: Layout, count: int, random: np.random.Generator) -> IntArray
         before = tones.copy()
         for led in random.permutation(len(layout)):
             if np.sum(tones == tones[led]) > 1:  # Every tone stays in use.
-                costs = np.bincount(tones[neighbours[led]], beats[led], count)
+                costs = np.bincount(tones[neighbours[led]], beats[led], count).astype(float)
                 tones[led] = groups.retune(led, tones[led], costs)
         if (tones == before).all():
             break

@@ -6,10 +6,11 @@ import numpy as np
 
 from lifilab.optics.lambertian import UP, falloff
 from lifilab.positioning.calibrated import constants as const
-from lifilab.positioning.calibrated.calibration import Calibration, FittedLeds
+from lifilab.positioning.calibrated.calibration import Calibration, FittedLeds, Light
 from lifilab.positioning.calibrated.model.lamps import ORDER
 from lifilab.positioning.calibrated.shared import constants as shared
 from lifilab.positioning.calibrated.shared.posterior import SharedFit
+from lifilab.positioning.uncertainty import ROUND_SIGMAS
 from lifilab.support.arrays import FloatArray
 
 
@@ -25,6 +26,12 @@ class Floor(Calibration):
     parameter_variances: FloatArray = field(kw_only=True)
     points_m: FloatArray = field(kw_only=True)
     signal_residuals: FloatArray = field(kw_only=True)
+
+    def light(self, positions_m: FloatArray, rotations: FloatArray) -> Light:
+        """Much of the error at left-out points is a displacement, which no track can remove."""
+        light, solver = super().light(positions_m, rotations), self.solver
+        scaled_m = light.position_sd_m * np.sqrt(solver.inflation)
+        return light._replace(position_sd_m=np.maximum(scaled_m, solver.least_r95_m / ROUND_SIGMAS))
 
     def fitted_leds(self) -> FittedLeds:
         """A reading's residual goes to the lamp that gives the most of it."""

@@ -21,7 +21,6 @@ from lifilab.support.arrays import FloatArray
 
 USUAL_LOG_SDS = np.log([shared.BEAT_SD, *[shared.LAMP_FIELD_SD] * len(shared.LAMP_FIELD_LENGTHS)])
 _USED = np.array([not any(word in name for word in shared.UNUSED_TERMS) for name in term.NAMES])
-_LEAST_EXPONENT = -30  # Subnormal numbers are slow.
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,14 +46,14 @@ class SharedHyperparameters(Hyperparameters):
         return np.exp(2 * self.floor_log_sds[1:])
 
     def updated(self, *gradient: Any) -> Self:
-        *common, floor, mean_squares = gradient
+        *common, (fitted, expected), mean_squares = gradient
+        before, width = self.floor_log_sds, shared.LOG_SD_WIDTH
+        log_sds = scoring_step(before, fitted, expected, USUAL_LOG_SDS, width)
         usual = self.variances @ term.OWN
         return replace(
             super().updated(*common),
             fixed_variance=np.maximum(mean_squares - usual, 0) / shared.FREEDOM,
-            floor_log_sds=scoring_step(
-                self.floor_log_sds, *floor, USUAL_LOG_SDS, shared.LOG_SD_WIDTH
-            ),
+            floor_log_sds=log_sds,
         )
 
 
@@ -100,6 +99,7 @@ class SharedPosterior(Posterior):
     design: SharedDesign
     hyper: SharedHyperparameters
     field_lengths = shared.FIELD_LENGTHS
+    _latest: tuple[SharedDesign, FloatArray] | None = None
 
     def parameters(self) -> FloatArray:
         own = self.hyper.own()
@@ -113,7 +113,7 @@ class SharedPosterior(Posterior):
         """The base class's, then the same for `floor_log_sds`, and each parameter's mean square."""
         outer, own = self.alpha[..., None] * self.alpha[:, None], self.hyper.own()
         beats = self.hyper.beat_variance * self.design.beat_variance
-        fields = self._lamp_fields(self.design, self.design)
+        fields = self._lamp_fields(self.design)
         floor = [
             np.append(np.einsum("snn,sn->", part, beats), np.tensordot(fields, part, 3))
             for part in (outer, self.precision)
@@ -122,7 +122,7 @@ class SharedPosterior(Posterior):
         return *super().likelihood_gradient(), floor, means**2 + self._own_variances()
 
     def fields(self, new: Any) -> FloatArray:
-        own = np.vecmat(self.alpha, self._lamp_fields(self.design, new).sum(axis=0))
+        own = np.vecmat(self.alpha, self._lamp_fields(new).sum(axis=0))
         return super().fields(new) + own
 
     def frame_variance(self, new: SharedDesign) -> FloatArray:
@@ -135,11 +135,12 @@ class SharedPosterior(Posterior):
         return new.mixture.members @ each
 
     def _parameter_covariance(self, first: Any, second: Any) -> FloatArray:
+        """With all else that belongs to one lamp. `first` is always the survey's own design."""
         leds, one, other = _common_lamps(first, second)
         weighted = first.lamp_jacobian[one] * self.hyper.own()[leds, None]
         each = weighted @ second.lamp_jacobian[other].mT
         covariance = np.tensordot(first.mixture.members[:, one], each, 1)
-        covariance += self._lamp_fields(first, second).sum(axis=0)
+        covariance += self._lamp_fields(second).sum(axis=0)
         if first is second:
             rough = self.frame_variance(first)
             covariance += rough[..., None] * np.eye(rough.shape[1])
@@ -153,27 +154,12 @@ class SharedPosterior(Posterior):
         jacobian, signals = self.design.lamp_jacobian, self.design.mixture.members.argmax(axis=0)
         return np.sum(jacobian * (blocks[signals] @ jacobian), axis=1)
 
-    def _lamp_fields(self, first: SharedDesign, second: SharedDesign) -> FloatArray:
-        """(fields, signals, first, second). The last result is kept, since each is used twice."""
-        if getattr(self, "_fields_for", None) is not second:
-            _, one, other = _common_lamps(first, second)
-            singles = [
-                (np.float32(each.bearings[some]), np.float32(each.log_ranges[some]))
-                for each, some in ((first, one), (second, other))
-            ]
-            (bearings, ranges), (other_bearings, other_ranges) = singles
-            turned = 1 - bearings @ other_bearings.mT
-            apart2 = (ranges[..., None] - other_ranges[:, None]) ** 2 / 2
-            sizes = first.amplitudes[one, :, None] * second.amplitudes[other, None]
-            fields = []
-            for (angle, length), variance in zip(
-                shared.LAMP_FIELD_LENGTHS, self.hyper.lamp_field_variances, strict=True
-            ):
-                exponents = np.maximum(-turned / angle**2 - apart2 / length**2, _LEAST_EXPONENT)
-                members = variance * first.mixture.members[:, one]
-                fields.append(np.tensordot(members, sizes * np.exp(exponents), 1))
-            self._fields_for, self._fields = second, np.array(fields)
-        return self._fields
+    def _lamp_fields(self, new: SharedDesign) -> FloatArray:
+        """(fields, signals, points, places): their covariance, kept since it is needed twice."""
+        if self._latest is None or self._latest[0] is not new:
+            variances = self.hyper.lamp_field_variances[:, None, None, None]
+            self._latest = new, variances * _lamp_field_kernels(self.design, new)
+        return self._latest[1]
 
     @cached_property
     def _projected_alpha(self) -> FloatArray:
@@ -205,6 +191,19 @@ class SharedFit(Fit):
 
     def design(self, positions_m: FloatArray, normals: FloatArray | None = None) -> SharedDesign:
         return SharedDesign.of(self.lamps, positions_m, normals, self.hyper.drop_m)
+
+
+def _lamp_field_kernels(first: SharedDesign, second: SharedDesign) -> FloatArray:
+    """(fields, signals, first, second): squared exponentials in bearing and log range."""
+    _, one, other = _common_lamps(first, second)
+    turned = 1 - first.bearings[one] @ second.bearings[other].mT
+    apart2 = (first.log_ranges[one, :, None] - second.log_ranges[other, None]) ** 2 / 2
+    sizes = first.amplitudes[one, :, None] * second.amplitudes[other, None]
+    kernels = []
+    for angle, length in shared.LAMP_FIELD_LENGTHS:
+        exponents = -turned / angle**2 - apart2 / length**2
+        kernels.append(np.tensordot(first.mixture.members[:, one], sizes * np.exp(exponents), 1))
+    return np.array(kernels)
 
 
 def _common_lamps(first: SharedDesign, second: SharedDesign) -> tuple[Any, Any, Any]:

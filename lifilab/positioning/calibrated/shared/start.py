@@ -13,7 +13,7 @@ from lifilab.positioning.calibrated.shared import constants as shared
 from lifilab.positioning.calibrated.shared.lamps import SharedLamps
 from lifilab.positioning.calibrated.shared.walls import Walls, WallSearch
 from lifilab.rig.layout import Layout
-from lifilab.support.arrays import FloatArray, IntArray
+from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 
 
 class Beam(NamedTuple):
@@ -105,7 +105,7 @@ class _Rays:
         ]
         self.log_gains[self.leds] = shared.LOG_GAINS[np.argmin(costs, axis=0)]
 
-    def _powers(self, blocked: FloatArray) -> tuple[FloatArray, FloatArray]:
+    def _powers(self, blocked: BoolArray) -> tuple[FloatArray, FloatArray]:
         """(rays,): the power of each ray's lamp, and of all else in its reading."""
         own = self.nominal_power * np.exp(2 * self.log_gains[self.led])
         own *= np.where(blocked, shared.THROUGH_WALL**2, 1)

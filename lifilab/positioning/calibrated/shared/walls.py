@@ -46,11 +46,7 @@ class Walls:
 
 
 class WallSearch:
-    """Rays from `leds_m` to `positions_m`, both (rays, 3), over a grid of cells `step_m` wide.
-
-    `votes(blocked)` gives, for a mask (rays,) of those that are cut off already, what the log
-    likelihood gains by cutting off each further one.
-    """
+    """Rays from `leds_m` to `positions_m`, both (rays, 3), over a grid of cells `step_m` wide."""
 
     def __init__(self, leds_m: FloatArray, positions_m: FloatArray, step_m: float) -> None:
         ends = np.vstack([leds_m, positions_m])[:, :2]
@@ -70,12 +66,15 @@ class WallSearch:
     def walls(
         self, votes: Callable[[IntArray], FloatArray], plans: int, random: np.random.Generator
     ) -> Walls:
+        """Given how many walls each ray crosses already, `votes` says what the log likelihood
+        would gain by cutting it off. Both are (rays,).
+        """
         found = [(plan, *run) for plan in range(plans) for run in self._plan(votes, random)]
         plan, first, stop = np.array(found, int).reshape(-1, 3).T
         across, line, start = np.unravel_index(first, (2, self.side, self.side))
         origins = self.low_m[np.column_stack([across, 1 - across, 1 - across])]
         cells = np.column_stack([line, start, start + stop - first])
-        return Walls(plans, plan, across, origins + cells * self.step_m)
+        return Walls(plans, plan, np.asarray(across), origins + cells * self.step_m)
 
     def _plan(
         self, votes: Callable[[IntArray], FloatArray], random: np.random.Generator
@@ -102,8 +101,8 @@ class WallSearch:
         self, votes: FloatArray, random: np.random.Generator
     ) -> tuple[tuple[int, int], float]:
         """The maximum subarray over every line of cells."""
-        sums = np.bincount(self.cells, votes[self.rays], 2 * self.side**2).reshape(-1, self.side)
-        sums = sums + random.normal(*shared.EMPTY_CELL_VOTE, sums.shape)
+        sums = random.normal(*shared.EMPTY_CELL_VOTE, (2 * self.side, self.side))
+        sums += np.bincount(self.cells, votes[self.rays], sums.size).reshape(sums.shape)
         before = sums.cumsum(axis=1) - sums
         gains = before + sums - np.minimum.accumulate(before, axis=1)
         line, last = divmod(int(gains.argmax()), self.side)

@@ -5,7 +5,7 @@ it, which make up its window. A window then answers for the nodes and lamps near
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -53,9 +53,8 @@ def windows_of(positions_m: FloatArray) -> list[Window]:
 def usual_priors(lamps: SharedLamps, height_m: float) -> SharedHyperparameters:
     usual = Hyperparameters.usual(lamps, height_m, np.zeros(len(lamps.axes), bool))
     log_noise = np.zeros(lamps.signal_of_led.max() + 1)
-    return SharedHyperparameters(
-        **vars(usual) | {"log_noise": log_noise}, floor_log_sds=USUAL_LOG_SDS
-    )
+    usual = replace(usual, log_noise=log_noise)
+    return SharedHyperparameters(**vars(usual), floor_log_sds=USUAL_LOG_SDS)
 
 
 class FloorFit:
@@ -122,7 +121,8 @@ def fit_window(
     freed = np.zeros_like(hyper.fixed_variance)
     freed[:, GAIN] = log_gains**2
     lamps, hyper = replace(lamps, walls=walls), replace(hyper, fixed_variance=freed)
-    return fit_lamps(points, lamps, hyper, None, silent, kind=SharedFit, rounds=rounds)
+    fit = fit_lamps(points, lamps, hyper, None, silent, kind=SharedFit, rounds=rounds)
+    return cast(SharedFit, fit)
 
 
 def _tiles(places: FloatArray, rows: IntArray) -> list[IntArray]:
