@@ -107,6 +107,23 @@ def test_the_doctor_finds_a_wrong_rate(pulse, listening, monkeypatch):
     assert any("seems to be wrong: about 44," in f.message for f in examine(listening).findings)
 
 
+def test_the_doctor_finds_a_real_noise_suppressor(pulse, looped, monkeypatch):
+    def load(module):
+        return subprocess.run(["pactl", "load-module", *module.split(" ")], check=False).returncode
+
+    speex = "source_master=light.monitor sink_master=unused aec_method=speex aec_args=agc=0"
+    load("module-null-sink sink_name=unused")
+    if load(f"module-echo-cancel source_name=voice rate={RATE_HZ} {speex}"):
+        pytest.skip("this PulseAudio lacks Speex's filters")
+    monkeypatch.setenv("PULSE_SOURCE", "voice")
+    subprocess.run(["pactl", "set-sink-volume", "light", "0.05"], check=True)
+    pulse.repeat(np.random.default_rng(0).normal(0, 3e-3, (RATE_HZ, 2)))
+    findings = examine(looped.with_changes(detectors=())).findings
+    if any("too busy" in finding.message or "gaps" in finding.message for finding in findings):
+        pytest.skip("this machine is too busy to play without a break")
+    assert any(f.level == "error" and "noise suppression" in f.message for f in findings)
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

@@ -161,7 +161,7 @@ def test_the_doctor_finds_gain_control_that_is_too_quick_to_watch(card_rig, monk
     rig = card_rig.with_changes(
         scope={"probe": 0.01}, simulation={"card_gain_control": True, "flicker_depth": 0}
     )
-    assert any("of what it reads alone" in error for error in errors_of(rig))
+    assert any("when the other LEDs are lit" in error for error in errors_of(rig))
 
 
 def test_the_doctor_finds_a_loggers_true_rate(logger_rig):

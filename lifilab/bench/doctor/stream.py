@@ -16,10 +16,10 @@ from lifilab.hardware.source import Capture, Clock, Source
 from lifilab.hardware.streams.sources import Stream, Tally
 from lifilab.rig.instruments import SOUND_CARD
 from lifilab.rig.rig import Rig
-from lifilab.support.arrays import BoolArray, FloatArray
+from lifilab.support.arrays import BoolArray
 
 SUBJECT = "stream"
-_WATCH_S = 3.0  # Gain control and noise suppression both act within about two seconds.
+_WATCH_S = 4.0  # WebRTC's noise suppressor lets a new tone through for nearly three seconds.
 _PARTS = 15  # Of the watch. Each one's median is a point on the level's course.
 _LEAST_FRAMES = 4
 _MOST_GAPS = 50  # In a row.
@@ -27,9 +27,10 @@ _WRONG_PACE, _ODD_PACE = 0.03, 0.01  # The watch measures a rate to a few tenths
 _WIDEST_RATIO = 4.5  # As of 192 kSa/s to 44.1.
 _STANDS_OUT = 10  # Times the spectrum's median.
 _STEADY_SNR_DB = 25.0  # A weaker tone's noise could pass for a change of gain.
-_MOST_WANDER = 1.12  # 1 dB. An LED warms up by less than this in minutes.
+_ODD_WANDER, _MOST_WANDER = 0.04, 0.12  # An LED that warms up may pass the first, but no more.
+_ODD_SHARED_GAIN, _MOST_SHARED_GAIN = 0.05, 0.2  # Perfect control takes 0.29 off two equal tones.
+_BEYOND_NOISE = 5  # In standard errors.
 _SUPPRESSED = 4.0  # 12 dB. Suppressors take more off a steady tone, and gain control seldom does.
-_LEAST_SHARED_GAIN = 0.8  # Gain control leaves each of two equal tones 0.71 of its level.
 _SWITCH_OFF = (
     "switch off automatic gain control, noise suppression and all other enhancements of this "
     "input, or use a line input"
@@ -68,19 +69,22 @@ def judge_stream(report: Report, rig: Rig, source: Stream, clock: Clock) -> None
 def judge_shared_gain(
     report: Report, rig: Rig, alone: dict[str, list[Sample]], together: list[Sample]
 ) -> None:
-    """Gain control too quick to be watched still turns every tone down when the others are lit."""
-    gains = [
-        lit.rss[signal] / own.rss[signal]
+    """Gain control too quick to be watched still changes each tone when the others are lit."""
+    changes = [
+        change
         for signal, name in enumerate(rig.signals)
         for own, lit in zip(alone.get(name, ()), together, strict=False)
         if own.heard[signal] and _never_beats(rig)[signal] and not _overloaded(lit)
+        if abs(change := lit.rss[signal] / own.rss[signal] - 1)
+        > _BEYOND_NOISE * 10 ** (-min(own.snr_db[signal], lit.snr_db[signal]) / 20)
     ]
-    if rig.scope.driver == SOUND_CARD and gains and np.median(gains) < _LEAST_SHARED_GAIN:
+    worst = max(changes, key=abs, default=0.0)
+    if rig.scope.driver == SOUND_CARD and abs(worst) > _ODD_SHARED_GAIN:
         report.add(
-            "error",
+            "error" if abs(worst) > _MOST_SHARED_GAIN else "warning",
             SUBJECT,
-            f"with all LEDs lit, each reads {np.median(gains):.0%} of what it reads alone, as "
-            f"under automatic gain control; {_SWITCH_OFF}. If they are off, the detector saturates",
+            f"a tone changes by {worst:+.0%} when the other LEDs are lit, as under automatic gain "
+            f"control; {_SWITCH_OFF}. If they are off, the detector may be near saturation",
         )
 
 
@@ -133,16 +137,26 @@ def _judge_level(report: Report, rig: Rig, captures: Sequence[Capture]) -> None:
     usable = (clear > len(rss) / _PARTS) & np.tile(_never_beats(rig), len(rig.channels))
     if not usable.any():
         return
-    parts = np.array_split(rss[:, usable], min(_PARTS, len(rss)))
-    courses: FloatArray = np.array([np.median(part, axis=0) for part in parts])
-    level = np.median(courses / courses.max(axis=0), axis=1) + 1e-6
-    if (fall := level[: len(level) // 2 + 1].max() / level[-1]) > _SUPPRESSED:
-        symptom = f"steady tones fade by {_decibels(fall)}, as under noise suppression"
-    elif (wander := level.max() / level.min()) > _MOST_WANDER:
-        symptom = f"steady tones change by {_decibels(wander)}, as under automatic gain control"
+    levels = np.median(rss[:, usable] / rss[:, usable].max(axis=0), axis=1) + 1e-6
+    parts = np.array_split(levels, min(_PARTS, len(levels)))
+    course = np.array([np.median(part) for part in parts])
+    # The median step between frames is about one frame's noise, whatever slow change there is.
+    noise = np.median(np.abs(np.diff(np.log(levels)))) / math.sqrt(len(parts[-1]))
+    fall, wander = (
+        course[: len(course) // 2 + 1].max() / course[-1],
+        course.max() / course.min() - 1,
+    )
+    if fall > _SUPPRESSED:
+        symptom = f"fade by {20 * math.log10(fall):.0f} dB, as under noise suppression"
+    elif wander > _ODD_WANDER + _BEYOND_NOISE * noise:
+        symptom = f"change by {wander:.0%}, as under automatic gain control"
     else:
         return
-    report.add("error", SUBJECT, f"{symptom}. Keep the receiver still, and {_SWITCH_OFF}")
+    report.add(
+        "error" if wander > _MOST_WANDER else "warning",
+        SUBJECT,
+        f"steady tones {symptom}. Keep the receiver still, and {_SWITCH_OFF}",
+    )
 
 
 def _never_beats(rig: Rig) -> BoolArray:
@@ -160,7 +174,3 @@ def _is_whole(capture: Capture) -> bool:
 
 def _rows(rig: Rig) -> str:
     return "lines" if rig.scope.lines == "rss" else "samples"
-
-
-def _decibels(ratio: float) -> str:
-    return f"{20 * math.log10(ratio):.0f} dB"
