@@ -90,10 +90,10 @@ def health(
         return connected, clipping, Verdict("Sending data")
     if not (lit := np.flatnonzero(frame.duty > 0)).size:
         return connected, clipping, Verdict("LEDs off", False)
-    weakest = lit[np.argmin(frame.snr_db[lit])]
-    name, snr_db = bench.rig.columns[weakest], frame.snr_db[weakest]
-    if frame.flags[weakest] & Flag.TONE_MISSING:
-        return connected, clipping, Verdict(f"No tone from {name}", False)
+    if (missing := lit[frame.flags[lit] & Flag.TONE_MISSING > 0]).size:
+        return connected, clipping, Verdict(f"No tone from {bench.rig.columns[missing[0]]}", False)
+    if np.isnan(snr_db := np.fmin.reduce(frame.snr_db[lit])):  # A logger of RSS gives none.
+        return connected, clipping, unknown[1]
     return connected, clipping, Verdict(f"SNR ≥ {snr_db:.0f} dB", bool(snr_db >= _LOW_SNR_DB))
 
 

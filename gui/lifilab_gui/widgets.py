@@ -181,8 +181,13 @@ def split(name: str, left: QWidget, right: QWidget, left_share: float) -> QSplit
     return splitter
 
 
+def figure(value: float, spec: str) -> str:
+    """A number in that format, or a dash if it is not known."""
+    return format(value, spec).removesuffix(".") if math.isfinite(value) else "–"
+
+
 def centimetres(metres: float) -> str:
-    return f"{100 * metres:.1f}" if math.isfinite(metres) else "–"
+    return figure(100 * metres, ".1f")
 
 
 def short_names(names: Sequence[str]) -> list[str]:

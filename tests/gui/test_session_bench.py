@@ -58,12 +58,12 @@ def model(cell, survey):
 
 def test_a_real_bench_waits_to_be_connected_and_has_no_truth(driven, cell, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "lifilab.bench.desktop.station.list_addresses", lambda _: ["USB0::1::INSTR"]
+        "lifilab.bench.desktop.addresses.list_addresses", lambda _: ["USB0::1::INSTR"]
     )
-    monkeypatch.setattr("lifilab.bench.desktop.station.list_ports", lambda: ["COM3"])
+    monkeypatch.setattr("lifilab.bench.desktop.addresses.list_ports", lambda: ["COM3"])
     station = driven.session.station
     station.find()
-    assert driven[Addresses] == Addresses(["USB0::1::INSTR"], ["COM3"])
+    assert driven[Addresses] == Addresses({"Scope": ["USB0::1::INSTR"], "Modulator main": ["COM3"]})
     with SimulatedInstruments(cell, Scene(cell)) as served:
         typed = {"Scope": served.rig.scope.address, "Modulator main": served.rig.modulators[0].port}
         station.connect(typed)

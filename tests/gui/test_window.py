@@ -233,7 +233,9 @@ def test_the_link_page_draws_a_constellation_and_then_an_eye(open_window, wait):
     assert not window.problem.isVisible(), window.problem.text.text()
 
 
-def test_the_lifi_page_shows_users_and_rates(open_window, wait, choose, tmp_path):
+def test_the_lifi_page_shows_the_bench_and_then_simulated_users(
+    open_window, wait, choose, tmp_path
+):
     from lifilab.mobility.pose_methods import make_predictor
     from lifilab.mobility.sequences import Scenario, make_sequences
 
@@ -243,12 +245,21 @@ def test_the_lifi_page_shows_users_and_rates(open_window, wait, choose, tmp_path
     window = open_window()
     window.turn_to("LiFi")
     page = window.lifi_page
+    wait(page.walk.isEnabled)
+    page.walk.click()
+    page.play.click()
+    wait(lambda: page.rates.rowCount() == 5)
+    assert column(page.rates, 1)[0].endswith("Mb/s")
+
+    page.source.setCurrentIndex(2)
+    page.source.activated.emit(2)
+    wait(lambda: page.rates.rowCount() == 0)
     page.count.setValue(3)
     page.speed.setValue(20)
     page.load.click()
-    wait(lambda: page.play.text() == "Pause" and len(page.curves["stale"].getData()[0]) > 5)
-    assert len(page.users.points) == len(page.guesses.points) == 3
-    perfect, predicted, stale = map(float, column(page.rates, 1))
-    assert perfect > max(predicted, stale) >= 0
+    wait(lambda: page.play.text() == "Pause" and np.size(page.curves["stale"].getData()[0]) > 5)
+    assert len(page.map.users.points) == len(page.map.guesses.points) == 3
+    perfect, predicted, stale = (float(share[:-1]) for share in column(page.rates, 2))
+    assert perfect == 100 > max(predicted, stale) >= 0
     window.turn_to("Live")
     wait(lambda: not window.hub.latest(LifiState).playing)

@@ -8,7 +8,7 @@ from PyQt5.QtWidgets import QComboBox, QDialog, QFormLayout, QPlainTextEdit, QWi
 
 from lifilab.bench.desktop.rig_draft import RigDraft
 from lifilab.bench.desktop.session import Session
-from lifilab.bench.desktop.state import Addresses, BenchState, LiveState
+from lifilab.bench.desktop.state import Addresses, BenchState, LiveState, reads_volts
 from lifilab.bench.desktop.station import Station
 from lifilab.bench.doctor.report import Report
 from lifilab.core.flags import flag_names
@@ -21,9 +21,10 @@ from lifilab_gui.views.page import Page
 from lifilab_gui.views.rig_builder import RigBuilder
 from lifilab_gui.views.rig_editor import RigEditor
 from lifilab_gui.views.room_map import ReceiverMap
-from lifilab_gui.widgets import Label, button, choice, group, panel, row
+from lifilab_gui.widgets import Label, button, choice, figure, group, panel, row
 
 _TONE = 1
+_HEADER = ("LED", "Tone (Hz)", "RSS (mV)", "SNR (dB)", "State")
 
 
 class ConnectPage(Page):
@@ -72,7 +73,7 @@ class ConnectPage(Page):
         self.addresses: dict[str, QComboBox] = {}
         self._form = QFormLayout()
         self.find_button = button(
-            "Find", lambda: self.send(Station.find), "List ports and VISA scopes"
+            "Find", lambda: self.send(Station.find), "List ports, sound cards and VISA instruments"
         )
         self.connection = button("Connect", self._toggle_connection, "Connect or disconnect")
         self.doctor = button("Run doctor", self._examine, "Check each instrument and LED in turn")
@@ -81,7 +82,7 @@ class ConnectPage(Page):
         return group("Instruments", self._form, row(self.find_button, self.connection, self.doctor))
 
     def _leds_group(self) -> QWidget:
-        self.leds = Table("LED", "Tone (Hz)", "RSS (mV)", "SNR (dB)", "State")
+        self.leds = Table(*_HEADER)
         self.leds.ticked.connect(
             lambda place, on: self.send(Station.switch, [self._names()[place]], on)
         )
@@ -118,6 +119,8 @@ class ConnectPage(Page):
         self.connection.setText("Disconnect" if bench.connected else "Connect")
         for switch in (self.all_on, self.all_off):
             switch.setEnabled(bench.connected and bool(bench.rig.modulators))
+        in_volts = reads_volts(bench.rig)
+        self.leds.set_header([text if in_volts else text.replace("mV", "raw") for text in _HEADER])
         self._show_leds()
 
     def _list_instruments(self, addresses: dict[str, str]) -> None:
@@ -132,8 +135,8 @@ class ConnectPage(Page):
             self._form.addRow(Label(instrument), box)
 
     def _offer_addresses(self, found: Addresses) -> None:
-        for place, box in enumerate(self.addresses.values()):
-            offered = found.ports if place else found.scopes
+        for instrument, box in self.addresses.items():
+            offered = found.offers.get(instrument, [])
             box.addItems([address for address in offered if box.findText(address) < 0])
 
     def _typed_addresses(self) -> dict[str, str]:
@@ -170,7 +173,8 @@ class ConnectPage(Page):
                 first = signals.index(led.signal or led.name)
                 place = first + len(signals) * np.argmax(frame.rss[first :: len(signals)])
                 state = ", ".join(flag_names(frame.flags[place])) or "ok"
-                reading = [f"{1e3 * frame.rss[place]:.1f}", f"{frame.snr_db[place]:.0f}", state]
+                rss = frame.rss[place] * (1e3 if reads_volts(bench.rig) else 1)
+                reading = [figure(rss, "#.4g"), figure(frame.snr_db[place], ".0f"), state]
             rows.append([led.name, f"{led.tone_hz or 0:.10g}", *reading])
         self.leds.fill(rows, [bench.connected and name not in bench.off for name in self._names()])
 

@@ -1,13 +1,16 @@
-"""Proactive LiFi: users walking, their predicted poses, and the sum rate that prediction buys."""
+"""Proactive LiFi: the sum rate that prediction buys, on the bench or for simulated users."""
 
 from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 from PyQt5.QtCore import Qt
 from PyQt5.QtWidgets import QWidget
 
-from lifilab.bench.desktop.lifi import LifiShow
-from lifilab.bench.desktop.state import LIFI_RIG, LifiState
+from lifilab.bench.desktop.lifi import LifiBench, LifiShow
+from lifilab.bench.desktop.simulated_receiver import SimulatedReceiver
+from lifilab.bench.desktop.state import BenchState, Crowd, LifiState, ReceiverState
+from lifilab.link.report import si
 from lifilab.rig.files import load_rig
 from lifilab.support.arrays import FloatArray
 from lifilab_gui import files, theme
@@ -15,83 +18,137 @@ from lifilab_gui.chart import CIRCLE, strokes
 from lifilab_gui.hub import Hub
 from lifilab_gui.table import Table
 from lifilab_gui.views.page import Page
-from lifilab_gui.views.room_map import RoomMap
-from lifilab_gui.widgets import Label, Number, Plot, button, centimetres, group, panel, row
+from lifilab_gui.views.room_map import ReceiverMap, RoomMap
+from lifilab_gui.widgets import (
+    Label,
+    Number,
+    Plot,
+    button,
+    centimetres,
+    check_box,
+    choice,
+    group,
+    panel,
+    row,
+)
 
-# Each series' wording, and the number of its colour and marker.
+_LIFI_RIG = "lifi-room"
+_USERS = [
+    ("The bench's receivers", None),
+    ("Simulated, in this rig's room", None),
+    (f"Simulated, in {_LIFI_RIG}", _LIFI_RIG),
+]
+# Each series' wording, the number of its colour and marker, and its line.
 _SERIES = {
-    "perfect": ("Perfect knowledge", 6),
-    "predicted": ("With prediction", 0),
-    "stale": ("Without prediction", 4),
+    "perfect": ("Perfect knowledge", 6, Qt.PenStyle.DotLine),
+    "robust": ("With prediction, robust", 2, Qt.PenStyle.SolidLine),
+    "predicted": ("With prediction", 0, Qt.PenStyle.SolidLine),
+    "line": ("Extrapolating a line", 1, Qt.PenStyle.DashDotLine),
+    "stale": ("Without prediction", 4, Qt.PenStyle.DashLine),
 }
 _TRAIL_SLOTS = 6
-_SHOWN_SLOTS = 120
+_SHOWN_SLOTS = 300
 _SMOOTHED_SLOTS = 10
 _HEADING_M = 0.3
-_LINES = (Qt.PenStyle.DotLine, Qt.PenStyle.SolidLine, Qt.PenStyle.DashLine)
+_WALK_M_PER_S = 0.5
 _KEY = "Filled: a user.  Hollow: as predicted earlier, with the 95% circle.  Stroke: facing."
 
 
 class LifiPage(Page):
     title = "LiFi"
-    hint = (
-        "Simulated users walk a LiFi room, and the access points precode ahead of them. "
-        "The first Play trains a small predictor."
-    )
+    hint = "The LEDs precode for where the users will be. Choose the users, and press Play."
     shows_signals = False
 
     def __init__(self, hub: Hub, dialogs: files.Files) -> None:
         super().__init__(hub, dialogs)
         self._playing = False
         self._slots: deque[LifiState] = deque(maxlen=_SHOWN_SLOTS + _SMOOTHED_SLOTS)
-        self.map = RoomMap(named=False)
-        rig = load_rig(LIFI_RIG)
-        self.map.show_room(rig.room, rig.leds)
-        guess = theme.colour(_SERIES["predicted"][1])
-        self._trails = self.map.add_line(theme.FAINT, 2)
-        self._rings = self.map.add_line(guess, 0.7)
-        self._misses = self.map.add_line(guess, 1, dashed=True)
-        self._facing = self.map.add_line(theme.INK, 2), self.map.add_line(guess, 2)
-        self.users = self.map.add_markers("o", 12, "w", theme.INK)
-        self.guesses = self.map.add_markers("o", 12, guess, None)
-        self.plot = Plot("time (s)", "sum rate (nats/s/Hz)")
+        self.bench_map, self.map = ReceiverMap(hub), CrowdMap()
+        self._crowd_view = panel(self.map, Label(_KEY, "muted", wrap=True))
+        self.plot = Plot("time (s)", "sum rate (Mb/s)")
         self.plot.setMinimumHeight(150)
         self.curves = {
-            name: self.plot.plot(
-                pen=theme.pen(theme.colour(style), width=2, style=line),
-                symbol=theme.symbol(style),
-                symbolBrush=theme.colour(style),
-                symbolPen=None,
-            )
-            for (name, (_, style)), line in zip(_SERIES.items(), _LINES, strict=True)
+            name: self.plot.plot(pen=theme.pen(theme.colour(style), width=2, style=line))
+            for name, (_, style, line) in _SERIES.items()
         }
         self.rates = Table("Precoder", "Mean sum rate", "Of perfect")
-        self.rates.fill([[wording, "–", "–"] for wording, _ in _SERIES.values()])
-        self.rates.mark([theme.icon(style) for _, style in _SERIES.values()])
         self.rates.limit_height(len(_SERIES))
-        self.error = Label(tone="muted", wrap=True)
+        self.note = Label(tone="muted", wrap=True)
         results = group(
-            "Sum rate (each point is the mean of ten slots)", self.plot, self.rates, self.error
+            "Sum rate (each point is the mean of ten)", self.plot, self.rates, self.note
         )
-        view = panel(self.map, Label(_KEY, "muted", wrap=True))
-        self.lay_out(panel(self._scene_group(), results), view, 0.45)
+        view = panel(self.bench_map, self._crowd_view)
+        self.lay_out(panel(self._users_group(), results), view, 0.45)
+        self._show_users()
         hub.listen(LifiState, self._keep)
-        hub.watch(LifiState, self._draw, self)
+        hub.watch(LifiState, self._draw_room, self)
+        hub.watch(LifiState, self._draw_rates, self, slowly=True)
+        hub.watch(BenchState, lambda _: self._show_users())
+        hub.watch(ReceiverState, lambda now: self.walk.setChecked(now.speed_m_per_s > 0))
 
-    def _scene_group(self) -> QWidget:
-        self.play = button(
-            "Play", lambda: self.send(LifiShow.play, not self._playing), "Play or pause", True
+    @property
+    def _on_bench(self) -> bool:
+        return self.source.currentIndex() == 0
+
+    def _users_group(self) -> QWidget:
+        self.source = choice(_USERS, self._change_users)
+        self.play = button("Play", self._toggle, "Play or pause", True)
+        self.bind("Space", self.play)
+        self.ahead = Number(50, 2000, 500, " ms")
+        self.ahead.setSingleStep(50)
+        self.ahead.valueChanged.connect(lambda _: self._play() if self._playing else None)
+        self.walk = check_box(
+            "Walk",
+            lambda on: self.send(SimulatedReceiver.walk, on * _WALK_M_PER_S),
+            "Move the simulated bench's receivers",
         )
         self.count, self.horizon = Number(1, 16, 4), Number(1, 4, 2, " slots")
         self.speed = Number(1, 20, 1, "×")
         for box in (self.count, self.horizon, self.speed):
             box.valueChanged.connect(lambda _: self._arrange())
-        self.bind("Space", self.play)
         self.load = button(
             "Load predictor…", self._load, "One from lifilab train, with its own rig"
         )
-        settings = row("Users", self.count, "Ahead", self.horizon, "Speed", self.speed, None)
-        return group("Scene", row(self.play, self.load), settings)
+        self._bench_settings = panel(row("Ahead", self.ahead, self.walk, None))
+        self._crowd_settings = panel(
+            row("Users", self.count, "Ahead", self.horizon, "Speed", self.speed, None, self.load)
+        )
+        first = row(self.source, self.play)
+        return group("Users", first, self._bench_settings, self._crowd_settings)
+
+    def _change_users(self) -> None:
+        self.send(LifiBench.stop)
+        self.send(LifiShow.clear)
+        self._show_users()
+
+    def _show_users(self) -> None:
+        for widget in (self.bench_map, self._bench_settings):
+            widget.setVisible(self._on_bench)
+        for widget in (self._crowd_view, self._crowd_settings):
+            widget.setVisible(not self._on_bench)
+        if bench := self.hub.latest(BenchState):
+            self.walk.setEnabled(bench.connected and bench.rig.simulated)
+            if not (self._slots and self._slots[-1].crowd):
+                rig = load_rig(self.source.currentData() or bench.rig)
+                self.map.show_room(rig.room, rig.leds)
+
+    def _toggle(self) -> None:
+        if self._playing:
+            self._pause()
+        else:
+            self._play()
+
+    def _play(self) -> None:
+        if self._on_bench:
+            self.send(LifiBench.play, self.ahead.value() / 1e3)
+        else:
+            self.send(LifiShow.play, True, self.source.currentData())
+
+    def _pause(self) -> None:
+        if self._on_bench:
+            self.send(LifiBench.stop)
+        else:
+            self.send(LifiShow.play, False)
 
     def _arrange(self) -> None:
         users, horizon = int(self.count.value()), int(self.horizon.value())
@@ -102,41 +159,75 @@ class LifiPage(Page):
             self.send(LifiShow.load, path)
 
     def _keep(self, slot: LifiState) -> None:
-        if slot.number == 1:
+        self._playing = slot.playing
+        self.play.setText("Pause" if slot.playing else "Play")
+        if slot.number <= 1:
             self._slots.clear()
-        if not self._slots or slot.number > self._slots[-1].number:
+        if slot.number == 0:
+            self._show_users()
+        if slot.bits_per_s and not (self._slots and slot.number == self._slots[-1].number):
             self._slots.append(slot)
 
-    def _draw(self, scene: LifiState) -> None:
-        self._playing = scene.playing
-        self.play.setText("Pause" if scene.playing else "Play")
-        self._draw_room(scene)
-        time_s = np.array([slot.time_s for slot in self._slots])[-_SHOWN_SLOTS:]
-        sizes = np.where(time_s == time_s[-1], 12, 0)
-        rates = {name: _smoothed([s.sum_rates[name] for s in self._slots]) for name in _SERIES}
-        for name, curve in self.curves.items():
-            curve.setData(time_s, rates[name], symbolSize=sizes)
-        self.plot.setYRange(0, np.max(list(rates.values())))
-        best = max(scene.mean_rates["perfect"], 1e-9)
-        means = [(wording, scene.mean_rates[name]) for name, (wording, _) in _SERIES.items()]
-        self.rates.fill([[text, f"{mean:.1f}", f"{mean / best:.0%}"] for text, mean in means])
-        self.error.setText(f"Predicted positions are {centimetres(scene.mean_error_m)} cm off.")
+    def _draw_room(self, _: LifiState) -> None:
+        self.map.draw([slot.crowd for slot in list(self._slots)[-_TRAIL_SLOTS:] if slot.crowd])
 
-    def _draw_room(self, scene: LifiState) -> None:
-        self.map.show_room(scene.rig.room, scene.rig.leds)
-        self._trails.place(strokes(*[s.poses[:, :2] for s in self._slots][-_TRAIL_SLOTS:]))
-        self.users.place(scene.poses)
-        self.guesses.place(scene.predicted)
-        self._misses.place(strokes(scene.poses[:, :2], scene.predicted[:, :2]))
-        for line, poses in zip(self._facing, (scene.poses, scene.predicted), strict=True):
-            ahead = np.column_stack([np.cos(poses[:, 2]), np.sin(poses[:, 2])])
-            line.place(strokes(poses[:, :2], poses[:, :2] + _HEADING_M * ahead))
-        rims = (scene.predicted[:, :2] + np.outer(scene.r95_m, at) for at in CIRCLE)
-        self._rings.place(strokes(*rims))
+    def _draw_rates(self, latest: LifiState) -> None:
+        time_s = np.array([slot.time_s for slot in self._slots])[-_SHOWN_SLOTS:]
+        highest = 0.0
+        for name, curve in self.curves.items():
+            if rates := [s.bits_per_s[name] / 1e6 for s in self._slots if name in s.bits_per_s]:
+                curve.setData(time_s, smoothed := _smoothed(rates))
+                highest = max(highest, smoothed.max())
+            else:
+                curve.clear()
+        self.plot.setYRange(0, highest or 1)
+        means = {n: latest.mean_bits_per_s[n] for n in _SERIES if n in latest.mean_bits_per_s}
+        best = means.get("perfect") or np.inf
+        self.rates.fill(
+            [[_SERIES[n][0], si(v, "b/s"), f"{v / best:.0%}"] for n, v in means.items()]
+        )
+        self.rates.mark([theme.icon(_SERIES[name][1]) for name in means])
+        note = latest.reason
+        if latest.crowd and not note:
+            note = f"Predicted positions are {centimetres(latest.crowd.mean_error_m)} cm off."
+        self.note.setText(note)
 
     def hideEvent(self, event: object) -> None:
         if self._playing:
-            self.send(LifiShow.play, False)
+            self._pause()
+
+
+class CrowdMap(RoomMap):
+    """Simulated users, beside the poses that were predicted for them."""
+
+    def __init__(self) -> None:
+        super().__init__(named=False)
+        guess = theme.colour(_SERIES["predicted"][1])
+        self._trails = self.add_line(theme.FAINT, 2)
+        self._rings = self.add_line(guess, 0.7)
+        self._misses = self.add_line(guess, 1, dashed=True)
+        self._facing = self.add_line(theme.INK, 2), self.add_line(guess, 2)
+        self.users = self.add_markers("o", 12, "w", theme.INK)
+        self.guesses = self.add_markers("o", 12, guess, None)
+
+    def draw(self, recent: Sequence[Crowd]) -> None:
+        """The last of `recent`, with trails through the others."""
+        if not recent:
+            lines = (self._trails, self._rings, self._misses, *self._facing)
+            for shape in (*lines, self.users, self.guesses):
+                shape.place(None)
+            return
+        crowd = recent[-1]
+        self.show_room(crowd.rig.room, crowd.rig.leds)
+        self._trails.place(strokes(*(earlier.poses[:, :2] for earlier in recent)))
+        self.users.place(crowd.poses)
+        self.guesses.place(crowd.predicted)
+        self._misses.place(strokes(crowd.poses[:, :2], crowd.predicted[:, :2]))
+        for line, poses in zip(self._facing, (crowd.poses, crowd.predicted), strict=True):
+            ahead = np.column_stack([np.cos(poses[:, 2]), np.sin(poses[:, 2])])
+            line.place(strokes(poses[:, :2], poses[:, :2] + _HEADING_M * ahead))
+        rims = (crowd.predicted[:, :2] + np.outer(crowd.r95_m, at) for at in CIRCLE)
+        self._rings.place(strokes(*rims))
 
 
 def _smoothed(rates: list[float]) -> FloatArray:

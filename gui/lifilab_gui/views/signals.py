@@ -38,14 +38,19 @@ class Signals(QWidget):
         self.source.setText(source if len(picture.waveform[0]) else f"{source}: no waveform")
         self._draw_curves(picture)
         signals, frame = picture.signals, picture.frame
-        legend = (signals, np.nan_to_num(frame.tone_hz[: len(signals)] / 1e3).tolist())
-        in_volts = bool(np.isfinite(frame.tone_hz).any())  # A table's unit is not known.
+        in_volts, tones_khz = picture.in_volts, np.nan_to_num(frame.tone_hz[: len(signals)] / 1e3)
+        legend = (signals, tones_khz.tolist(), in_volts)
         if legend != self._legend:
             self._legend = legend
             self.rss.getAxis("bottom").setLabel("RSS (mV)" if in_volts else "RSS")
-            self.waveform.setVisible(in_volts)
-            self.spectrum.setVisible(in_volts)
+            self.waveform.getAxis("left").setLabel("detector (V)" if in_volts else "detector")
+            self.spectrum.getAxis("left").setLabel("level (dBV)" if in_volts else "level (dB)")
+            self.waveform.hide()
+            self.spectrum.hide()
             self._label(short_names(signals), legend[1])
+        if len(picture.waveform[0]):  # They stay through a frame that has none.
+            self.waveform.show()
+            self.spectrum.show()
         rss = np.nan_to_num(frame.rss) * (1e3 if in_volts else 1)
         self._draw_bars(len(signals), rss, (frame.flags != 0).tolist())
 

@@ -58,7 +58,8 @@ class Status(QStatusBar):
             self._news, self._tone, self._news_until = news, tone, now + _NEWS_S
 
     def _tell_of_addresses(self, found: state.Addresses) -> None:
-        self._tell(f"Found {len(found.scopes)} VISA instruments and {len(found.ports)} ports")
+        counts = (f"{instrument}: {len(offers)}" for instrument, offers in found.offers.items())
+        self._tell(f"Addresses found. {', '.join(counts)}")
 
     def _tell_of_point(self, point: state.SurveyPoint) -> None:
         flagged = f", flagged {', '.join(flag_names(point.flags))}" if point.flags else ""

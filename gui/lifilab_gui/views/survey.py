@@ -14,7 +14,7 @@ from lifilab_gui.hub import Hub
 from lifilab_gui.table import Table
 from lifilab_gui.views.page import Page
 from lifilab_gui.views.room_map import ReceiverMap
-from lifilab_gui.widgets import Label, Number, button, choice, group, panel, row
+from lifilab_gui.widgets import Label, Number, button, choice, figure, group, panel, row
 
 _GRIDS = ((3, 4), (4, 5), (6, 6), (10, 10))
 
@@ -181,4 +181,4 @@ class SurveyPage(Page):
 def _cells(table_row: int, point: SurveyPoint) -> list[str]:
     coordinates = [f"{value:.3f}" for value in point.position_m]
     state = ", ".join(flag_names(point.flags)) or "ok"
-    return [str(table_row + 1), *coordinates, f"{point.snr_db:.0f}", state]
+    return [str(table_row + 1), *coordinates, figure(point.snr_db, ".0f"), state]

@@ -6,7 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from lifilab.bench.desktop.state import Curve, Picture, Track, Tracking, explain, nowhere
+from lifilab.bench.desktop.state import (
+    Curve,
+    Picture,
+    Track,
+    Tracking,
+    explain,
+    nowhere,
+    reads_volts,
+)
 from lifilab.bench.locator import LocatedRows, Locator
 from lifilab.core.frame import Frame
 from lifilab.core.readings import Readings
@@ -30,6 +38,7 @@ class Follower:
 
     def __init__(self, rig: Source, models: Mapping[str, Estimator], tracking: Tracking) -> None:
         self._signals = tuple(rig.signals if isinstance(rig, Rig) else rig)
+        self._in_volts = isinstance(rig, Rig) and reads_volts(rig)
         self._locators: dict[str, Locator] = {}
         self._refusals: dict[str, str] = {}
         for label, model in models.items():
@@ -64,11 +73,11 @@ class Follower:
         tracks = [self._scores[label].take_track() for label in self._locators]
         tracks += [Track(label, refusal=reason) for label, reason in self._refusals.items()]
         bare = frame.without_waveforms()
-        picture = Picture(
-            self._signals, bare, *_curves(frame), tracks, self._true_path_m, self._restarted
-        )
+        path_m, restarted = self._true_path_m, self._restarted
         self._true_path_m, self._restarted = nowhere(), False
-        return picture
+        return Picture(
+            self._signals, bare, *_curves(frame), tracks, path_m, restarted, self._in_volts
+        )
 
     @contextmanager
     def _noting_refusal(self, label: str) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""The proactive LiFi scene, at a pace that can be watched."""
+"""Proactive LiFi: for the bench's own receivers, or for simulated users who walk its room."""
 
 import time
 from dataclasses import replace
@@ -10,87 +10,133 @@ import numpy as np
 
 from lifilab.bench.desktop.desk import Desk
 from lifilab.bench.desktop.jobs import Job, Jobs
-from lifilab.bench.desktop.state import LIFI_RIG, LifiState, Task, Work
+from lifilab.bench.desktop.state import Crowd, LifiState, Task, Work
+from lifilab.bench.desktop.station import Station
+from lifilab.core.readings import Readings
+from lifilab.rig.files import load_rig
+from lifilab.rig.rig import Rig
 from lifilab.storage.models import save_model
 from lifilab.support.arrays import FloatArray
 from lifilab.support.progress import Progress
 
 if TYPE_CHECKING:
+    from lifilab.bench.proactive_bench import BenchPrecoding
     from lifilab.bench.proactive_scene import ProactiveScene
 
 _TRAINING = Work(Task.TRAIN_PREDICTOR)
 
 
-class LifiShow:
-    """The scene's module loads torch, so it is imported only when a scene is wanted."""
+class LifiBench:
+    """Precodes ahead on the station's frames, and scores each precoder on a later frame."""
 
-    def __init__(self, desk: Desk, jobs: Jobs) -> None:
+    def __init__(self, desk: Desk, station: Station) -> None:
+        self._desk = desk
+        self._station = station
+        self._state = LifiState()
+
+    def play(self, ahead_s: float = 0.5) -> None:
+        """Start from nothing, since a forecast cannot bridge a pause."""
+        from lifilab.bench.proactive_bench import BenchPrecoding
+
+        self._station.require_free()
+        self._station.listener = partial(self._hear, BenchPrecoding(self._station.rig, ahead_s))
+        self._show(LifiState(playing=True))
+
+    def stop(self) -> None:
+        if self._station.listener:
+            self._station.listener = None
+            self._show(replace(self._state, playing=False))
+
+    def _hear(self, precoding: "BenchPrecoding", readings: Readings) -> None:
+        try:
+            slot = precoding.update(readings)
+        except Exception:
+            self.stop()
+            raise
+        number, means = self._state.number + 1, precoding.mean_bits_per_s
+        self._show(LifiState(True, number, slot.time_s, slot.bits_per_s, means, slot.reason or ""))
+
+    def _show(self, state: LifiState) -> None:
+        self._state = state
+        self._desk.publish(state)
+
+
+class LifiShow:
+    """Simulated users, at a pace that can be watched. Their scene loads torch, so it waits."""
+
+    def __init__(self, desk: Desk, jobs: Jobs, station: Station) -> None:
         self._desk = desk
         self._jobs = jobs
+        self._station = station
         self._scene: ProactiveScene | None = None
-        self._state: LifiState | None = None
-        self._totals: dict[str, float] = {}
+        self._state = LifiState()
+        self._errors = np.zeros(2)  # Their sum in metres, and their count.
         self._users, self._horizon, self._speed = 4, 2, 1.0
+        self._clearings = 0
         self.due = np.inf
 
-    def play(self, on: bool) -> None:
-        """The first start trains a small predictor, unless one has been loaded."""
+    def play(self, on: bool, room: str | None = None) -> None:
+        """With no predictor yet, train a small one for the rig `room`, or else the station's."""
         if self._scene:
             self.due = time.monotonic() if on else np.inf
             self._publish()
         elif on and not self._jobs.has(_TRAINING):
-            path = self._desk.new_path("predictor")
-            work = partial(_train_predictor, path)
-            self._jobs.submit(Job(_TRAINING, work, lambda _: self.load(path)))
+            path, clearings = self._desk.new_path("predictor"), self._clearings
+            work = partial(_train_predictor, load_rig(room or self._station.rig), path)
+            self._jobs.submit(Job(_TRAINING, work, lambda _: self._read(path, clearings)))
 
     def load(self, path: Path) -> None:
-        """Play with the predictor in that file, as soon as it has been read."""
-        self._jobs.load(partial(_read_scene, path), self._start)
+        """Play with the predictor in that file, in its own rig, as soon as it has been read."""
+        self._read(path, self._clearings)
+
+    def clear(self) -> None:
+        """Drop the scene, and any that is on its way."""
+        self._clearings += 1
+        self._scene, self._state, self.due = None, LifiState(), np.inf
+        self._publish()
 
     def arrange(self, users: int, horizon: int, speed: float) -> None:
         changed = (users, horizon) != (self._users, self._horizon)
         self._users, self._horizon, self._speed = users, horizon, speed
         if changed and (scene := self._scene):
-            self._begin(type(scene)(scene.predictor, users, horizon))
+            self._begin(scene)
 
     def tick(self) -> None:
         scene, self.due = self._scene, np.inf
         if scene:
             self._step(scene, due=time.monotonic() + scene.slot_s / self._speed)
 
-    def _start(self, scene: "ProactiveScene") -> None:
-        self._begin(type(scene)(scene.predictor, self._users, self._horizon))
-        self.play(True)
+    def _read(self, path: Path, clearings: int) -> None:
+        def start(scene: "ProactiveScene") -> None:
+            if clearings == self._clearings:
+                self._begin(scene)
+                self.play(True)
 
-    def _begin(self, scene: "ProactiveScene") -> None:
-        self._scene, self._totals, self._state = scene, {}, None
-        self._step(scene, self.due)
+        self._jobs.load(partial(_read_scene, path), start)
+
+    def _begin(self, like: "ProactiveScene") -> None:
+        self._scene = type(like)(like.predictor, self._users, self._horizon)
+        self._errors, self._state = np.zeros(2), LifiState()
+        self._step(self._scene, self.due)
 
     def _step(self, scene: "ProactiveScene", due: float) -> None:
-        slot = scene.step()
-        number = self._state.number + 1 if self._state else 1
-        error_m = np.linalg.norm((slot.predicted - slot.poses)[:, :2], axis=1).mean()
-        for name, value in (slot.sum_rates | {"error": float(error_m)}).items():
-            self._totals[name] = self._totals.get(name, 0.0) + value
-        means = {name: total / number for name, total in self._totals.items()}
+        slot, number = scene.step(), self._state.number + 1
+        errors_m = np.linalg.norm((slot.predicted - slot.poses)[:, :2], axis=1)
+        self._errors += (np.nansum(errors_m), np.isfinite(errors_m).sum())
+        error_m = self._errors[0] / self._errors[1] if self._errors[1] else np.nan
+        means = {
+            name: (rate + (number - 1) * self._state.mean_bits_per_s.get(name, 0.0)) / number
+            for name, rate in slot.bits_per_s.items()
+        }
+        poses, predicted = _from_above(slot.poses), _from_above(slot.predicted)
+        crowd = Crowd(scene.rig, poses, predicted, slot.r95_m, error_m)
+        reason = " ".join(f"User {user}: {why}." for user, why in slot.left_out.items())
         self.due = due
-        self._state = LifiState(
-            rig=scene.rig,
-            playing=False,
-            number=number,
-            time_s=slot.time_s,
-            poses=_from_above(slot.poses),
-            predicted=_from_above(slot.predicted),
-            r95_m=slot.r95_m,
-            sum_rates=slot.sum_rates,
-            mean_error_m=means.pop("error"),
-            mean_rates=means,
-        )
+        self._state = LifiState(False, number, slot.time_s, slot.bits_per_s, means, reason, crowd)
         self._publish()
 
     def _publish(self) -> None:
-        if self._state:
-            self._desk.publish(replace(self._state, playing=self.due < np.inf))
+        self._desk.publish(replace(self._state, playing=self.due < np.inf))
 
 
 def _read_scene(path: Path) -> "ProactiveScene":
@@ -99,10 +145,10 @@ def _read_scene(path: Path) -> "ProactiveScene":
     return open_scene(horizon=1, model=path)
 
 
-def _train_predictor(path: Path, progress: Progress) -> None:
+def _train_predictor(rig: Rig, path: Path, progress: Progress) -> None:
     from lifilab.bench.proactive_scene import open_scene
 
-    save_model(open_scene(LIFI_RIG, progress=progress).predictor, path)
+    save_model(open_scene(rig, progress=progress).predictor, path)
 
 
 def _from_above(poses: FloatArray) -> FloatArray:

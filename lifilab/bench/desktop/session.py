@@ -11,7 +11,7 @@ from typing import Self
 from lifilab.bench.desktop.desk import Desk
 from lifilab.bench.desktop.follower import Follower, Source
 from lifilab.bench.desktop.jobs import Job, Jobs
-from lifilab.bench.desktop.lifi import LifiShow
+from lifilab.bench.desktop.lifi import LifiBench, LifiShow
 from lifilab.bench.desktop.link import LinkRun
 from lifilab.bench.desktop.models import Shelf
 from lifilab.bench.desktop.replay import Player
@@ -49,7 +49,8 @@ class Session:
         self.survey = Surveyor(desk, self.station, partial(self.jobs.warm_up, warm_up))
         self.player = Player(desk, self._follow)
         self.link = LinkRun(desk, self.station)
-        self.lifi = LifiShow(desk, self.jobs)
+        self.lifi = LifiShow(desk, self.jobs, self.station)
+        self.lifi_bench = LifiBench(desk, self.station)
         self._timed = (self.station, self.player, self.link, self.lifi)
         logging.getLogger("lifilab").addHandler(desk)
         self._closing.callback(logging.getLogger("lifilab").removeHandler, desk)
@@ -69,8 +70,8 @@ class Session:
 
         An error is published as a `Problem`, which stands until that command next succeeds.
         """
-        parts = (self, self.receiver, self.survey, self.models, self.jobs, *self._timed)
-        owner = next(p for p in parts if command in vars(type(p)).values())
+        parts = (self, self.receiver, self.survey, self.models, self.jobs, self.lifi_bench)
+        owner = next(p for p in (*parts, *self._timed) if command in vars(type(p)).values())
         if not self._attempt(partial(command, owner, *arguments, **keywords)):
             self._failed = command
         elif command == self._failed:
@@ -110,9 +111,11 @@ class Session:
         if Path(source).is_file():
             self._desk.note_use("rig", Path(source))
             source = str(Path(source).resolve())
+        self.lifi_bench.stop()
         if _light(rig) != _light(self.station.rig):
             self.survey.close()
             self.models.hide_all()
+            self.lifi.clear()
         self.station.use(rig, source, text, edited=bool(edited_text))
         if not self.survey.path:
             self.survey.follow_grid(*USUAL_GRID)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lifilab.bench.desktop.addresses import addresses_of
 from lifilab.bench.link import LinkUpdate
 from lifilab.core.fixes import Fix
 from lifilab.core.frame import Frame
@@ -22,14 +23,16 @@ from lifilab.support.progress import Step
 
 Publish = Callable[[object], None]
 Curve = tuple[FloatArray, FloatArray]
-LIFI_RIG = "lifi-room"
-SCOPE = "Scope"
-STAGE = "Stage"
 
 
 def nowhere() -> FloatArray:
     """No points: shape (0, 3)."""
     return np.empty((0, 3))
+
+
+def reads_volts(rig: Rig) -> bool:
+    """A stream's units are its own, until the rig says how many volts one of them is."""
+    return not rig.scope.streams or rig.scope.probe != 1
 
 
 def explain(error: Exception) -> str:
@@ -117,9 +120,7 @@ class BenchState:
 
     @property
     def addresses(self) -> dict[str, str]:
-        boards = {f"Modulator {board.name}": board.port for board in self.rig.modulators}
-        stage = {STAGE: self.rig.stage.port} if self.rig.stage else {}
-        return {SCOPE: self.rig.scope.address, **boards, **stage}
+        return addresses_of(self.rig)
 
 
 @dataclass(frozen=True)
@@ -133,10 +134,9 @@ class ReceiverState:
 
 @dataclass(frozen=True)
 class Addresses:
-    """The VISA instruments and serial ports that a search has found."""
+    """What a search has found for each of `BenchState.addresses`."""
 
-    scopes: list[str]
-    ports: list[str]
+    offers: dict[str, list[str]]
 
 
 @dataclass(frozen=True)
@@ -173,7 +173,7 @@ class Picture:
 
     The frame's columns are each detector's `signals` in turn, and the curves are the first's.
     `true_path_m` has the truth of each frame since the last picture. Those frames carry on from
-    that picture's, unless the run has `restarted`.
+    that picture's, unless the run has `restarted`. Unless `in_volts`, the unit is not known.
     """
 
     signals: tuple[str, ...]
@@ -183,6 +183,7 @@ class Picture:
     tracks: list[Track]
     true_path_m: FloatArray
     restarted: bool
+    in_volts: bool = True
 
     def is_of(self, rig: Rig) -> bool:
         """Whether the frame has that rig's columns. Just after a change of rig, it has not."""
@@ -306,21 +307,28 @@ class LinkState:
     running: bool = False
 
 
-@dataclass(frozen=True, eq=False)
-class LifiState:
-    """The latest slot of the proactive scene. `number` counts the slots from the scene's start.
-
-    A row of `poses` or `predicted` is a user's x, y and heading. Rates are in nats/s/Hz, and the
-    means are over all slots so far.
-    """
+class Crowd(NamedTuple):
+    """Simulated users in `rig`. A row of `poses` or `predicted` is a user's x, y and heading."""
 
     rig: Rig
-    playing: bool
-    number: int
-    time_s: float
     poses: FloatArray
     predicted: FloatArray
     r95_m: FloatArray
-    sum_rates: dict[str, float]
-    mean_rates: dict[str, float]
     mean_error_m: float
+
+
+@dataclass(frozen=True, eq=False)
+class LifiState:
+    """The latest slot of proactive precoding: the `number`th, or none yet if that is 0.
+
+    The sum rates are by precoder, and the means are over all slots so far. `reason` says why the
+    slot was not scored, or a user not served. On the bench a slot is a frame, with no `crowd`.
+    """
+
+    playing: bool = False
+    number: int = 0
+    time_s: float = 0.0
+    bits_per_s: dict[str, float] = field(default_factory=dict)
+    mean_bits_per_s: dict[str, float] = field(default_factory=dict)
+    reason: str = ""
+    crowd: Crowd | None = None

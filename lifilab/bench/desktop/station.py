@@ -11,19 +11,18 @@ from typing import Any
 import numpy as np
 
 from lifilab.bench.bench import Bench
+from lifilab.bench.desktop.addresses import find_addresses, with_addresses
 from lifilab.bench.desktop.desk import Desk
 from lifilab.bench.desktop.follower import Follower
 from lifilab.bench.desktop.rig_draft import RigDraft
 from lifilab.bench.desktop.simulated_receiver import SimulatedReceiver
-from lifilab.bench.desktop.state import SCOPE, STAGE, Addresses, BenchState, LiveState, Task
+from lifilab.bench.desktop.state import Addresses, BenchState, LiveState, Task
 from lifilab.bench.doctor.examination import examine
 from lifilab.bench.live import LiveLoop
 from lifilab.bench.recorder import BenchRecorder
 from lifilab.core.frame import Frame
 from lifilab.core.readings import Readings
 from lifilab.errors import InputError, StorageError
-from lifilab.hardware.lights import list_ports
-from lifilab.hardware.scope import list_addresses
 from lifilab.rig.files import DEFAULT_RIG, dump_rig, load_rig, rig_text
 from lifilab.rig.rig import Rig
 from lifilab.support.outputs import new_file
@@ -39,6 +38,7 @@ class Station:
         self.state = BenchState(load_rig(DEFAULT_RIG), DEFAULT_RIG, rig_text(DEFAULT_RIG))
         self.receiver = SimulatedReceiver(desk.publish)
         self.follower = follow(self.rig)
+        self.listener: Callable[[Readings], None] | None = None
         self._loop: LiveLoop | None = None
         self._recall: Callable[[], None] | None = None
         self._asked_at: deque[float] = deque(maxlen=_RATE_FRAMES)
@@ -50,11 +50,7 @@ class Station:
 
     @property
     def loop(self) -> LiveLoop:
-        if self._loop is None:
-            raise InputError("the bench is not connected; connect it on the Connect page")
-        if self._recall:
-            raise InputError("the bench is sending data; stop that first, on the Link page")
-        return self._loop
+        return self.require_free()
 
     @property
     def bench(self) -> Bench:
@@ -74,7 +70,7 @@ class Station:
 
     def find(self) -> None:
         with self._desk.busy(Task.FIND):
-            self._desk.publish(Addresses(list_addresses(self.rig.scope.visa_library), list_ports()))
+            self._desk.publish(Addresses(find_addresses(self.rig)))
 
     def connect(self, addresses: Mapping[str, str] | None = None) -> None:
         self.disconnect()
@@ -109,13 +105,17 @@ class Station:
             self.connect()
 
     def examine(self, addresses: Mapping[str, str] | None = None) -> None:
-        """The doctor needs the instruments to itself, and hands them back."""
+        """The doctor needs the instruments to itself, and hands them back.
+
+        It looks for swapped leads if a ticked model knows this bench's light.
+        """
         self.require_not_recording()
         was_connected = self.state.connected
         self.disconnect()
         self._readdress(addresses)
+        model = next((each for each in self.follower.models.values() if each.light_model), None)
         with self._desk.busy(Task.EXAMINE):
-            self._desk.publish(examine(self.rig))
+            self._desk.publish(examine(self.rig, model=model))
         if was_connected:
             self.connect()
 
@@ -166,6 +166,14 @@ class Station:
         if self._loop:
             self._end_recording(self._loop, "completed")
 
+    def require_free(self) -> LiveLoop:
+        """The live loop, if the bench is connected and not lent."""
+        if self._loop is None:
+            raise InputError("the bench is not connected; connect it on the Connect page")
+        if self._recall:
+            raise InputError("the bench is sending data; stop that first, on the Link page")
+        return self._loop
+
     def require_not_recording(self) -> None:
         if self.state.recording:
             raise InputError("stop the recording first, on the Live page")
@@ -182,6 +190,8 @@ class Station:
             self.disconnect("failed", str(error))
             raise
         self.show(step.frame, step.readings, now, len(loop.recorder or ()))
+        if self.listener:
+            self.listener(step.readings)
 
     def show(self, frame: Frame, readings: Readings, asked_at: float, recorded: int = 0) -> None:
         """Locate the bench's next frame, and publish it unless the window has only just had one."""
@@ -217,12 +227,7 @@ class Station:
     def _readdress(self, typed: Mapping[str, str] | None) -> None:
         addresses = {instrument: text.strip() for instrument, text in (typed or {}).items()}
         if addresses and addresses != self.state.addresses:
-            changes: dict[str, object] = {"scope": {"address": addresses.pop(SCOPE)}}
-            if self.rig.stage:
-                changes["stage"] = {"port": addresses.pop(STAGE)}
-            boards = zip(self.rig.modulators, addresses.values(), strict=True)
-            changes["modulators"] = [board.model_dump() | {"port": port} for board, port in boards]
-            rig = self.rig.with_changes(**changes)
+            rig = with_addresses(self.rig, addresses)
             self._change(rig=rig, text=dump_rig(rig), edited=True)
 
     def _change(self, **changes: Any) -> None:

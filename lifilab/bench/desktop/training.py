@@ -21,6 +21,7 @@ from lifilab.storage.models import load_model, save_model
 from lifilab.support.progress import Progress
 
 _SUGGESTIONS = 5
+_ANY_AHEAD_S = 0.1
 
 
 class Recipe(NamedTuple):
@@ -39,9 +40,9 @@ class Recipe(NamedTuple):
 
 
 def warm_up(progress: Progress) -> None:
-    """Load the default method's kernel, or compile it, while the user is still surveying."""
+    """Load the default method's kernels, or compile them, while the user is still surveying."""
     layout = replace(load_rig().layout(), calibrated=True)
-    Calibrated(layout).fit(layout.gains).locate(layout.gains)
+    _rehearse(Calibrated(layout).fit(layout.gains))
 
 
 def fit(recipe: Recipe, path: Path, progress: Progress) -> CalibrationCard | None:
@@ -50,9 +51,9 @@ def fit(recipe: Recipe, path: Path, progress: Progress) -> CalibrationCard | Non
 
 
 def ready_model(path: Path) -> Estimator:
-    """The model in a file, with the kernels that locating and tracking need already loaded."""
+    """The model in a file, with all that locating, tracking and looking ahead need loaded."""
     model = load_model(path, "estimator")
-    Locator({"": model}, model.names_, track=True)
+    _rehearse(model)
     return model
 
 
@@ -74,3 +75,7 @@ def judge(recipe: Recipe, progress: Progress) -> HeldOut | str:
     assert readings.positions_m is not None
     errors_m = errors_m[np.isfinite(readings.positions_m[:, :2]).all(axis=1)]
     return HeldOut(error_statistics(errors_m), error_cdf(errors_m))
+
+
+def _rehearse(model: Estimator) -> None:
+    Locator({"": model}, model.rig or model.names_, track=True, ahead_s=_ANY_AHEAD_S)

@@ -1,0 +1,115 @@
+"""A session on other kinds of bench, and on one that no longer suits its model."""
+
+import re
+
+import numpy as np
+import pytest
+
+from lifilab.bench.desktop.addresses import addresses_of, find_addresses, with_addresses
+from lifilab.bench.desktop.follower import Follower
+from lifilab.bench.desktop.lifi import LifiBench
+from lifilab.bench.desktop.state import BenchState, LifiState, LiveState, Tracking
+from lifilab.bench.doctor.report import Report
+from lifilab.core.readings import Readings
+from lifilab.positioning.methods.registry import make_estimator
+from lifilab.rig.files import dump_rig, load_rig
+from lifilab.sim.scene import Scene
+from lifilab_gui.guide import health, troubles
+
+
+def calibrate(rig):
+    low, high = rig.room.area_m
+    places = np.random.default_rng(0).uniform((*low, 0), (*high, 0), (20, 3))
+    places[:, 2] = rig.receiver.height_m
+    survey = Readings(rig.columns, Scene(rig).noisy_rss(places), None, places)
+    return make_estimator("calibrated", rig.layout()).fit_readings(survey)
+
+
+def follow(driven, model):
+    station = driven.session.station
+    station.follower = Follower(station.rig, {"mine": model}, Tracking())
+
+
+def latest(driven):
+    before = driven.states.get(LiveState)
+    driven.until(lambda: driven.states.get(LiveState) is not before)
+    return driven[LiveState]
+
+
+@pytest.fixture(scope="module")
+def model(cell):
+    return calibrate(cell)
+
+
+def test_a_raised_receiver_is_named_under_the_map(driven, model):
+    follow(driven, model)
+    scene = driven.session.station.bench.scene
+    driven.capture(20)
+    assert troubles(latest(driven).picture.tracks) == ""
+    for place in np.random.default_rng(1).uniform(0.2, 1.6, (150, 2)):
+        scene.move_to((*place, 0.3))
+        driven.capture(1)
+    told = troubles(latest(driven).picture.tracks)
+    assert told.startswith("mine – r95 is widened")
+    assert re.search(r"height seems (2[5-9]|3[0-5]) cm higher", told)
+
+
+def test_the_doctor_is_given_a_ticked_model_and_finds_swapped_leads(driven, model, monkeypatch):
+    drive, other = Scene.drive, {"L1": "L2", "L2": "L1"}
+    monkeypatch.setattr(Scene, "drive", lambda s, led, *a: drive(s, other.get(led, led), *a))
+    follow(driven, model)
+    driven.session.station.examine()
+    assert any(
+        (level, subject) == ("error", "leads") and "L1 and L2" in text
+        for level, subject, text in driven[Report].findings
+    )
+
+
+def test_further_receivers_are_followed_and_precoded_for(driven, cell):
+    detectors = [{"name": n, "channel": i + 1, "receiver": n} for i, n in enumerate("ab")]
+    rig = cell.with_changes(detectors=detectors)
+    session = driven.session
+    session.use_rig("", dump_rig(rig))
+    follow(driven, calibrate(cell))
+    (track,) = latest(driven).picture.tracks
+    true_m = session.station.bench.scene.pose("b")[0]
+    assert track.others_m[0] == pytest.approx(true_m, abs=0.1), track.refusal
+
+    session.obey(LifiBench.play, 0.1)
+    driven.capture(1)
+    assert driven[LifiState].reason == "Measuring the frame rate."
+    driven.until(lambda: driven[LifiState].bits_per_s)
+    rates = driven[LifiState].bits_per_s
+    assert rates["stale"] == pytest.approx(rates["perfect"], rel=0.5)  # Nobody moves.
+    session.use_rig("mmbp-cell")
+    assert not driven[LifiState].playing
+
+
+def test_a_logger_of_rss_has_no_volts_and_no_snr(driven):
+    rig = load_rig("serial-logger").with_changes(scope={"lines": "rss", "probe": 1})
+    driven.session.use_rig("", dump_rig(rig))
+    live = latest(driven)
+    assert not live.picture.in_volts
+    assert health(driven[BenchState], live)[2].text == "SNR –"
+
+
+@pytest.mark.parametrize(
+    ("name", "offers"),
+    [
+        ("sound-card", {"Sound input": ["mic"], "Sound output main": ["speakers"]}),
+        ("serial-logger", {"Logger": ["COM3"]}),
+        ("link-bench", {name: ["visa"] for name in ("Scope", "Generator left", "Generator right")}),
+    ],
+)
+def test_each_instrument_is_offered_its_own_kind_of_address(monkeypatch, name, offers):
+    searches, module = [], "lifilab.bench.desktop.addresses"
+    monkeypatch.setattr(f"{module}.list_addresses", lambda _: searches.append(1) or ["visa"])
+    monkeypatch.setattr(f"{module}.list_ports", lambda: ["COM3"])
+    monkeypatch.setattr(
+        f"{module}.list_cards", lambda output=False: ["speakers" if output else "mic"]
+    )
+    rig = load_rig(name).with_changes(imu={})
+    assert find_addresses(rig) == offers | {"IMU": ["COM3"]}
+    assert len(searches) == (name == "link-bench")
+    typed = {instrument: f"at {place}" for place, instrument in enumerate(addresses_of(rig))}
+    assert addresses_of(with_addresses(rig, typed)) == typed
