@@ -149,7 +149,8 @@ def soak(rig, scratch: Path, seconds: float) -> Iterator[Result]:
     assert located > 0.99 * whole, f"only {located} of {frames} frames were located"
 
     case = f"{CASE}, {seconds:g} s through PortAudio"
-    yield Result("Stream, frames", "Python", case, frames, "bit for bit", whole, 1, unit="frames")
+    lost = f"{case}: {frames - whole} of {frames:,} spoiled"
+    yield Result("Stream, frames", "Python", lost, frames, "bit for bit", whole, 1, unit="frames")
     first_mb, last_mb = memory_mb
     yield Result("Stream, memory", "Python", case, last_mb, "at a tenth", first_mb, 0.98, unit="MB")
     for name, share in (("median", 50), ("99th percentile", 99), ("worst", 100)):
