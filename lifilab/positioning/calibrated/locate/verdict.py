@@ -39,8 +39,8 @@ def judge(
     verdicts = np.full(len(best), _OK)
     verdicts[rows[distant & (odds > const.AMBIGUOUS_ODDS)]] = _AMBIGUOUS
     if table.sources:
-        elsewhere = distant & (distance2 > table.reach_m**2)
-        verdicts[rows[elsewhere & (odds > const.LOOK_ALIKE_ODDS)]] = _AMBIGUOUS
+        likely = odds > np.where(distant, const.LOOK_ALIKE_ODDS, const.AMBIGUOUS_ODDS)
+        verdicts[rows[likely & (distance2 > table.reach_m**2)]] = _AMBIGUOUS
     _refuse(verdicts, best, table, unknowns)
     if protect:
         levels = _protection_levels(odds / (1 + odds), apart[:, :2], covariances)
