@@ -111,7 +111,10 @@ def _bounds(rig: Rig, places_m: FloatArray, in_3d: bool, tilt_deg: float | None)
     for tilt in np.radians(tilt_deg) * _TILT_DIRECTIONS if tilt_deg else np.zeros((1, 2)):
         poses = _usual_poses(rig, places_m) + np.array([0, 0, 0, *tilt, 0])
         moved = poses + np.vstack([0 * nudges[0], nudges, -nudges])[:, None]
-        rss, noise = (each.reshape(*moved.shape[:2], -1) for each in _read(rig, np.vstack(moved)))
+        rss, noise = (
+            each.reshape(*moved.shape[:2], -1)
+            for each in _read(rig, moved.reshape(-1, len(solved)))
+        )
         ahead, behind = np.split(rss[1:], 2)
         # A step across the edge of the field of view is no information that an estimator could use.
         jumps = np.abs(ahead + behind - 2 * rss[0]) > _JUMP * np.maximum(ahead, behind)

@@ -5,10 +5,10 @@ receiver alone. Once that is known, each detector's readings are points of an or
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from lifilab.errors import InputError
 from lifilab.optics.lambertian import falloff
@@ -51,8 +51,10 @@ def split_by_detector(
         walls = walls.scaled(wall_gain * led_gains, np.ones(len(layout), bool))
         rss = np.maximum(rss - walls(*poses).T, 0)
     rss = np.where(censored, np.where(walls is None, floors[:, None], np.nan), rss)
-    repeated = (np.tile(values, count) for values in (points.counts, points.rows))
-    return DetectorSurvey(SurveyPoints(*poses, rss, scatter, *repeated, floors), photodiodes, walls)
+    counts, rows = (np.tile(values, count) for values in (points.counts, points.rows))
+    return DetectorSurvey(
+        SurveyPoints(*poses, rss, scatter, counts, rows, floors), photodiodes, walls
+    )
 
 
 class _Ratios:
@@ -112,7 +114,7 @@ class _Ratios:
         return self.observed - scales[:, None] * shapes
 
 
-def _by_detector(values: FloatArray, detectors: int) -> FloatArray:
+def _by_detector(values: NDArray[Any], detectors: int) -> NDArray[Any]:
     """(columns, points) as (LEDs, detectors, points)."""
     return values.reshape(detectors, -1, values.shape[1]).swapaxes(0, 1)
 

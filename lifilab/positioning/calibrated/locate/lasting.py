@@ -140,7 +140,8 @@ class Window:
         self, states: FloatArray, log_gains: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
         """The errors in sqrt(RSS) and their Jacobian, both over their standard deviations."""
-        nudged = np.vstack(states + const.NUDGE * np.eye(UNKNOWNS + 1, UNKNOWNS, -1)[:, None])
+        nudges = const.NUDGE * np.eye(UNKNOWNS + 1, UNKNOWNS, -1)
+        nudged = np.vstack([states + nudge for nudge in nudges])
         rss = self._light(nudged).rss * np.exp(nudged[:, [GAIN]] + self.signals @ log_gains)
         expected, *others = np.split(np.sqrt(rss), UNKNOWNS + 1)
         slopes = (np.stack(others, axis=2) - expected[..., None]) / const.NUDGE

@@ -42,11 +42,11 @@ class Search:
         variances = table.model_variance, table.gain_variance, table.position_variance_m2
         splines = [grid.spline(table.sqrt_rss), *map(grid.positive_spline, variances)]
         splines.append(grid.spline(walls.terms_at(grid.nodes_m())) if walls else np.empty((0,) * 4))
-        sources = np.empty((0,) * 4)
+        sources: FloatArray = np.empty((0,) * 4)
         if table.sources:
             brightest = table.leds_at(grid.nodes_m()).reshape(*grid.shape, -1)
             sources = table.leds_m[brightest[:, :, grid.shape[2] // 2]].transpose(2, 0, 1, 3).copy()
-        self.splines = Splines(*(each.transpose(3, 2, 0, 1).copy() for each in splines), sources)
+        self.splines = Splines._make([*(s.transpose(3, 2, 0, 1).copy() for s in splines), sources])
         self.leds = np.zeros(len(table.scales), LED)
         self.leds["position"] = table.leds_m[table.leds_at(table.area_m[:1])[0]]
         self.leds["floor"] = self.sites.floors

@@ -48,7 +48,7 @@ class Sites(NamedTuple):
             prior += np.log(variance).sum(axis=1)
         arrays = positions.T, prior, expected.T, 1 / variance.T, *toward.T
         singles = (np.ascontiguousarray(array, np.float32) for array in arrays)
-        return cls(*singles, np.sqrt(table.floors), spacing)  # type: ignore[call-arg, arg-type]
+        return cls._make([*singles, np.sqrt(table.floors), spacing])
 
 
 @kernel

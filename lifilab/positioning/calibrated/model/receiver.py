@@ -49,8 +49,7 @@ def tilts_of(normals: FloatArray) -> FloatArray:
 
 def rotations(tilts_rad: FloatArray, headings_rad: ArrayLike = 0.0) -> FloatArray:
     """(rows, 3, 3), from tilts (rows, 2) and headings (rows,)."""
-    x, y, z = np.eye(3)
-    x, y = turn(x, y, np.reshape(headings_rad, (-1, 1)))
-    z, y = turn(z, y, tilts_rad[:, 1:])
+    x, y = turn((1, 0, 0), (0, 1, 0), np.reshape(headings_rad, (-1, 1)))
+    z, y = turn((0, 0, 1), y, tilts_rad[:, 1:])
     z, x = turn(z, x, tilts_rad[:, :1])
     return np.stack([x, y, z], axis=1)
