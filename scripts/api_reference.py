@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pdoc
 
+from lifilab.support import arrays
+
 ROOT = Path(__file__).resolve().parents[1]
 
 
@@ -16,7 +18,14 @@ def exporting_packages() -> list[str]:
     return [".".join(folder.relative_to(ROOT).parts) for folder in folders]
 
 
+def keep_array_types_short() -> None:
+    """pdoc spells an alias out, over a line long. A plain class is shown by its name."""
+    for name in ("FloatArray", "IntArray", "BoolArray"):
+        setattr(arrays, name, type(name, (), {"__module__": "builtins"}))
+
+
 def main(folder: Path) -> None:
+    keep_array_types_short()
     pdoc.render.configure(docformat="markdown", show_source=False)
     pdoc.pdoc(*exporting_packages(), output_directory=folder)
     print(f"Wrote {folder / 'index.html'}")
