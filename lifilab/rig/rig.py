@@ -188,7 +188,7 @@ class Rig(Section):
     @model_validator(mode="after")
     def _check_signals(self) -> Self:
         signals = self.signals
-        if len(signals) > MAX_SIGNALS:
+        if len(signals) > MAX_SIGNALS and any(led.tone_hz for led in self.leds):
             raise ValueError(
                 f"{len(signals):,} signals is past the limit of {MAX_SIGNALS}; let LEDs that are "
                 "far apart share a tone and a signal"
