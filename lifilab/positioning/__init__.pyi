@@ -21,5 +21,6 @@ from .learned import Learned as Learned
 from .methods.adapters import SklearnMethod as SklearnMethod
 from .methods.adapters import TorchMethod as TorchMethod
 from .methods.registry import make_estimator as make_estimator
+from .misfit import MisfitWatch as MisfitWatch
 from .tracking.tracker import Tracker as Tracker
 from .tracking.tracker import smooth as smooth
