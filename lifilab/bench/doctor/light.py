@@ -137,7 +137,8 @@ def _switching_faults(rig: Rig, led: int, dark: Sample, own: Sample, together: S
     change = together.rss[led] / own.rss[led] - 1
     beats = np.count_nonzero(rig.layout().signal_of_led == led) > 1  # LEDs that share a tone do.
     if abs(change) > _bound(_MOST_SAG, together, led) and not (together.saturated or beats):
-        faults.append(f"it reads {change:+.0%} with all LEDs lit; does a shared supply sag?")
+        causes = "does a shared supply sag, or did" if change < 0 else "did"
+        faults.append(f"it reads {change:+.0%} with all LEDs lit; {causes} someone walk past?")
     direct = rig.scope.coupling == "dc" and rig.scope.driver != SOUND_CARD
     if direct and own.record and dark.record:
         rise_v = own.record.volts().mean() - dark.record.volts().mean()
