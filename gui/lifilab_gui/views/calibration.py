@@ -73,13 +73,13 @@ class CalibrationView(QGroupBox):
 
     def _draw(self, report: CalibrationReport, suggested_m: FloatArray) -> None:
         """Each line leads from a point towards where the other points would locate it."""
-        starts = report.points_m[:, :2]
+        starts = report.left_out_m[:, :2]
         self.map.show_leds(report.position_m, [*report.points_m, *suggested_m])
-        self._points.place(starts)
+        self._points.place(report.points_m)
         self._suggested.place(suggested_m[:1])
         lengths = np.linalg.norm(report.errors_m, axis=1)
         lengths = lengths[lengths > 0]
-        scale = _TYPICAL_ARROW * np.ptp(starts) / np.median(lengths) if len(lengths) else 1
+        scale = _TYPICAL_ARROW * np.ptp(report.points_m[:, :2]) / np.median(lengths) if len(lengths) else 1
         scale = max(1, float(f"{scale:.1g}"))
         self._errors.place(strokes(starts, starts + scale * report.errors_m))
         self.map.caption(f"Left-out errors × {scale:g}; ring: next")
