@@ -10,6 +10,7 @@ import numpy as np
 from lifilab.bench.desktop import state
 from lifilab.bench.desktop.state import Task
 from lifilab.core.flags import Flag
+from lifilab.positioning.inputs import MIN_LEDS
 
 _ENOUGH_POINTS = 10
 _LOW_SNR_DB = 20
@@ -90,8 +91,12 @@ def health(
         return connected, clipping, Verdict("Sending data")
     if not (lit := np.flatnonzero(frame.duty > 0)).size:
         return connected, clipping, Verdict("LEDs off", False)
-    if (missing := lit[frame.flags[lit] & Flag.TONE_MISSING > 0]).size:
-        return connected, clipping, Verdict(f"No tone from {bench.rig.columns[missing[0]]}", False)
+    missing = lit[frame.flags[lit] & Flag.TONE_MISSING > 0]
+    if (faults := missing[bench.in_sight[missing]]).size:
+        return connected, clipping, Verdict(f"No tone from {bench.rig.columns[faults[0]]}", False)
+    if missing.size or not bench.in_sight.any():  # The weakest is then only a distant lamp.
+        heard = lit.size - missing.size
+        return connected, clipping, Verdict(f"{heard} of {lit.size} tones", heard >= MIN_LEDS)
     if np.isnan(snr_db := np.fmin.reduce(frame.snr_db[lit])):  # A logger of RSS gives none.
         return connected, clipping, unknown[1]
     return connected, clipping, Verdict(f"SNR ≥ {snr_db:.0f} dB", bool(snr_db >= _LOW_SNR_DB))

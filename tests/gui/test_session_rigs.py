@@ -10,6 +10,7 @@ from lifilab.bench.desktop.follower import Follower
 from lifilab.bench.desktop.lifi import LifiBench
 from lifilab.bench.desktop.state import BenchState, LifiState, LiveState, Tracking
 from lifilab.bench.doctor.report import Report
+from lifilab.core.flags import Flag
 from lifilab.core.readings import Readings
 from lifilab.positioning.methods.registry import make_estimator
 from lifilab.rig.files import dump_rig, load_rig
@@ -113,3 +114,21 @@ def test_each_instrument_is_offered_its_own_kind_of_address(monkeypatch, name, o
     assert len(searches) == (name == "link-bench")
     typed = {instrument: f"at {place}" for place, instrument in enumerate(addresses_of(rig))}
     assert addresses_of(with_addresses(rig, typed)) == typed
+
+
+def test_a_lamp_far_across_a_hall_is_not_missed_but_a_near_one_is(driven, no_worker):
+    rig = load_rig("free-running")
+    places_m = [(1, 1, 3), (1, 3, 3), (3, 1, 3), (39, 3, 3)]
+    leds = [
+        led.model_dump() | {"position_m": at} for led, at in zip(rig.leds, places_m, strict=False)
+    ]
+    hall = rig.with_changes(room={"size_m": (40, 4, 3), "work_area_m": None}, leds=leds)
+    session = driven.session
+    session.use_rig("", dump_rig(hall))
+    session.survey.record((2, 2, 0.8))
+    assert health(driven[BenchState], latest(driven))[2] == ("3 of 4 tones", True)
+    session.receiver.block([hall.names[0]])
+    session.survey.record((2, 1.5, 0.8))
+    clear, shaded = session.survey.points
+    assert (clear.flags, shaded.flags & Flag.TONE_MISSING) == (0, Flag.TONE_MISSING)
+    assert clear.snr_db > 20

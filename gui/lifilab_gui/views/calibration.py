@@ -79,7 +79,8 @@ class CalibrationView(QGroupBox):
         self._suggested.place(suggested_m[:1])
         lengths = np.linalg.norm(report.errors_m, axis=1)
         lengths = lengths[lengths > 0]
-        scale = _TYPICAL_ARROW * np.ptp(report.points_m[:, :2]) / np.median(lengths) if len(lengths) else 1
+        width_m = np.ptp(report.points_m[:, :2])
+        scale = _TYPICAL_ARROW * width_m / np.median(lengths) if len(lengths) else 1
         scale = max(1, float(f"{scale:.1g}"))
         self._errors.place(strokes(starts, starts + scale * report.errors_m))
         self.map.caption(f"Left-out errors × {scale:g}; ring: next")

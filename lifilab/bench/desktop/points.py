@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from lifilab.bench.desktop.sight import in_sight
 from lifilab.bench.desktop.state import SurveyPoint
+from lifilab.core.flags import Flag
 from lifilab.core.frame import NO_POINT, Frame
 from lifilab.errors import InputError
+from lifilab.rig.rig import Rig
 from lifilab.rig.section import Vector
 from lifilab.storage.recordings.recorder import Recorder
 from lifilab.storage.recordings.recording import Recording
@@ -27,9 +30,12 @@ class PointBook:
         self._history: deque[tuple[int, _Change]] = deque(maxlen=_UNDO_DEPTH)
         with Recording(recorder.path) as recording:
             columns = recording.columns([*_COLUMNS, "discarded"])
+            self._rig = recording.rig
         self._next_number = int(columns["point"].max(initial=NO_POINT)) + 1
         kept = (columns.pop("discarded") == 0) & (columns["point"] != NO_POINT)
-        self.points = _summarise({name: values[kept] for name, values in columns.items()})
+        self.points = _summarise(
+            self._rig, {name: values[kept] for name, values in columns.items()}
+        )
 
     @property
     def can_undo(self) -> bool:
@@ -48,7 +54,7 @@ class PointBook:
     def add(self, frames: Sequence[Frame], instead_of: SurveyPoint | None = None) -> SurveyPoint:
         self.recorder.append(*frames)
         columns = {name: np.array([getattr(frame, name) for frame in frames]) for name in _COLUMNS}
-        (point,) = _summarise(columns)
+        (point,) = _summarise(self._rig, columns)
         self._do(instead_of, point)
         return point
 
@@ -78,10 +84,14 @@ class PointBook:
         self.points[place : place + bool(old)] = [new] if new else []
 
 
-def _summarise(columns: Mapping[str, Any]) -> list[SurveyPoint]:
+def _summarise(rig: Rig, columns: Mapping[str, Any]) -> list[SurveyPoint]:
     order = np.argsort(columns["point"], kind="stable")
     numbers, starts = np.unique(columns["point"][order], return_index=True)
-    snr_db = np.fmin.reduceat(np.fmin.reduce(columns["snr_db"][order], axis=1), starts)
-    flags = np.bitwise_or.reduceat(np.bitwise_or.reduce(columns["flags"][order], axis=1), starts)
-    positions = map(tuple, columns["truth_m"][order][starts].tolist())
+    places_m = columns["truth_m"][order][starts]
+    seen = in_sight(rig, places_m)
+    snr_db = np.fmin.reduceat(columns["snr_db"][order], starts)
+    flags = np.bitwise_or.reduceat(columns["flags"][order], starts)
+    flags[~seen] &= ~np.uint8(Flag.TONE_MISSING | Flag.UNSTEADY)
+    snr_db = np.fmin.reduce(np.where(seen, snr_db, np.nan), axis=1)
+    flags, positions = np.bitwise_or.reduce(flags, axis=1), map(tuple, places_m.tolist())
     return list(map(SurveyPoint, numbers.tolist(), positions, snr_db.tolist(), flags.tolist()))

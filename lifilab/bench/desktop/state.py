@@ -4,12 +4,14 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from lifilab.bench.desktop.addresses import addresses_of
+from lifilab.bench.desktop.sight import always_in_sight
 from lifilab.bench.link import LinkUpdate
 from lifilab.core.fixes import Fix
 from lifilab.core.frame import Frame
@@ -18,7 +20,7 @@ from lifilab.positioning.calibrated.report import CalibrationReport
 from lifilab.positioning.errors import ErrorStatistics
 from lifilab.rig.rig import Rig
 from lifilab.rig.section import Vector
-from lifilab.support.arrays import FloatArray
+from lifilab.support.arrays import BoolArray, FloatArray
 from lifilab.support.progress import Step
 
 Publish = Callable[[object], None]
@@ -121,6 +123,11 @@ class BenchState:
     @property
     def addresses(self) -> dict[str, str]:
         return addresses_of(self.rig)
+
+    @cached_property
+    def in_sight(self) -> BoolArray:
+        """(columns,): the signals that should be heard wherever the receiver is."""
+        return always_in_sight(self.rig)
 
 
 @dataclass(frozen=True)
@@ -229,7 +236,7 @@ class ReplayState:
 
 @dataclass(frozen=True)
 class SurveyPoint:
-    """`snr_db` is the weakest LED's, and `flags` are those of all the readings together."""
+    """`snr_db` is the weakest of the signals in sight, and `flags` are of all readings together."""
 
     number: int
     position_m: Vector
