@@ -41,7 +41,6 @@ def calibrate_floor(
     """From the rows of `survey` that have positions or, with none, from the layout's gains."""
     if not np.isfinite(layout.positions_m).all():
         raise InputError("where LEDs share signals, calibrating needs every LED's position")
-    sanity.require_below(layout, height_m)
     if survey.positions_m is not None and not np.isnan(survey.positions_m).all():
         if len(Photodiodes.nominal(layout)) > 1:
             raise InputError("where LEDs share signals, a survey must be made with one detector")
@@ -55,6 +54,7 @@ def calibrate_floor(
 
 
 def _from_stated(layout: Layout, height_m: float, in_3d: bool) -> Floor:
+    sanity.require_below(layout, height_m)
     lamps, scale, _ = nominal_lamps(layout, height_m)
     hyper = usual_priors(lamps, height_m).scaled(const.STATED_FACTORS)
     hyper = replace(hyper, floor_log_sds=USUAL_LOG_SDS + np.log(shared.STATED_FLOOR_FACTORS))
@@ -81,13 +81,13 @@ class _Survey:
         sanity.require_enough(points, self.layout)
         most = max(shared.POINTS_PER_LED * len(self.layout), shared.WINDOW_POINTS)
         self._require_sensible(points.take(representatives(points.positions_m, most, self.seed)))
+        sanity.require_below(self.layout, self.height_m)
         astray = sanity.far_away(points.positions_m, self.layout)
         told = findings.of_points(points.take(astray), np.full((astray.sum(), 3), np.nan))
         points = points.take(~astray)
         sample = representatives(points.positions_m, most, self.seed)
         floor = self._fit(points.take(sample), points.positions_m, progress)
         solver, left_out = self._validated(floor, points, sample, progress)
-        _require_explained(left_out, floor)
         return replace(
             floor,
             solver=solver,
@@ -155,15 +155,27 @@ class _Survey:
         points = points.take(representatives(points.positions_m, shared.SANITY_POINTS, self.seed))
         sanity.require_moved(points)
         lamps = nominal_lamps(self.layout, self.height_m).lamps
-        costs = {
-            cause: best_beam(replace(points, positions_m=places), lamps).cost
-            for cause, places in (
-                {"": points.positions_m} | sanity.slips(points.positions_m)
-            ).items()
-        }
-        cause = min(costs, key=costs.__getitem__)
-        if costs[cause] < costs[""] - shared.CLEARLY_BETTER:
+
+        def cost(places_m: FloatArray) -> float:
+            return best_beam(replace(points, positions_m=places_m), lamps).cost
+
+        def follows(places_m: FloatArray) -> bool:
+            """Whether the readings fit these places clearly better than they fit each other's."""
+            order, shuffled = (
+                np.random.default_rng(self.seed).permutation(len(points)),
+                0 * places_m,
+            )
+            shuffled[order] = places_m[np.roll(order, 1)]
+            return cost(places_m) < cost(shuffled) - shared.CLEARLY_BETTER
+
+        cause, places_m = min(sanity.slips(points.positions_m).items(), key=lambda at: cost(at[1]))
+        if cost(places_m) < cost(points.positions_m) - shared.CLEARLY_BETTER and follows(places_m):
             raise SenselessSurvey(f"the survey does not match the LEDs' positions: {cause}")
+        if not follows(points.positions_m):
+            raise InputError(
+                "the readings do not follow the points' coordinates and the layout. Check the "
+                "order of the rows, the units and each LED's signal"
+            )
 
 
 def _folds(rows: IntArray) -> list[IntArray]:
@@ -196,20 +208,6 @@ def _floor(
         points_m=whole.points_m,
         signal_residuals=whole.residuals,
     )
-
-
-def _require_explained(left_out: LeftOut, floor: Floor) -> None:
-    """Refuse a fit whose lamps do not explain the readings.
-
-    Left-out points may all be ambiguous in a sound survey, so their errors alone cannot tell.
-    """
-    errors_m = left_out.distances_m
-    far_off = len(errors_m) and np.median(errors_m) > floor.table.reach_m
-    if far_off or np.nanmedian(np.abs(floor.signal_residuals)) > shared.USELESS_RESIDUAL:
-        raise InputError(
-            "the readings do not follow the points' coordinates and the layout. Check the order of "
-            "the rows, the units and each LED's signal, or survey more points"
-        )
 
 
 def _findings(floor: Floor, layout: Layout) -> list[str]:

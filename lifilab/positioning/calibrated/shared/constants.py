@@ -23,7 +23,6 @@ NOISE_QUANTILE = 0.07  # On a floor, at least this share of readings is of a ton
 FAINTEST = 0.04  # A thousandth and a half of the RSS under a lamp: no more than this is noise.
 CLEARLY_BETTER = 0.25  # In log likelihood for each reading: other units or axes must gain this.
 SANITY_POINTS = 40  # Enough to show that.
-USELESS_RESIDUAL = 0.4  # Of a typical reading: the lamps then explain next to nothing.
 DIM_LAMP = 0.4  # Of the others' light: well below what ageing or dust leave.
 LEVEL = 0.15  # In drops: a carried receiver, and a track over a whole floor, stray this much.
 
