@@ -1,5 +1,6 @@
 """Forecasts of measured channels, from their own past. docs/measured-channels.md has the method."""
 
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -13,8 +14,10 @@ from lifilab.support.arrays import FloatArray, IntArray
 # The network sees means between these ages, in frames: recent frames singly, and older in groups.
 _AGES = (*range(13), 14, 16, 18, 21, 25, 32, 44, 64)
 _LINE_SPANS = (2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64)  # In frames.
+_PARABOLA_SPANS = (6, 10, 16, 24, 48)
+_BACKGROUND = 0.1  # This share of a user's mean RSS is added, to keep an inverse root finite.
 _WINDOW = _AGES[-1]
-_RECENT = 10  # The means over which a signal's pace of change is taken.
+_PACE_MEANS = 10  # The means over which a signal's pace of change is taken.
 _EARLIER = [1, 3, 6]  # The ages at which a user's motion is compared with that of now.
 _FAINT = 1e-3  # A change below this share of a user's mean RSS counts as none.
 _FORGETTING = 0.9  # The weight of a line's error falls by this with each later frame.
@@ -25,7 +28,8 @@ _MEDIAN_DEVIATION = 0.6745  # The median of a standard Gaussian's absolute value
 _MOST_EXAMPLES = 200_000
 _FIT_STEPS = 3000
 _LESSON_STEPS = 100
-_LESSON_FRAMES = (10, 250)  # The least and the most frames between lessons.
+_RECENT_FRAMES = 300  # A lesson dwells on these, since the light nearby is like that to come.
+_LESSON_FRAMES = (10, 150)  # The least and the most frames between lessons.
 _LESSON_GROWTH = 0.15  # Within those, a lesson comes when the past has grown by this share.
 
 
@@ -56,7 +60,7 @@ class ChannelForecaster:
 
     def __init__(self, lead: int, seed: int = 0) -> None:
         self.lead = lead
-        inputs = _describe(np.ones((1, 1, _WINDOW)))[0].shape[-1]
+        inputs = _describe(np.ones((1, 1, _WINDOW)), lead)[0].shape[-1]
         self._network = SpreadNetwork(inputs, seed)
         self._examples: FloatArray = np.empty((0, inputs + 1), np.float32)  # The target is last.
         self._fresh: list[FloatArray] = []
@@ -70,14 +74,12 @@ class ChannelForecaster:
         """Learn from a whole track (frames, signals), before the first `update`."""
         if len(rss) <= self.lead:
             raise InputError("the training track is shorter than the look-ahead", setting="train")
-        stride = rss.size // _MOST_EXAMPLES + 1
-        windows = _windows(_held(rss, _first_frames(rss)))[: -self.lead : stride]
-        later = rss[self.lead :: stride]
-        present = np.isfinite(rss[: -self.lead : stride])
-        inputs, unit = _describe(windows)
-        self._fresh.append(
-            _examples(inputs, np.where(present, later - windows[..., 0], np.nan) / unit)
-        )
+        stride = 2 * rss.size // _MOST_EXAMPLES + 1
+        for track in (rss[::-1], rss):  # A walk backwards is as good a walk to learn from.
+            windows = _windows(_held(track, _first_frames(track)))[: -self.lead : stride]
+            change = (track[self.lead :] - track[: -self.lead])[::stride]
+            inputs, unit = _describe(windows, self.lead)
+            self._fresh.append(_examples(inputs, change / unit))
         self._learn(_FIT_STEPS)
         self._frames = len(rss)
         self._schedule_lesson()
@@ -92,7 +94,7 @@ class ChannelForecaster:
         parts = []
         while len(rss):
             if self._frames >= self._next_lesson:
-                self._learn(_LESSON_STEPS)
+                self._learn(_LESSON_STEPS, recent=_RECENT_FRAMES * rss[0].size)
                 self._schedule_lesson()
             block, rss = np.split(rss, [self._next_lesson - self._frames])
             parts += self._forecast(block)
@@ -108,10 +110,11 @@ class ChannelForecaster:
         self._past, windows = held[1 - _WINDOW :], _windows(held)
         heard = np.isfinite(rss).any(axis=-1, keepdims=True)
         latest = np.where(heard, windows[..., 0], np.nan)
-        inputs, unit = _describe(windows)
+        inputs, unit = _describe(windows, self.lead)
         change, spread = self._network.predict(inputs)
         predicted = np.maximum(latest + change * unit, 0)
-        lines = np.maximum(latest[..., None] + windows @ _line_weights(self.lead), 0)
+        lines = np.maximum(windows @ _extrapolation(self.lead, _LINE_SPANS, 1), 0)
+        lines = np.where(heard[..., None], lines, np.nan)
         issued = zip(latest, lines, predicted, spread * np.abs(unit), inputs, unit, strict=True)
         return [self._issue(_Issued(*one), frame) for one, frame in zip(issued, rss, strict=True)]
 
@@ -137,11 +140,11 @@ class ChannelForecaster:
         stretched = self._log_stretch + _STRETCH_STEP * excess
         self._log_stretch = np.clip(stretched, -_MOST_LOG_STRETCH, _MOST_LOG_STRETCH)
 
-    def _learn(self, steps: int) -> None:
+    def _learn(self, steps: int, recent: int = 0) -> None:
         self._examples = np.concatenate([self._examples, *self._fresh])[-_MOST_EXAMPLES:]
         self._fresh = []
         if len(self._examples):
-            self._network.learn(self._examples[:, :-1], self._examples[:, -1], steps)
+            self._network.learn(self._examples[:, :-1], self._examples[:, -1], steps, recent)
 
     def _schedule_lesson(self) -> None:
         wait = np.clip(_LESSON_GROWTH * self._frames, *_LESSON_FRAMES)
@@ -177,17 +180,28 @@ def _windows(frames: FloatArray) -> FloatArray:
     return sliding_window_view(frames, _WINDOW, axis=0)[..., ::-1]
 
 
-def _line_weights(lead: int) -> FloatArray:
-    """(window, spans): the change over `lead` frames by each span's least-squares line."""
-    weights = np.zeros((_WINDOW, len(_LINE_SPANS)))
-    for column, span in enumerate(_LINE_SPANS):
-        offsets = (span - 1) / 2 - np.arange(span)
-        weights[:span, column] = 1 / span + offsets * (offsets[0] + lead) / (offsets @ offsets)
-    weights[0] -= 1
+@cache
+def _extrapolation(lead: int, spans: tuple[int, ...], degree: int) -> FloatArray:
+    """(window, spans): weights that carry each span's least-squares polynomial `lead` ahead."""
+    weights = np.zeros((_WINDOW, len(spans)))
+    for column, span in enumerate(spans):
+        fitting = np.linalg.pinv(np.vander(-np.arange(span), degree + 1))
+        weights[:span, column] = np.vander([lead], degree + 1) @ fitting
     return weights
 
 
-def _describe(windows: FloatArray) -> tuple[FloatArray, FloatArray]:
+def _passing_changes(windows: FloatArray, background: FloatArray, lead: int) -> FloatArray:
+    """(..., signals, spans): the change to come, if the receiver keeps its course past one lamp.
+
+    Under a Lambertian lamp of order 1, the inverse root of the RSS is then a parabola in time.
+    """
+    lit = np.maximum(windows, 0) + background
+    roots = 1 / np.sqrt(lit)
+    ahead = np.maximum(roots @ _extrapolation(lead, _PARABOLA_SPANS, 2), roots[..., :1] / 2)
+    return 1 / np.square(ahead) - lit[..., :1]
+
+
+def _describe(windows: FloatArray, lead: int) -> tuple[FloatArray, FloatArray]:
     """The network's inputs (..., signals, inputs), and the unit of its answer (..., signals).
 
     The unit is the signal's own pace of change, with the sign of its trend, so that a weak and a
@@ -198,15 +212,16 @@ def _describe(windows: FloatArray) -> tuple[FloatArray, FloatArray]:
     brightness = level.mean(axis=-2, keepdims=True)
     faint = _FAINT * np.where(brightness > 0, brightness, 1)
     slopes = -np.diff(means, axis=-1) / np.diff(np.add(_AGES[:-1], _AGES[1:]) / 2)
-    pace = _rms(slopes[..., :_RECENT], axis=-1) + faint
-    roughness = _rms(np.diff(slopes[..., :_RECENT], axis=-1), axis=-1) + faint
-    trends = means[..., :_RECENT] - means[..., 3 : _RECENT + 3]
+    pace = _rms(slopes[..., :_PACE_MEANS], axis=-1) + faint
+    roughness = _rms(np.diff(slopes[..., :_PACE_MEANS], axis=-1), axis=-1) + faint
+    trends = means[..., :_PACE_MEANS] - means[..., 3 : _PACE_MEANS + 3]
     sign = np.where(trends[..., :1] < 0, -1, 1)
     # All of a user's signals together tell whether that user is speeding up or turning.
     speed = _rms(trends, axis=-2) + faint
     heading = trends / speed
     inputs = [
         slopes * sign / pace,
+        _passing_changes(windows, faint * _BACKGROUND / _FAINT, lead) * sign / pace,
         sign,
         np.log(roughness / pace),
         np.log(pace / (level + faint)) / 2 + 1,

@@ -7,24 +7,25 @@ import numpy as np
 from lifilab.support.arrays import FloatArray
 
 _HIDDEN = (48, 48)
-_BATCH = 256
-_LEARNING_RATE = 5e-3
+_MEMBERS = 3
+_BATCH = 128
+_LEARNING_RATE = 1e-2
 _DEGREES_OF_FREEDOM = 4  # Of the Student-t loss: a sudden shadow must not steer the fit.
 _LOG_SPREAD_LIMIT = 8.0  # Noiseless data would otherwise drive the spread to zero.
 _MOMENTUM, _SQUARES_MOMENTUM = 0.9, 0.99  # Adam's beta 1 and beta 2.
 
 
 class SpreadNetwork:
-    """A ReLU perceptron whose outputs are the centre and the scale of a Student-t distribution.
+    """ReLU perceptrons whose outputs are the centre and the scale of a Student-t distribution.
 
-    Until it has learnt, it answers a centre of 0 and a scale of 1.
+    A few train side by side, and their answers are averaged. Until it has learnt, it answers a centre of 0 and a scale of 1.
     """
 
     def __init__(self, inputs: int, seed: int = 0) -> None:
         self._rng = np.random.default_rng(seed)
-        # Each layer's last row is its bias.
+        # Each layer is (members, inputs + 1, outputs), and its last row is its bias.
         self._layers = [
-            (self._rng.standard_normal((rows + 1, columns)) / rows**0.5).astype(np.float32)
+            self._rng.standard_normal((_MEMBERS, rows + 1, columns), np.float32) / rows**0.5
             for rows, columns in pairwise((inputs, *_HIDDEN, 2))
         ]
         self._layers[-1][:] = 0
@@ -33,13 +34,20 @@ class SpreadNetwork:
 
     def predict(self, inputs: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The centre and the scale, each (...), for inputs (..., inputs)."""
-        output = self._activations(inputs)[-1]
+        output = self._activations(inputs.reshape(-1, inputs.shape[-1]))[-1].mean(axis=0)
+        output = output.reshape(*inputs.shape[:-1], 2)
         return output[..., 0], _scale_of(output)
 
-    def learn(self, inputs: FloatArray, targets: FloatArray, steps: int) -> None:
-        """Go on training on (examples, inputs) and (examples,), by Adam at a falling rate."""
-        for step in range(steps):
-            batch = self._rng.integers(len(targets), size=_BATCH)
+    def learn(self, inputs: FloatArray, targets: FloatArray, steps: int, recent: int = 0) -> None:
+        """Go on training on (examples, inputs) and (examples,), by Adam at a falling rate.
+
+        A quarter of each batch comes from the last `recent` examples, if that is given.
+        """
+        firsts = np.zeros(_BATCH, int)
+        firsts[: _BATCH // 4] = max(len(targets) - recent, 0) if recent else 0
+        for step, batch in enumerate(
+            self._rng.integers(firsts, len(targets), (steps, _MEMBERS, _BATCH))
+        ):
             slopes = self._slopes(inputs[batch], targets[batch])
             rate = _LEARNING_RATE * (1 - step / steps)
             for layer, slope, mean, square in zip(
@@ -51,23 +59,26 @@ class SpreadNetwork:
 
     def _activations(self, inputs: FloatArray) -> list[FloatArray]:
         values = [inputs]
-        for layer in self._layers[:-1]:
-            values.append(np.maximum(values[-1] @ layer[:-1] + layer[-1], 0))
-        return [*values, values[-1] @ self._layers[-1][:-1] + self._layers[-1][-1]]
+        for layer in self._layers:
+            values.append(values[-1] @ layer[:, :-1] + layer[:, -1:])
+            if layer is not self._layers[-1]:
+                values[-1] *= values[-1] > 0
+        return values
 
     def _slopes(self, inputs: FloatArray, targets: FloatArray) -> list[FloatArray]:
         """The gradient of the mean negative log-likelihood, for each layer."""
         *values, output = self._activations(inputs)
         scale = _scale_of(output)
-        error = (output[:, 0] - targets) / scale
+        error = (output[..., 0] - targets) / scale
         pull = (_DEGREES_OF_FREEDOM + 1) * error / (_DEGREES_OF_FREEDOM + error**2)
         by_log_scale = 1 - pull * error
-        by_log_scale[(output[:, 1] < -_LOG_SPREAD_LIMIT) & (by_log_scale > 0)] = 0
-        back = np.column_stack([pull / scale, by_log_scale]) / len(targets)
+        by_log_scale[(output[..., 1] < -_LOG_SPREAD_LIMIT) & (by_log_scale > 0)] = 0
+        back = np.stack([pull / scale, by_log_scale], axis=-1) / _BATCH
         slopes = []
         for layer, value in zip(self._layers[::-1], values[::-1], strict=True):
-            slopes.append(np.vstack([value.T @ back, back.sum(axis=0)]))
-            back = back @ layer[:-1].T * (value > 0)
+            slopes.append(np.hstack([value.mT @ back, back.sum(axis=1, keepdims=True)]))
+            if layer is not self._layers[0]:
+                back = back @ layer[:, :-1].mT * (value > 0)
         return slopes[::-1]
 
 
