@@ -120,6 +120,7 @@ def dump_profile(profile: Profile) -> str:
 
 
 def save_profile(profile: Profile, path: StrPath, *, overwrite: bool = False) -> None:
+    """Write a link's profile as TOML, whole or not at all."""
     with new_file(path, overwrite=overwrite) as scratch:
         scratch.write_text(dump_profile(profile), "utf-8")
 

@@ -18,7 +18,8 @@ _MOMENTUM, _SQUARES_MOMENTUM = 0.9, 0.99  # Adam's beta 1 and beta 2.
 class SpreadNetwork:
     """ReLU perceptrons whose outputs are the centre and the scale of a Student-t distribution.
 
-    A few train side by side, and their answers are averaged. Until it has learnt, it answers a centre of 0 and a scale of 1.
+    A few train side by side, and their answers are averaged. Until it has learnt, it answers a
+    centre of 0 and a scale of 1.
     """
 
     def __init__(self, inputs: int, seed: int = 0) -> None:

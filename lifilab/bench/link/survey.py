@@ -32,6 +32,8 @@ POINT_COLUMNS = {
     "link_net_bps": Column("b/s", "that rate after training, headers and error correction"),
     "link_ber": Column("", "the bit error ratio at that rate, before error correction"),
 }
+"""The columns that a campaign's recording gains when it measures the link at each point."""
+
 _RECORDS_A_POINT = 2
 _LOWEST_BER_DRAWN = 1e-5
 
