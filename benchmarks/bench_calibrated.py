@@ -62,10 +62,10 @@ def fit_mlp(rss: FloatArray, positions: FloatArray) -> None:
 
 
 def locating() -> Iterator[Result]:
-    cases = ((3, 10_000), (4, 1_000), (4, 10_000), (4, 1_000_000), (16, 10_000), (64, 10_000))
+    cases = ((3, 10_000), (4, 1_000), (4, 10_000), (4, 200_000), (16, 10_000), (64, 10_000))
     for leds, rows in cases:
         layout = room(leds)
-        model = Calibrated(layout).fit(*survey(layout, max(20, leds)))
+        model = Calibrated(layout).fit(*survey(layout, max(20, leds // 2)))
         rss = survey(layout, rows, seed=1)[0]
         model.locate(rss[0])
         ours, theirs = partial(model.locate, rss), partial(solve_each, layout, rss[:PEER_ROWS])
@@ -73,9 +73,8 @@ def locating() -> Iterator[Result]:
         case, their_s = f"{rows:,} readings of {leds} LEDs", their_s * rows / PEER_ROWS
         yield Result("calibrated: locate", "Python", case, our_s, PEER, their_s, 50, peak_mb(ours))
         if rows == 10_000:
-            some = rss[:PEER_ROWS]
-            our_s, their_s = best_times(partial(_one_by_one, model, some), theirs)
-            times = (our_s / PEER_ROWS, PEER, their_s / PEER_ROWS)
+            (our_s,) = best_times(partial(_one_by_one, model, rss[:PEER_ROWS]))
+            times = (our_s / PEER_ROWS, "a live frame's 5 ms", 0.005)
             yield Result("calibrated: locate", "Python", f"1 reading of {leds} LEDs", *times, 2)
 
 

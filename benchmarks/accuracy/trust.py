@@ -20,7 +20,7 @@ from lifilab.sim import Scene
 from lifilab.storage import read_leds, read_table
 from lifilab.support.arrays import FloatArray
 
-SEED = 2027  # Not one that any constant was chosen on.
+SEED = 31  # Not one that any constant was chosen on.
 SPOILED = ("One × 0.1", "One × 0.3", "One × 0.6", "All × 0.8", "All × 0.5")
 BARS = ("Mean error (cm)", "Within r95 (%)", "Worst (%)", "r95 / error", "Wrong (%)", "Lost (%)")
 

@@ -258,12 +258,13 @@ class Hypothesis(NamedTuple):
 
 SITES, SOLVER = SiteSettings(), SolverSettings()
 USUAL = Hypothesis(prior_cost=0.0)
-RESCALED = Hypothesis(gain_variance=SOLVER.gain_change_sd**2)
+RESCALED = Hypothesis(-math.log(0.04), gain_variance=0.5**2)  # Up to a half-covered detector.
 TILT_SD = math.radians(10)  # A receiver in a hand, which is common.
-TILTED = Hypothesis(prior_cost=-math.log(0.2), tilt_variance=TILT_SD**2)
+TILTED = Hypothesis(prior_cost=-math.log(0.3), tilt_variance=TILT_SD**2)
 AGED = Hypothesis(led_variance=0.07**2)  # Lamps lose 10% and more over their life, each its own.
-SHARP_TILTED_FIX = 0.05  # In reaches. A tilted fix that is vaguer than this gains little, and on
-VAGUE_TILT_COST = 2.3  # so noisy a bench a misfit has other causes: its odds are cut tenfold.
+# A tilted fix that is vaguer than this many reaches gains little, and on so noisy a bench a misfit
+# has other causes. Its odds are cut by the first cost, and it must win by the second to be the fix.
+SHARP_TILTED_FIX, VAGUE_TILT_COST, VAGUE_TILT_HANDICAP = 0.03, 2.5, 4.0
 STRONGEST = 16  # Further LEDs add time, and mostly reflected light.
 FEW_LEDS = 8  # With no more than this, one bad LED can mislead the search for a start.
 SITES_PER_REACH = 4.5  # Gauss-Newton converges from half of this spacing.
@@ -275,7 +276,7 @@ LOOK_ALIKE_ODDS = 5e-4  # There, a drift of a few lamps can turn such odds round
 SITE_MISS = 0.35  # In spacings: how far the nearest site usually is.
 SITE_ERROR, SITE_RELATIVE_ERROR = 0.003, 0.02  # Drift should not decide where to start.
 ROW_WIDTH = 0.2  # In reaches: LEDs this near a line may give a mirror image.
-WEAK_GAIN_SD = 0.1  # With a gain this uncertain, dimmer light may pass for another place.
+WEAK_GAIN_SD = 0.07  # With a gain this uncertain, dimmer light may pass for another place.
 NO_FIT_CHI2, NO_FIT_CHI2_EACH = 20, 4  # For each spare reading: beyond even Student's tails.
 THIN_CHI2 = 12  # With one reading to spare, this is no longer noise.
 FAR_OUTSIDE = 2  # In margins of the area: there, only a reading with no outlier is believed.

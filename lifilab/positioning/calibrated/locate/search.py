@@ -120,10 +120,15 @@ class Search:
         if doubtful.any():
             parts.append(self.starts(frames, best["row"][doubtful], const.TILTED))
         tilted = self.refine(_joined(parts), frames)
-        spread_m = np.sqrt(np.einsum("nii->n", tilted["covariance"][:, :2, :2]))
-        vague = (spread_m > const.SHARP_TILTED_FIX * self.table.reach_m) | (not self.sees_tilt)
-        tilted["cost"] += const.VAGUE_TILT_COST * vague
+        tilted["cost"] += const.VAGUE_TILT_COST * self.is_vaguely_tilted(tilted)
         return tilted
+
+    def is_vaguely_tilted(self, solutions: Solutions) -> BoolArray:
+        spread2 = np.einsum("nii->n", solutions["covariance"][:, :2, :2])
+        vague = (spread2 > (const.SHARP_TILTED_FIX * self.table.reach_m) ** 2) | (
+            not self.sees_tilt
+        )
+        return vague & (solutions["tilt_variance"] > 0)
 
     def starts(
         self,

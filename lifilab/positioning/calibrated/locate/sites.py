@@ -128,17 +128,19 @@ def _score(
     zero, bright_slope = np.float32(0), np.float32(settings.bright_slope)
     for site in range(len(costs)):
         costs[site] = sites.prior_cost[site]
-    for place, led in enumerate(leds):
+    for place in range(len(leds)):
+        led = leds[place]
         if math.isnan(observed[place]):
             continue
         value = np.float32(max(observed[place], sites.floors[led]))
         most = zero if observed[place] <= sites.floors[led] else np.float32(math.inf)
         expected, weight = sites.expected[led], sites.weight[led]
-        toward_x, toward_y = sites.toward_x[led], sites.toward_y[led]
-        for site in range(len(costs)):
-            level = expected[site]
-            if nz < 1:
-                level *= math.sqrt(max(nz + nx * toward_x[site] + ny * toward_y[site], zero))
-            error = min(value * factors[site] - level, most)
+        if nz < 1:
+            ratios = nz + nx * sites.toward_x[led] + ny * sites.toward_y[led]
+            expected = expected * np.sqrt(np.maximum(ratios, zero))
+        for site in range(len(costs)):  # With min() in it, this loop would not be vectorised.
+            error = value * factors[site] - expected[site]
+            error = error if error < most else most
             chi2 = error * error * weight[site]
-            costs[site] += min(chi2, dark_cap if error < zero else bright_cap + bright_slope * chi2)
+            cap = dark_cap if error < zero else bright_cap + bright_slope * chi2
+            costs[site] += chi2 if chi2 < cap else cap

@@ -26,7 +26,8 @@ def judge(
 ) -> Fixes:
     """Each row's likeliest solution. With `protect`, its r95 allows for the others too."""
     table, unknowns, detectors = search.table, search.unknowns, len(search.photodiodes)
-    chosen, spans = best_of(solutions), table.grid.spans
+    handicaps = const.VAGUE_TILT_HANDICAP * search.is_vaguely_tilted(solutions)
+    chosen, spans = best_of(solutions, solutions["cost"] + handicaps), table.grid.spans
     best, rows = solutions.take(chosen), solutions["row"]
     covariances = search.room["inflation"] * _covariances(solutions, spans, unknowns)
     covariance = widened(covariances[chosen], least_r95_m)
