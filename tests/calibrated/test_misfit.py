@@ -60,3 +60,16 @@ def test_the_answer_is_causal_and_does_not_depend_on_the_split(room, caplog):
     whole = watched(model, readings, fixes)
     np.testing.assert_allclose(Fixes.joined(one_by_one).r95_m, whole.r95_m)
     assert np.nanmin(whole.r95_m[10:] / fixes.r95_m[10:]) > 1 and "higher" in caplog.text
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("spread", [1, 20])
+def test_nonsense_between_sound_rows_harms_neither_them_nor_the_watch(room, spread):
+    model, readings, places = run(room)
+    rss, snr_db = readings.rss, np.full(readings.rss.shape, np.inf)
+    rss[::2] *= np.minimum(room.random.lognormal(0, spread, rss[::2].shape), 1e25)
+    rss[2], snr_db[4], snr_db[6] = 1e28, -np.inf, np.nan
+    readings = Readings(readings.names, rss, snr_db=snr_db)
+    fixes = watched(model, readings, model.locate_readings(readings))
+    assert fixes.position_m[1::2] == pytest.approx(places[1::2], abs=0.03)
+    assert np.isfinite(fixes.r95_m[fixes.located]).all() and not fixes.located[2]

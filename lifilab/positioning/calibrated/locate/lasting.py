@@ -65,7 +65,7 @@ class Window:
         light = self._light(self.first)
         noise2 = light.noise_sd**2
         if readings.snr_db is not None:
-            noise2 = np.fmax(noise2, readings.rss**2 * 10 ** (-readings.snr_db / 10))
+            noise2 = np.fmax(noise2, readings.rss**2 * 10 ** (-np.maximum(readings.snr_db, 0) / 10))
         variances = (noise2 + light.model_sd**2 * (around / self.near)[:, None]) / (4 * light.rss)
         sds = np.sqrt(variances * max(calibration.solver.inflation, 1))
         # A reading near the floor says little about a change.

@@ -81,7 +81,8 @@ class Search:
         observed = np.where(censored, 0, np.sqrt(power / gains))
         variance = np.zeros(observed.shape)
         if snr_db is not None:
-            variance = np.fmax(power / 4 * 10 ** (-snr_db.reshape(power.mT.shape).mT / 10), 0)
+            ratios = 10 ** (-np.maximum(snr_db, 0).reshape(power.mT.shape).mT / 10)
+            variance = np.fmax(power / 4 * ratios, 0)
         leds = np.tile(np.arange(power.shape[1]), (len(rss), 1))
         if power.shape[1] > const.STRONGEST:
             weakness = -np.nan_to_num(power).sum(axis=2)

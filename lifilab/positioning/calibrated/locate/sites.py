@@ -79,7 +79,7 @@ def best_sites(
             for other in range(len(costs)):
                 if costs[other] < least:
                     site, least = other, costs[other]
-            if not least < limit:
+            if rank and not least < limit:  # Even an absurd reading gets one start.
                 break
             limit = min(limit, least + settings.rival_chi2)
             numbers[row, rank], log_gains[row, rank] = site, -2 * math.log(factors[site])
