@@ -25,6 +25,17 @@ def test_an_added_led_leaves_a_benchs_tones_alone_until_asked(cell):
     assert not draft.rig().modulators
 
 
+def test_leds_share_tones_once_there_are_too_few():
+    rig = load_rig("serial-logger")
+    draft = RigDraft(rig)
+    for place in range(60):
+        draft.add_led(0.15 + 0.3 * (place % 10), 0.25 + 0.5 * (place // 10))
+    draft.assign_tones()
+    shared = draft.rig()
+    assert len(rig.signals) <= len(shared.signals) < len(shared.leds) == 64
+    assert all(shared.tones_hz)
+
+
 def test_what_is_wrong_is_named():
     draft = RigDraft()
     with pytest.raises(InputError, match="no LEDs"):

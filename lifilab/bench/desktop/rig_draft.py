@@ -1,11 +1,14 @@
 """A rig in the making, which need not be valid until it is finished."""
 
 import itertools
+from bisect import bisect_left
+from copy import copy
 from typing import Any
 
 import numpy as np
 
 from lifilab.errors import InputError
+from lifilab.positioning.inputs import MIN_LEDS
 from lifilab.rig.instruments import ScopeSettings
 from lifilab.rig.rig import Rig
 from lifilab.rig.room import Led, Room
@@ -108,11 +111,12 @@ class RigDraft:
         self._tune({_signal(self.leds[place]): tone_hz})
 
     def assign_tones(self) -> None:
-        """Give every signal a tone that spoils no other, or raise an `InputError`."""
+        """Give every signal a tone that spoils no other. With too few tones, LEDs share them."""
         duties = {_signal(led): led.duty for led in self.leds}
         if (tones_hz := self._planner.propose(list(duties.values()))) is None:
-            raise InputError(self._planner.advice(list(duties.values())))
-        self._tune(dict(zip(duties, tones_hz, strict=True)))
+            self._share_tones(list(duties.values()))
+        else:
+            self._tune(dict(zip(duties, tones_hz, strict=True)))
 
     def set_switched(self, switched: bool) -> None:
         """Wire every LED to a board, or none."""
@@ -121,6 +125,18 @@ class RigDraft:
             self._update(place, modulator=None, channel=None)
         for place in range(len(self.leds) if switched else 0):
             self._wire(place)
+
+    def _share_tones(self, duties: list[float]) -> None:
+        """As many tones as the scope can tell apart, laid out so that no two places look alike."""
+        from lifilab.positioning.tone_plan import assign_tones  # It loads the calibrator.
+
+        counts = range(1, len(duties))
+        count = bisect_left(counts, True, key=lambda n: not self._planner.propose(duties[:n]))
+        if count < MIN_LEDS:
+            raise InputError(self._planner.advice(duties))
+        untuned = copy(self)
+        untuned.leds = [led.model_copy(update={"tone_hz": None}) for led in self.leds]
+        self.leds = list(assign_tones(untuned.rig(), count).leds)
 
     def _wire(self, place: int) -> None:
         """To the first free channel, on a new board if need be."""
