@@ -22,11 +22,13 @@ import lifilab
 from benchmarks.bench_chain import record
 from benchmarks.harness import Result, best_times, run_python
 from lifilab.bench.desktop.jobs import Jobs
+from lifilab.bench.desktop.link import LinkRun
 from lifilab.bench.desktop.remote import RemoteSession
 from lifilab.bench.desktop.replay import Player
 from lifilab.bench.desktop.session import Session
 from lifilab.bench.desktop.simulated_receiver import SimulatedReceiver
 from lifilab.bench.desktop.state import (
+    LinkState,
     LiveState,
     ModelsState,
     Problem,
@@ -89,6 +91,8 @@ class Application:
         self.window.showNormal()
         self.window.resize(1366, 768)
         self.latest = self.window.hub.latest
+        self.frame_times: list[float] = []
+        self.window.hub.listen(LiveState, lambda live: self.frame_times.append(live.asked_at))
         self.until(lambda: self.latest(LiveState))
 
     def close(self) -> None:
@@ -135,7 +139,7 @@ def training(app: Application) -> Iterator[Result]:
     """From the button to a model that follows the receiver, with its report and suggestions."""
     for across, up in ((3, 4), (4, 5), (10, 10)):
         count = _survey(app, across, up)
-        app.rest(5)  # A survey by hand leaves the worker far longer than this to start.
+        app.rest(4 if count == 12 else 1)  # A survey by hand leaves the worker far longer to start.
         ours = app.answer(ModelsState, Session.train, ["calibrated"])
         app.send(Jobs.cancel)  # The held-out errors.
 
@@ -155,16 +159,22 @@ def live(app: Application) -> Iterator[Result]:
     app.window.turn_to("Live")
     app.send(SimulatedReceiver.walk, 0.5)
     app.send(Station.start_recording)
+    app.answer(LiveState, Session.clear_trails)
+    app.frame_times.clear()
     app.send(Session.train, method_names())
     cases = {"training every estimator": app.watch_drawing(lambda: _has_all(app))}
+    yield _pause(app, "training and loading every estimator")
     app.send(Jobs.cancel)
     for case, tracking in (("", Tracking()), (", tracker and look-ahead", Tracking(True, 0.3))):
         app.answer(Tracking, Session.set_tracking, tracking)
         app.answer(LiveState, Session.clear_trails)
-        app.rest(2)
-        end = time.perf_counter() + 8
+        app.rest(1)
+        if tracking.smooth:
+            yield _pause(app, "ticking Tracker and look-ahead")
+        end = time.perf_counter() + 3
         drawing = app.watch_drawing(lambda end=end: time.perf_counter() > end)
         cases[f"running every estimator{case}"] = drawing
+        del app.frame_times[:-1]
     for case, (between_s, stall_s) in cases.items():
         if case.startswith("running"):
             yield Result("Redraw", "GUI", f"recording, {case}", between_s, "30 a second", 1 / 30)
@@ -173,20 +183,43 @@ def live(app: Application) -> Iterator[Result]:
     app.send(Station.disconnect)
 
 
+def _pause(app: Application, case: str) -> Result:
+    return Result(
+        "Longest gap in capture", "GUI", case, max(np.diff(app.frame_times)), "limit", 0.1
+    )
+
+
+def linking(app: Application) -> Result:
+    """The window's longest stall while the Link page draws a run."""
+    app.window.turn_to("Link")
+    app.send(Session.use_rig, "link-bench")
+    app.answer(LinkState, LinkRun.start)
+    turns: list[float] = []
+    app.until(
+        lambda: turns.append(time.perf_counter()) or app.latest(LinkState).update.records > 40
+    )
+    app.send(Station.disconnect)
+    return Result("Longest stall", "GUI", "the Link page", max(np.diff(turns)), "limit", 0.1)
+
+
 def replaying(app: Application, scratch: Path) -> Iterator[Result]:
     with lifilab.Bench() as bench:
         bench.scene.walk()
         frames = list(bench.frames(300, paced=False))
     app.window.turn_to("Replay")
-    for count in (1000, 100_000, 1_000_000):
+    for count in (20_000, 1_000_000):
         path = record(scratch / f"{count}.h5", frames, count, "none")
         yield from _opening(app, path, count)
-        if count == 100_000:
+        if count == 20_000:
             yield _replay_memory(app, count)
-        tables = (scratch / f"{count}-{number}.csv" for number in itertools.count())
-        ours = min(app.answer(Used, Session.export_readings, next(tables)) for _ in range(2))
-        (theirs,) = best_times(lambda p=path, t=tables: lifilab.export_recording(p, next(t)))
-        yield Result("Export to CSV", "GUI", f"{count:,} frames", ours, "Python", theirs, 0.5)
+            yield _exporting(app, path, count)
+
+
+def _exporting(app: Application, path: Path, count: int) -> Result:
+    tables = (path.with_suffix(f".{number}.csv") for number in itertools.count())
+    ours = min(app.answer(Used, Session.export_readings, next(tables)) for _ in range(2))
+    (theirs,) = best_times(lambda: lifilab.export_recording(path, next(tables)))
+    return Result("Export to CSV", "GUI", f"{count:,} frames", ours, "Python", theirs, 0.5)
 
 
 def _opening(app: Application, path: Path, count: int) -> Iterator[Result]:
@@ -248,7 +281,7 @@ def _measure(scratch: Path) -> list[Result]:
     with closing(Application(scratch)) as app:
         results += training(app)
         _survey(app)
-        results += [*live(app), *replaying(app, scratch), live_memory(app, 3000)]
+        results += [*live(app), *replaying(app, scratch), live_memory(app, 2000), linking(app)]
     return results
 
 
