@@ -55,6 +55,18 @@ def test_a_raised_receiver_is_named_under_the_map(driven, model):
     assert re.search(r"height seems (2[5-9]|3[0-5]) cm higher", told)
 
 
+def test_the_facing_follows_a_simulated_imu(driven, cell):
+    rig, session = cell.with_changes(imu={}), driven.session
+    session.use_rig("", dump_rig(rig))
+    session.station.follower = Follower(rig, {"mine": calibrate(rig)}, Tracking(smooth=True))
+    scene = session.station.bench.scene
+    scene.walk(0.5, tilt_deg=10)
+    driven.capture(150)
+    fix, true = latest(driven).picture.tracks[0].fix, scene.motion()
+    assert np.cos(fix.heading_rad - true.heading_rad) > np.cos(np.radians(15))
+    assert fix.normal == pytest.approx(np.ravel(true.normal), abs=0.05)
+
+
 def test_the_doctor_is_given_a_ticked_model_and_finds_swapped_leads(driven, model, monkeypatch):
     drive, other = Scene.drive, {"L1": "L2", "L2": "L1"}
     monkeypatch.setattr(Scene, "drive", lambda s, led, *a: drive(s, other.get(led, led), *a))

@@ -161,7 +161,7 @@ class LifiPage(Page):
     def _keep(self, slot: LifiState) -> None:
         self._playing = slot.playing
         self.play.setText("Pause" if slot.playing else "Play")
-        if slot.number <= 1:
+        if slot.number <= 1 or (self._slots and slot.time_s < self._slots[-1].time_s):
             self._slots.clear()
         if slot.number == 0:
             self._show_users()

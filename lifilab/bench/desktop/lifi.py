@@ -38,8 +38,8 @@ class LifiBench:
         """Start from nothing, since a forecast cannot bridge a pause."""
         from lifilab.bench.proactive_bench import BenchPrecoding
 
-        self._station.require_free()
-        self._station.listener = partial(self._hear, BenchPrecoding(self._station.rig, ahead_s))
+        precoding = BenchPrecoding(self._station.bench.rig, ahead_s)
+        self._station.listener = partial(self._hear, precoding)
         self._show(LifiState(playing=True))
 
     def stop(self) -> None:

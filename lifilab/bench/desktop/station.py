@@ -32,6 +32,8 @@ _RATE_FRAMES = 50
 
 
 class Station:
+    """Any `listener` is given the readings of each frame that the station takes itself."""
+
     def __init__(self, desk: Desk, follow: Callable[[Rig], Follower]) -> None:
         self._desk = desk
         self._follow = follow
@@ -50,7 +52,11 @@ class Station:
 
     @property
     def loop(self) -> LiveLoop:
-        return self.require_free()
+        if self._loop is None:
+            raise InputError("the bench is not connected; connect it on the Connect page")
+        if self._recall:
+            raise InputError("the bench is sending data; stop that first, on the Link page")
+        return self._loop
 
     @property
     def bench(self) -> Bench:
@@ -165,14 +171,6 @@ class Station:
     def stop_recording(self) -> None:
         if self._loop:
             self._end_recording(self._loop, "completed")
-
-    def require_free(self) -> LiveLoop:
-        """The live loop, if the bench is connected and not lent."""
-        if self._loop is None:
-            raise InputError("the bench is not connected; connect it on the Connect page")
-        if self._recall:
-            raise InputError("the bench is sending data; stop that first, on the Link page")
-        return self._loop
 
     def require_not_recording(self) -> None:
         if self.state.recording:

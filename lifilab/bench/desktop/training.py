@@ -9,6 +9,7 @@ import numpy as np
 from lifilab.bench.desktop.state import CalibrationCard, HeldOut
 from lifilab.bench.locator import Locator
 from lifilab.errors import InputError
+from lifilab.positioning.alignment.lag import remove_lag
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.errors import error_cdf, error_statistics
 from lifilab.positioning.estimator import Estimator
@@ -38,6 +39,10 @@ class Recipe(NamedTuple):
             model.set_params(solve_height=self.solve_height)
         return model
 
+    def in_step(self) -> Data:
+        """The data, with any lag between a track's true positions and its light taken out."""
+        return self.data._replace(readings=remove_lag(self.data.readings, self.data.layout))
+
 
 def warm_up(progress: Progress) -> None:
     """Load the default method's kernels, or compile them, while the user is still surveying."""
@@ -46,7 +51,7 @@ def warm_up(progress: Progress) -> None:
 
 
 def fit(recipe: Recipe, path: Path, progress: Progress) -> CalibrationCard | None:
-    save_model(train(recipe.model(), recipe.data, progress), path)
+    save_model(train(recipe.model(), recipe.in_step(), progress), path)
     return inspect(path, progress)
 
 
@@ -67,7 +72,7 @@ def inspect(path: Path, progress: Progress) -> CalibrationCard | None:
 
 def judge(recipe: Recipe, progress: Progress) -> HeldOut | str:
     """The errors at points that a fit did not see, or why there can be none."""
-    readings = recipe.data.readings
+    readings = recipe.in_step().readings
     try:
         errors_m = held_out_errors(recipe.model(), readings, progress=progress)
     except InputError as error:
