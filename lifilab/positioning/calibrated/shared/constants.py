@@ -49,8 +49,8 @@ FIRST_FACTORS = {  # A whole floor is rougher than one room, so learning starts 
 # The lamps' own fields stand in for three of these. With many lamps, a free exponent would fall
 # only to raise the order, with which smaller tilts explain the same readings.
 UNUSED_TERMS = ("diffuse", "ripple", "oval", "exponent")
-# With no survey: a beat's null is deeper than first order says, and beams are as stated.
-STATED_FLOOR_FACTORS = (1.5, 0.4, 0.4)
+# With no survey: a beat's null is deeper than first order says, and a lamp's fields are as usual.
+STATED_FLOOR_FACTORS = (1.5, 1.0, 1.0)
 
 # Windows
 POINTS_PER_LED = 8  # Further points add detail to the table, and are not in the exact fit.

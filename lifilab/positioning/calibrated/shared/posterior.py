@@ -21,6 +21,7 @@ from lifilab.support.arrays import FloatArray
 
 USUAL_LOG_SDS = np.log([shared.BEAT_SD, *[shared.LAMP_FIELD_SD] * len(shared.LAMP_FIELD_LENGTHS)])
 _USED = np.array([not any(word in name for word in shared.UNUSED_TERMS) for name in term.NAMES])
+_LEAST_EXPONENT = -30  # Subnormal numbers are slow.
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +85,11 @@ class SharedDesign(Design):
         onset = ranges2 / (ranges2 + shared.LAMP_FIELD_ONSET**2)
         amplitudes = mixture.shares * (mixture.members.T @ mixture.sqrt_rss) * onset
         design.mixture, design.lamp_jacobian = mixture, jacobian
-        design.bearings, design.log_ranges = offsets / ranges[..., None], np.log1p(ranges)
-        design.amplitudes, design.beat_variance = amplitudes, mixture.beat_variance
+        design.beat_variance = mixture.beat_variance
+        design.bearings, design.log_ranges, design.amplitudes = (  # Half the work of the kernels.
+            each.astype(np.float32)
+            for each in (offsets / ranges[..., None], np.log1p(ranges), amplitudes)
+        )
         return design
 
     def change(self, step: FloatArray) -> FloatArray:
@@ -199,10 +203,12 @@ def _lamp_field_kernels(first: SharedDesign, second: SharedDesign) -> FloatArray
     turned = 1 - first.bearings[one] @ second.bearings[other].mT
     apart2 = (first.log_ranges[one, :, None] - second.log_ranges[other, None]) ** 2 / 2
     sizes = first.amplitudes[one, :, None] * second.amplitudes[other, None]
-    kernels = []
+    members, kernels = first.mixture.members[:, one].astype(np.float32), []
     for angle, length in shared.LAMP_FIELD_LENGTHS:
-        exponents = -turned / angle**2 - apart2 / length**2
-        kernels.append(np.tensordot(first.mixture.members[:, one], sizes * np.exp(exponents), 1))
+        kernel = sizes * np.exp(
+            np.maximum(-turned / angle**2 - apart2 / length**2, _LEAST_EXPONENT)
+        )
+        kernels.append(np.tensordot(members, kernel, 1))
     return np.array(kernels)
 
 
