@@ -1,7 +1,7 @@
 """Precoding ahead on the measured walk in hall/, and the GM-LSTM's look-ahead on the same walk.
 
 The forecaster's settings were chosen on the walk's first half alone, so only the rows that test
-on the second half are wholly held out.
+on the second half are held out. It takes about two minutes.
 """
 
 from collections.abc import Iterator

@@ -108,13 +108,13 @@ class ChannelForecaster:
     def _forecast(self, rss: FloatArray) -> list[ChannelForecast]:
         held = _held(rss, _first_frames(rss) if self._past is None else self._past)
         self._past, windows = held[1 - _WINDOW :], _windows(held)
-        heard = np.isfinite(rss).any(axis=-1, keepdims=True)
-        latest = np.where(heard, windows[..., 0], np.nan)
+        unheard = np.isnan(rss).all(axis=-1)
+        latest = np.where(np.expand_dims(unheard, -1), np.nan, windows[..., 0])
         inputs, unit = _describe(windows, self.lead)
         change, spread = self._network.predict(inputs)
         predicted = np.maximum(latest + change * unit, 0)
         lines = np.maximum(windows @ _extrapolation(self.lead, _LINE_SPANS, 1), 0)
-        lines = np.where(heard[..., None], lines, np.nan)
+        lines[unheard] = np.nan
         issued = zip(latest, lines, predicted, spread * np.abs(unit), inputs, unit, strict=True)
         return [self._issue(_Issued(*one), frame) for one, frame in zip(issued, rss, strict=True)]
 

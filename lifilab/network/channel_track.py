@@ -9,7 +9,7 @@ import numpy as np
 from lifilab.core.flags import Flag
 from lifilab.core.readings import Readings
 from lifilab.errors import InputError
-from lifilab.support.arrays import BoolArray, FloatArray
+from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 from lifilab.support.columns import DETECTOR_MARK
 
 log = logging.getLogger(__name__)
@@ -50,8 +50,9 @@ def channel_track(
     readings: Readings, rate_hz: float | None = None, what: str = "the data"
 ) -> ChannelTrack:
     """The first detector's channel. `rate_hz` is the rows a second of readings with no times."""
-    detectors = [name.partition(DETECTOR_MARK)[2] for name in readings.names]
-    readings = readings.select(np.compress(np.equal(detectors, detectors[0]), readings.names))
+    detectors = {name: name.partition(DETECTOR_MARK)[2] for name in readings.names}
+    first = detectors[readings.names[0]]
+    readings = readings.select([name for name in detectors if detectors[name] == first])
     rss = channel_of(readings)
     heard = np.isfinite(rss).any(axis=0)
     if len(rss) < 2 or not heard.any():
@@ -95,5 +96,5 @@ def period_of(time_s: FloatArray, what: str) -> float:
     return float(np.median(waits_s[waits_s > 0]))
 
 
-def _interpolated(wanted: FloatArray, known: FloatArray, rss: FloatArray) -> FloatArray:
+def _interpolated(wanted: FloatArray | IntArray, known: IntArray, rss: FloatArray) -> FloatArray:
     return np.column_stack([np.interp(wanted, known, signal) for signal in rss.T])
