@@ -126,4 +126,4 @@ def test_an_unfinished_campaign_is_left_for_resume(driven, tmp_path):
 
     with pytest.raises(Cancelled):
         run_campaign(Plan(points=Points(grid=2)), tmp_path / "run.h5", on_frame=stop)
-    assert "--resume" in driven.problem_of(Session.open_survey, tmp_path / "run.h5")
+    assert "unfinished campaign" in driven.problem_of(Session.open_survey, tmp_path / "run.h5")

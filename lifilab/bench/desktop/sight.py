@@ -22,4 +22,4 @@ def in_sight(rig: Rig, places_m: FloatArray) -> BoolArray:
 def always_in_sight(rig: Rig) -> BoolArray:
     """(columns,): whether that holds at every corner of the work area."""
     corners_m = itertools.product(*np.transpose(rig.room.area_m), [rig.receiver.height_m])
-    return in_sight(rig, np.array(list(corners_m))).all(axis=0)
+    return np.logical_and.reduce(in_sight(rig, np.array(list(corners_m))))

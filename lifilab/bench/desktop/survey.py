@@ -221,9 +221,7 @@ def require_resumable(recording: Recording) -> None:
         raise InputError(f"{recording.path} has no survey points; open it on the Replay page")
     require_within(len(numbers), MAX_POINTS, "points in a survey by hand")
     if "positions" in _stored_plan(recording) and recording.outcome != "completed":
-        raise InputError(
-            f"{recording.path} is an unfinished campaign; carry on with `lifilab campaign --resume`"
-        )
+        raise InputError(f"{recording.path} is an unfinished campaign; resume it as a campaign")
 
 
 def _stored_plan(recording: Recording) -> dict[str, Any]:
