@@ -23,6 +23,7 @@ from .dsp.demodulation import demodulate as demodulate
 from .dsp.windows import StreamDemodulator as StreamDemodulator
 from .dsp.windows import demodulate_windows as demodulate_windows
 from .errors import LifilabError as LifilabError
+from .network.measured import precode_track as precode_track
 from .positioning.alignment.join import Alignment as Alignment
 from .positioning.alignment.join import align as align
 from .positioning.alignment.lag import remove_lag as remove_lag

@@ -18,6 +18,8 @@ from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 
 # With no IMU, a mode is one of three paces (parked, on wheels, in a hand), level or tilting.
 _ACCEL_DENSITY = np.array([1e-6, 0.02, 1.0])  # m²/s³, horizontally.
+_TURNS_PER_S = 0.3  # A turn changes the velocity by about itself, so noise grows with speed.
+_MOST_TURNING = 0.08  # m²/s³. Anything livelier is left to the mode for a hand.
 _CLIMB_DENSITY = np.array([1e-6, 1e-4, 0.5])  # m²/s³
 _TILT_MEMORY_S = np.array([1000.0, 5.0, 1.0])
 _HEADING_DENSITY = np.array([1e-6, 0.1, 1.0])  # rad²/s
@@ -48,20 +50,21 @@ _CREEPS_WITHIN_S = 30.0  # Moving off too gently for the IMU to feel it.
 _PARKED_SPEED_M_PER_S = 0.003
 _FLOOR_DENSITY = 1e-5  # m²/s: the height of a receiver on wheels wanders by about 1 cm in 10 s.
 _PARKED_RATE_RAD_PER_S = 0.001  # Over a second.
-_MODEL_ERROR_LENGTH_M = 2.0  # A model's errors are alike over about a lamp's footprint.
-_DRIFT_S = 600.0  # They also change as lamps warm up, and so does the common gain.
+_DRIFT_S = 600.0  # A model's errors change as lamps warm up, and so does the common gain.
 
 
 class Freedom(NamedTuple):
     """What the light can show of a pose.
 
     `height_m` is None where height is estimated. `heading` is True for detectors that look
-    different ways. `least_tilt_rad` is a tilt that the model's own errors would hide.
+    different ways. `least_tilt_rad` is a tilt that the model's own errors would hide, and
+    `error_length_m` the distance over which they stay alike.
     """
 
     height_m: float | None
     heading: bool
     least_tilt_rad: float
+    error_length_m: float
 
 
 def start_tilts_rad(inertial: bool, freedom: Freedom) -> FloatArray:
@@ -113,10 +116,12 @@ def free_dynamics(path: Nominal, stretch: Stretch, freedom: Freedom) -> Dynamics
     `path` has one row more than `stretch`, at its start.
     """
     steps = stretch.steps
-    dynamics = _common_dynamics(path, steps, len(_PACE))
+    dynamics = _common_dynamics(path, steps, len(_PACE), freedom.error_length_m)
     step_s = steps.duration_s[:, None]
     densities = np.column_stack([_ACCEL_DENSITY, _ACCEL_DENSITY, _CLIMB_DENSITY])[_PACE]
-    _add_acceleration_noise(dynamics, steps, densities)
+    speed2 = np.vecdot(path.state[1:, at.VELOCITY], path.state[1:, at.VELOCITY])[:, None, None]
+    turning = np.minimum(_TURNS_PER_S * speed2, _MOST_TURNING) * np.outer(_PACE > 0, [1, 1, 0])
+    _add_acceleration_noise(dynamics, steps, densities + turning)
 
     kept = np.exp(-step_s / _TILT_MEMORY_S[_PACE])[..., None]
     tilt_rad = start_tilts_rad(False, freedom)[:, None]
@@ -145,7 +150,7 @@ def inertial_dynamics(path: Nominal, steps: Steps, freedom: Freedom) -> Dynamics
 
     `path` has one row more than `steps`, at its start.
     """
-    dynamics = _common_dynamics(path, steps, 3)
+    dynamics = _common_dynamics(path, steps, 3, freedom.error_length_m)
     step_s, before = steps.duration_s[:, None], path.rotation[:-1]
     swept = before @ steps.mean_rotation * step_s[..., None]
     velocity, position = np.matvec(before, steps.velocity), np.matvec(before, steps.position)
@@ -188,14 +193,14 @@ def inertial_dynamics(path: Nominal, steps: Steps, freedom: Freedom) -> Dynamics
     return _at_height(dynamics, freedom)
 
 
-def _common_dynamics(path: Nominal, steps: Steps, modes: int) -> Dynamics:
+def _common_dynamics(path: Nominal, steps: Steps, modes: int, length_m: float) -> Dynamics:
     """Constant velocity, and errors of the light model that fade as the receiver moves on."""
     rows, size = len(steps.duration_s), path.state.shape[1]
     step_s = steps.duration_s[:, None]
     travel_m = np.linalg.norm(path.state[1:, at.VELOCITY], axis=1, keepdims=True) * step_s
     kept, deviation = np.ones((rows, size)), np.ones(size)
     kept[:, at.COMMON_GAIN :] = np.exp(-step_s / _DRIFT_S)
-    kept[:, at.GAIN_ERROR :] *= np.exp(-travel_m / _MODEL_ERROR_LENGTH_M)
+    kept[:, at.GAIN_ERROR :] *= np.exp(-travel_m / length_m)
     kept[:, at.MODEL_ERRORS] *= path.columns[1:] == path.columns[:-1]
     deviation[at.COMMON_GAIN] = at.COMMON_GAIN_SD
 

@@ -15,6 +15,10 @@ from lifilab.positioning.tracking.stretch import Stretch
 from lifilab.positioning.tracking.track import HEADINGS, System, Track
 from lifilab.support.arrays import FloatArray, IntArray
 
+_ROOM_ERROR_LENGTH_M = 2.0  # A room's model is wrong in the same way over about a lamp's footprint.
+# On a floor with shared tones, errors come from walls and doorways. They are local.
+_FLOOR_ERROR_LENGTH_M = 0.5
+_FLOOR_TILT_RAD = np.radians(1)
 _FAULTY_IMU = -20.0  # The logarithm of the odds, even after a track has failed.
 
 
@@ -66,10 +70,13 @@ def _rotations(system: System, place: Place, row: Stretch) -> FloatArray:
 
 
 def _freedom(model: Calibrated, place: Place) -> Freedom:
-    light = model.predict_light(place.position_m[None])
+    light, layout = model.predict_light(place.position_m[None]), model.layout
+    on_floor = layout is not None and layout.shares_tones
+    # A tilt of one radian changes the light by about all of itself.
+    hidden_rad = float(np.nansum(light.model_sd * light.rss) / np.nansum(light.rss**2))
     return Freedom(
         height_m=None if model.solves_height else float(place.position_m[2]),
-        heading=model.layout is not None and model.layout.detectors is not None,
-        # A tilt of one radian changes the light by about all of itself.
-        least_tilt_rad=float(np.nansum(light.model_sd * light.rss) / np.nansum(light.rss**2)),
+        heading=layout is not None and layout.detectors is not None,
+        least_tilt_rad=min(hidden_rad, _FLOOR_TILT_RAD) if on_floor else hidden_rad,
+        error_length_m=_FLOOR_ERROR_LENGTH_M if on_floor else _ROOM_ERROR_LENGTH_M,
     )
