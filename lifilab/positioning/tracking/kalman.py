@@ -77,8 +77,8 @@ class Beliefs(NamedTuple):
 
     def in_mode(self, mode: int) -> "Beliefs":
         """That mode alone, as if it were certain."""
-        mean, covariance, _, left_out = (column[:, [mode]] for column in self[:-1])
-        return Beliefs(mean, covariance, np.ones((len(mean), 1)), left_out, self.log_evidence)
+        alone = Beliefs._make([*(column[:, [mode]] for column in self[:-1]), self.log_evidence])
+        return alone._replace(probability=np.ones_like(alone.probability))
 
     def merged(self, size: int) -> tuple[FloatArray, FloatArray]:
         """The mean (rows, n) over the modes, and the covariance of its first `size` parts."""
