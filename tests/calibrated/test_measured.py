@@ -1,9 +1,11 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from lifilab.positioning.calibrated import Calibrated
+from lifilab.positioning.misfit import watched
 from lifilab.storage import read_leds, read_table
 
 
@@ -35,3 +37,21 @@ def test_wuhan_needs_no_survey(shared):
     readings, layout = load(shared / "measured" / "wuhan")
     found = Calibrated(layout, height_m=0.56).fit(readings.rss).predict(readings.rss)
     assert np.nanmean(np.linalg.norm(found - readings.positions_m, axis=1)) < 0.13
+
+
+def test_r95_holds_away_from_a_thin_track(shared):
+    readings, layout = load(shared / "measured" / "massey")
+    test = readings.rows(slice(None, None, 12))
+    fixes = Calibrated(layout).fit_readings(readings.rows(slice(2600, 2630))).locate_readings(test)
+    errors = np.linalg.norm(fixes.position_m - test.positions_m, axis=1)
+    assert np.mean((errors <= fixes.r95_m)[fixes.located]) > 0.8
+
+
+def test_reversed_columns_on_massey_are_seldom_wrong_over_a_run(shared):
+    readings, layout = load(shared / "measured" / "massey")
+    model = Calibrated(layout).fit_readings(readings.rows(slice(7, None, 367)))
+    run = readings.rows(slice(1000, 1400))
+    run = replace(run, rss=run.rss[:, ::-1])
+    fixes = watched(model, run, model.locate_readings(run))
+    errors = np.linalg.norm(fixes.position_m - run.positions_m, axis=1)
+    assert np.mean(errors > 2 * fixes.r95_m) <= 0.02

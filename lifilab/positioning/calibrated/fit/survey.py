@@ -17,7 +17,7 @@ from lifilab.positioning.calibrated.fit.optimise import Fit, fit_lamps
 from lifilab.positioning.calibrated.fit.points import SurveyPoints, representatives
 from lifilab.positioning.calibrated.fit.start import Start, first_fit
 from lifilab.positioning.calibrated.fit.tabulate import Extent, tabulate
-from lifilab.positioning.calibrated.fit.validation import LeftOut, folds, held_back
+from lifilab.positioning.calibrated.fit.validation import LeftOut, folds, held_back, is_thin_track
 from lifilab.positioning.calibrated.locate.solver import Solver
 from lifilab.positioning.calibrated.model.hyperparameters import Hyperparameters
 from lifilab.positioning.calibrated.model.receiver import Photodiodes
@@ -56,9 +56,12 @@ class Survey:
         sanity.require_sensible(self.points.take(self._sample(everything)), self.layout)
         sanity.require_below(self.layout, self.height_m)
         trial, kept, told = self._without_wrong_points()
-        solver, left_out = self._validated(trial, np.flatnonzero(kept))
+        thin = is_thin_track(self.points.positions_m[kept], trial.fit.hyper.reach_m)
+        solver, left_out = self._validated(trial, np.flatnonzero(kept), thin)
         sanity.require_explained(self.points.take(trial.sample), trial.fit, left_out)
         start, solver = trial.start, left_out.scale_error_bars(solver)
+        if thin:
+            solver = replace(solver, inflation=solver.inflation * const.THIN_TRACK_INFLATION)
         warnings = (*findings.of_leds(start, trial.fit, self.layout), *told)
         count = int(kept.sum())
         return Calibration(SURVEY, trial.fit, solver, ~start.dead, count, warnings, left_out)
@@ -80,7 +83,7 @@ class Survey:
             told = self._check(wrong, wrong, trial)[1]
         return trial, ~wrong, told
 
-    def _validated(self, trial: Trial, kept: IntArray) -> tuple[Solver, LeftOut]:
+    def _validated(self, trial: Trial, kept: IntArray, thin: bool) -> tuple[Solver, LeftOut]:
         """The final solver, and how points are located by models that were made without them."""
         held = held_back(len(kept), np.flatnonzero(np.isin(kept, trial.sample)), self.seed)
         if held.sum() >= const.MIN_HELD_BACK and len(trial.solver.photodiodes) == 1:
@@ -90,7 +93,7 @@ class Survey:
                 trial.solver, trial.fit, points, held, self.seed, self.progress
             )
         else:
-            parts = [trial.sample[fold] for fold in folds(len(trial.sample))]
+            parts = [trial.sample[fold] for fold in folds(len(trial.sample), thin)]
             located = []
             for done, part in enumerate(parts, 1):
                 located.append(self._refit_without(part, trial.sample))

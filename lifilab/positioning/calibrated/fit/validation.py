@@ -7,6 +7,7 @@ import numpy as np
 
 from lifilab.positioning.calibrated import constants as const
 from lifilab.positioning.calibrated.locate.solver import Solver
+from lifilab.positioning.points import squared_distances
 from lifilab.positioning.uncertainty import ROUND_SIGMAS
 from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 
@@ -55,10 +56,26 @@ class LeftOut:
         return min(len(spread), const.TRACK_POINTS) if on_a_track else len(spread)
 
 
-def folds(count: int) -> list[IntArray]:
+def folds(count: int, in_stretches: bool = False) -> list[IntArray]:
     """The points to leave out of each refit: one at a time if there are few."""
-    refits = np.clip(const.REFIT_BUDGET // count, const.MIN_REFITS, count)
+    refits = int(np.clip(const.REFIT_BUDGET // count, const.MIN_REFITS, count))
+    if in_stretches:
+        return np.array_split(np.arange(count), min(refits, const.TRACK_POINTS))
     return [np.flatnonzero(_blocks(count) % refits == fold) for fold in range(refits)]
+
+
+def is_thin_track(places_m: FloatArray, reach_m: float) -> bool:
+    """Whether the points follow each other closely, and leave most of the ground around unseen.
+
+    A point's neighbours then stand in for it, so whole stretches must be left out.
+    """
+    xy = places_m[:, :2] - (places_m[:, :2].min(axis=0) + places_m[:, :2].max(axis=0)) / 2
+    side = np.abs(xy).max() * np.linspace(-1, 1, const.CANDIDATES_PER_SIDE)
+    square = np.stack(np.meshgrid(side, side), axis=2).reshape(-1, 2)
+    some = xy[:: len(xy) // const.MAX_HELD_BACK + 1]
+    gap2 = np.median(squared_distances(square, some).min(axis=1))
+    step2 = np.median(np.sum(np.diff(xy, axis=0) ** 2, axis=1))
+    return bool(gap2 > max(step2, (const.UNSEEN_GAP * reach_m) ** 2))
 
 
 def held_back(count: int, fitted: IntArray, seed: int) -> BoolArray:
