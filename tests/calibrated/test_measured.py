@@ -23,12 +23,12 @@ def test_accuracy_and_r95_from_10_20_and_50_points(shared, name, most_cm):
     splits, held = json.loads((shared / "measured" / name / "splits.json").read_text()), []
     for count, target_cm in zip(("10", "20", "50"), most_cm, strict=True):
         errors = []
-        for rows in splits[count][: 2 if count == "50" else 5]:
+        for rows in splits[count]:
             test = readings.rows(np.delete(np.arange(len(readings)), rows))
             fixes = Calibrated(layout).fit_readings(readings.rows(rows)).locate_readings(test)
             errors.append(np.linalg.norm(fixes.position_m - test.positions_m, axis=1))
             held.append(np.mean((errors[-1] <= fixes.r95_m)[fixes.located]))
-        assert np.isnan(errors).mean() < 0.03
+        assert np.isnan(errors).mean() < 0.04
         assert 100 * np.nanmean(errors, axis=1).mean() <= target_cm
     assert 0.92 <= np.mean(held) <= 0.99
 

@@ -303,6 +303,7 @@ PLAUSIBLE_LOG_ODDS = 3.0  # A cause within twenty to one of the likeliest is nam
 UNCHANGED_STEPS, LASTING_STEPS = 1, 4  # From the frames' own solutions, and from decimetres off.
 REWEIGHTINGS = 3  # In each step: enough for a shadow to lose its weight.
 USUAL_QUANTILE = 0.6  # Of squared errors, where noise alone gives a little under 1.
+MAX_NAMED_LOG_GAIN = 10  # Only nonsense is fitted by more, and its number would overflow.
 SWAP_SUSPECTS = 5  # Ten pairs, which are tried within a few frames' time.
 GROSS_SIGMAS, MIN_LASTING = 5, 5  # A misfit this large, in most of this many frames, is no chance.
 

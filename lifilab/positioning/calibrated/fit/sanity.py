@@ -87,7 +87,10 @@ def require_sensible(points: SurveyPoints, layout: Layout) -> None:
     costs = {cause: _typical(_layout_costs(points, at, layout)) for cause, at in others.items()}
     cause = min(costs, key=costs.__getitem__)
     rewired = _typical(np.diag(as_given.min(axis=1)))
-    clear = costs[cause] < min(_typical(as_given) / const.CLEARLY_BETTER, const.GOOD_COST)
+    # A wrong height by itself is no slip of units, though another unit may mend it.
+    level = _layout_costs(points, np.column_stack([places[:, :2], others[cause][:, 2]]), layout)
+    before = min(_typical(as_given), _typical(level))
+    clear = costs[cause] < min(before / const.CLEARLY_BETTER, const.GOOD_COST)
     if clear and costs[cause] < const.AS_GOOD * rewired:
         if _variation(rss) < const.STILL:  # Shrunk to a dot, any survey fits one reading.
             raise SenselessSurvey(_NEVER_MOVED)

@@ -129,7 +129,12 @@ def _swapped(
     others = _best_solutions(calibration, window.readings, list(orders.values()))
     log_odds = _log_odds(best, others, window)
     chosen = others[log_odds.argmax()]
-    sound = is_usual(chosen) & (chosen["too_bright"] == 0)
+    # Another change may favour an order by chance, but not by much, and not with fewer outliers.
+    clear = (
+        log_odds.max() > const.SURE_LOG_ODDS
+        and chosen["too_bright"].sum() < best["too_bright"].sum()
+    )
+    sound = (is_usual(chosen) | clear) & (chosen["too_bright"] == 0)
     if log_odds.max() < const.SUSPECT_LOG_ODDS or sound.mean() <= 0.5:
         return None
     finding = (
@@ -167,4 +172,5 @@ def _sentence(cause: str, found: Explanation, window: Window, signals: tuple[str
 
 
 def _as_change(log_gain: float) -> str:
-    return f"{abs(np.expm1(log_gain)):.0%} {'brighter' if log_gain > 0 else 'dimmer'}"
+    size = abs(np.expm1(min(log_gain, const.MAX_NAMED_LOG_GAIN)))
+    return f"{size:.0%} {'brighter' if log_gain > 0 else 'dimmer'}"
