@@ -113,7 +113,7 @@ def test_a_lag_in_a_track_is_corrected_unless_it_is_to_be_kept(run, caplog):
     assert corrected["mean_m"] < 0.02 < 0.1 < kept["mean_m"]
     caplog.clear()
     result = run("train late.csv --leds leds.csv --method trilateration -o m.h5")
-    assert "lag the light" in result.stderr + caplog.text
+    assert "out of step with the light" in result.stderr + caplog.text
 
 
 def test_train_maps_columns(run):

@@ -100,7 +100,8 @@ class PosePredictor(Model, ABC):
     def _set_state(self, state: State) -> None:
         load_weights(self.network, state["weights"])
         self.losses = {split: list(curve) for split, curve in state["losses"].items()}
-        self.snr_range = tuple(state["snr_range"])
+        lowest, highest = state["snr_range"]
+        self.snr_range = (float(lowest), float(highest))
 
     @abstractmethod
     def _build(self, aps: int) -> nn.ModuleDict: ...

@@ -41,6 +41,7 @@ _TILTING_LASTS_S = 60.0
 _LEAST_ACCEL_DENSITY = 1e-5  # m²/s³
 _LEAST_GYRO_DENSITY = 1e-7  # rad²/s
 _SCALE_ERROR = 0.01  # Of a MEMS sensor's gain and alignment, over a second of motion.
+_MISDIRECTED = 0.1  # Of an acceleration: that too, and a heading that is not yet well known.
 _GYRO_BIAS_DENSITY = 1e-9  # rad²/s³
 _ACCEL_BIAS_DENSITY = 1e-6  # m²/s⁵
 _CLOCK_DENSITY = 1e-4  # s²/s: far more than clocks drift, so that a poor first guess is outgrown.
@@ -168,7 +169,7 @@ def inertial_dynamics(path: Nominal, steps: Steps, freedom: Freedom) -> Dynamics
     offset[..., at.POSITION] = position + GRAVITY * step_s**2 / 2
 
     felt = offset[0, :, at.VELOCITY] / np.maximum(step_s, KNOWN)
-    accel_density = steps.accel_density + _SCALE_ERROR**2 * (felt**2).sum(axis=1)
+    accel_density = steps.accel_density + _MISDIRECTED**2 * (felt**2).sum(axis=1)
     gyro_density = steps.gyro_density + _SCALE_ERROR**2 * (steps.rate**2).sum(axis=1)
     _add_acceleration_noise(dynamics, steps, accel_density[:, None, None] + _LEAST_ACCEL_DENSITY)
     noise = _diagonal(dynamics.noise).swapaxes(0, 1)
