@@ -20,7 +20,7 @@ _FASTEST_TONE_HZ = 25e6
 
 
 @dataclass
-class Channel:
+class OutputState:
     """Volts are those into an open circuit. Commands see them multiplied by `shown`.
 
     `samples` run from -1 to 1, and are None until a waveform is uploaded and chosen.
@@ -87,7 +87,7 @@ class SimulatedGenerator(ScpiDevice, ABC):
         self._levels_v = settings.levels_v
         wiring = scene.rig.wiring().items()
         self._leds = {channel: led for led, (board, channel) in wiring if board == settings.name}
-        self._emitted: dict[int, Channel] = {}
+        self._emitted: dict[int, OutputState] = {}
         self.reset()
         self.do("*IDN?", lambda: self.identity)
         self.do("*RST", self.reset)
@@ -101,9 +101,11 @@ class SimulatedGenerator(ScpiDevice, ABC):
 
     def reset(self) -> None:
         """As *RST does."""
-        self.channels = {n: Channel(self.first_amplitude_v, self.first_load_ohms) for n in (1, 2)}
+        self.channels = {
+            n: OutputState(self.first_amplitude_v, self.first_load_ohms) for n in (1, 2)
+        }
 
-    def channel(self, number: int) -> Channel:
+    def channel(self, number: int) -> OutputState:
         """The channel of that number, or a refusal of the command."""
         if number not in self.channels:
             raise Refused(scpi.UNDEFINED)
@@ -122,7 +124,7 @@ class SimulatedGenerator(ScpiDevice, ABC):
                 self._emit(number, channel)
         return reply
 
-    def _emit(self, number: int, channel: Channel) -> None:
+    def _emit(self, number: int, channel: OutputState) -> None:
         last = self._emitted.get(number)
         if last and last == channel and last.samples is channel.samples:
             return

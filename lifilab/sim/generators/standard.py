@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from lifilab.sim import scpi
-from lifilab.sim.generators.base import ARBITRARY, SINE, SQUARE, Channel, SimulatedGenerator
+from lifilab.sim.generators.base import ARBITRARY, SINE, SQUARE, OutputState, SimulatedGenerator
 from lifilab.sim.scpi import Refused
 from lifilab.support.arrays import FloatArray
 
@@ -20,10 +20,10 @@ class _StandardGenerator(SimulatedGenerator):
     switch_words: tuple[str, str]
 
     def declare(self) -> None:
-        self._declare_number("FREQuency", Channel.set_tone, lambda c: c.tone_hz)
-        self._declare_number("VOLTage", Channel.set_amplitude, lambda c: c.amplitude_v)
-        self._declare_number("VOLTage:OFFSet", Channel.set_offset, lambda c: c.offset_v)
-        self._declare_number("FUNCtion:SQUare:DCYCle", Channel.set_percent, lambda c: c.percent)
+        self._declare_number("FREQuency", OutputState.set_tone, lambda c: c.tone_hz)
+        self._declare_number("VOLTage", OutputState.set_amplitude, lambda c: c.amplitude_v)
+        self._declare_number("VOLTage:OFFSet", OutputState.set_offset, lambda c: c.offset_v)
+        self._declare_number("FUNCtion:SQUare:DCYCle", OutputState.set_percent, lambda c: c.percent)
         self._declare_query("VOLTage:LOW", lambda c: c.levels_v[0])
         self._declare_query("VOLTage:HIGH", lambda c: c.levels_v[1])
         self._declare_query("FUNCtion:ARBitrary:SRATe", lambda c: c.rate_hz)
@@ -37,11 +37,14 @@ class _StandardGenerator(SimulatedGenerator):
             self.on(f"OUTPut#:{name}?", lambda n, _: f"{min(self.channel(n).load_ohms, 9.9e37):E}")
         self.do("SYSTem:ERRor?", lambda: '{:+d},"{}"'.format(*self.next_error()))
 
-    def _declare_query(self, header: str, tell: Callable[[Channel], float]) -> None:
+    def _declare_query(self, header: str, tell: Callable[[OutputState], float]) -> None:
         self.on(f"SOURce#:{header}?", lambda n, _: f"{tell(self.channel(n)):+.9E}")
 
     def _declare_number(
-        self, header: str, take: Callable[[Channel, str], None], tell: Callable[[Channel], float]
+        self,
+        header: str,
+        take: Callable[[OutputState, str], None],
+        tell: Callable[[OutputState], float],
     ) -> None:
         self.on(f"SOURce#:{header}", lambda n, text: take(self.channel(n), text))
         self._declare_query(header, tell)
