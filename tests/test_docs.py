@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from lifilab.rig import Rig, built_in_rigs
+from lifilab.support import registry
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -37,6 +38,8 @@ def run_shell(script, cli):
 )
 def test_examples_run(page, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # The examples define methods, whose names other tests use too.
+    monkeypatch.setattr(registry, "_defined", dict(registry._defined))
     names = {"__name__": "example"}
     for kind, text in blocks(page):
         if kind == "python":
