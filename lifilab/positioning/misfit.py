@@ -115,9 +115,14 @@ def watched(model: Estimator, readings: Readings, fixes: Fixes) -> Fixes:
     """The `fixes` of a whole run, widened where a misfit lasts. The cause is logged."""
     watch = MisfitWatch(model, max(len(readings) // _LOOKS_AT_A_FILE, _LONGEST_GAP))
     fixes = watch.update(readings, fixes)
-    if watch.finding:
-        log.warning("The light does not fit the model, so r95 is widened: %s", watch.finding)
+    log_finding(watch.finding)
     return fixes
+
+
+def log_finding(finding: str | None) -> None:
+    """Tell the user what a watch has found, if anything."""
+    if finding:
+        log.warning("The light does not fit the model, so r95 is widened: %s", finding)
 
 
 def _with_every_column(readings: Readings) -> Readings:

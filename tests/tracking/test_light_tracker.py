@@ -249,3 +249,14 @@ def test_an_imu_with_a_reversed_axis_is_found_out_and_dropped(model, smoothed, c
     assert wrong_share(fixes, truth) < 0.05
     assert errors(fixes, truth)[200:].mean() < 0.03
     assert "disagrees with the light" in caplog.text
+
+
+def test_a_misfit_widens_a_long_track_as_it_would_a_live_one(model, caplog):
+    time_s = np.arange(4000) / 50
+    truth, _ = pose(time_s)
+    truth[1000:, 2] += 0.3
+    run = Readings(model.names_, light(truth), time_s=time_s)
+    whole = track(model, run)
+    assert "does not fit the model" in caplog.text
+    live = ReceiverTracker(model).update(run.rows(slice(1400)))
+    np.testing.assert_allclose(whole.r95_m[:1400], live.r95_m, rtol=1e-6)

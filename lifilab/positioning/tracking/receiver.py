@@ -8,7 +8,7 @@ from lifilab.core.readings import Readings
 from lifilab.errors import InputError
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.estimator import Estimator
-from lifilab.positioning.misfit import MisfitWatch, watched
+from lifilab.positioning.misfit import MisfitWatch, log_finding, watched
 from lifilab.positioning.tracking import inertial
 from lifilab.positioning.tracking.light_smoother import smooth_light
 from lifilab.positioning.tracking.light_tracker import LightTracker
@@ -83,10 +83,13 @@ def track(
         inertial.require_usable(imu, time_s)
     imu, readings = imu or inertial.samples_in(readings), replace(readings, imu=None)
     if not (smoothed and len(readings)):
-        tracker = ReceiverTracker(model, watch=False)
+        # `watched` spaces its looks by the run's length, which a causal track must not know.
+        tracker = ReceiverTracker(model)
         tracker.add_imu(imu)
         fixes = tracker.update(readings, progress=progress)
-    elif isinstance(model, Calibrated):
+        log_finding(tracker.misfit)
+        return fixes
+    if isinstance(model, Calibrated):
         fixes = smooth_light(model, readings, inertial.joined(imu), progress)
     else:
         fixes = smooth(time_s, model.locate_readings(readings, progress))
