@@ -1,5 +1,6 @@
 from .bench import Bench as Bench
 from .campaigns.checks import check_campaign as check_campaign
+from .campaigns.plan import DEFAULT_PLAN as DEFAULT_PLAN
 from .campaigns.plan import Plan as Plan
 from .campaigns.plan import Points as Points
 from .campaigns.plan import Sweep as Sweep

@@ -1,3 +1,5 @@
+"""`lifilab campaign`"""
+
 from contextlib import nullcontext
 from datetime import timedelta
 from functools import partial
@@ -15,10 +17,13 @@ if TYPE_CHECKING:
     from lifilab.bench.campaigns.checks import Campaign
 
 _POINTS_SHOWN = 10
+_PLAN_HELP = (
+    "A plan file, or the name of a built-in plan. By default, 20 points clear of the walls."
+)
 
 
 def campaign(
-    plan: Annotated[str, typer.Argument(help="A plan file, or the name of a built-in plan.")],
+    plan: Annotated[str | None, typer.Argument(help=_PLAN_HELP)] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The recording to write.")
     ] = None,
@@ -33,9 +38,10 @@ def campaign(
 ) -> None:
     """Survey the points of a plan, by simulator, by hand or with a stage."""
     from lifilab.bench.campaigns.checks import check_campaign
+    from lifilab.bench.campaigns.plan import DEFAULT_PLAN
     from lifilab.bench.campaigns.run import check_output, run_campaign
 
-    checked = check_campaign(plan, rig)
+    checked = check_campaign(DEFAULT_PLAN if plan is None else plan, rig)
     if dry_run:
         if output:
             check_output(checked, output, resume)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lifilab.bench import Plan, Points, Sweep, check_campaign
+from lifilab.bench import DEFAULT_PLAN, Plan, Points, Sweep, check_campaign
 from lifilab.bench.campaigns.plan import load_plan
 from lifilab.bench.campaigns.points import plan_points
 from lifilab.errors import InputError
@@ -36,6 +36,38 @@ def test_each_source_of_points(cell):
     drawn = points(cell, random=50)
     assert drawn == points(cell, random=50) != points(cell, {"seed": 1}, random=50)
     assert 0 <= np.min(drawn) < np.max(drawn) <= 1.8
+
+
+@pytest.mark.parametrize("size_m", [(6.5, 4.33, 3), (1.03, 0.77, 3), (40, 2.2, 3)])
+def test_the_default_survey_keeps_off_the_walls_at_round_places(cell, size_m):
+    leds = [led.model_dump() | {"position_m": (0.3, 0.3, 3)} for led in cell.leds]
+    room = {"size_m": size_m, "origin_m": (0, 0, 0), "work_area_m": None}
+    bare = cell.with_changes(room=room, leds=leds)
+    places_m = check_campaign(DEFAULT_PLAN, bare).positions_m[:, :2]
+    assert len(np.unique(places_m, axis=0)) == 20
+    clearance_m = np.minimum(0.5, np.array(size_m[:2]) / 4) - 1e-9
+    assert (np.minimum(places_m, size_m[:2] - places_m) >= clearance_m).all()
+    np.testing.assert_array_equal(places_m, places_m.round(1 if size_m[1] > 4 else 2))
+    assert [*points(bare, grid=4)[0], *points(bare, grid=4)[3]] == [0, 0, 0, size_m[0], 0, 0]
+
+
+def test_the_default_survey_covers_the_work_area_of_a_small_room():
+    campaign = check_campaign(DEFAULT_PLAN, "sound-card")
+    places_m = campaign.positions_m[:, :2]
+    np.testing.assert_allclose([places_m.min(0), places_m.max(0)], campaign.rig.room.area_m)
+
+
+def test_the_default_survey_keeps_to_a_stages_reach(cell):
+    rail = cell.with_changes(stage={"origin_m": (0.12, 0.733, 0), "travel_m": (1.31, 0, 0)})
+    visited = check_campaign(DEFAULT_PLAN, rail).positions_m.tolist()
+    assert visited == [[x, 0.733, 0] for x in (0.2, 0.6, 1.0, 1.4)]
+
+
+def test_a_campaign_with_no_plan_is_the_default_survey(cli):
+    assert (
+        json.loads(cli("campaign", "--rig", "lab-room", "--dry-run", "--json").stdout)["stops"]
+        == 20
+    )
 
 
 def test_repeats_are_whole_passes_over_every_height(cell):
@@ -114,7 +146,7 @@ def test_dry_run_checks_the_stages_travel_and_counts_its_time(cli, tmp_path):
 
 
 KEYS = ["readings", "repeats", "heights_m", "seed", "rig", "mover", "sweep", "points.area_m"]
-SOURCES = ["grid", "spacing_m", "at", "random", "file"]
+SOURCES = ["tape_grid", "grid", "spacing_m", "at", "random", "file"]
 VALUES = st.recursive(
     st.integers(-2, 30) | st.sampled_from([0.25, 1e308, 10**400, True, "x", ""]),
     lambda inner: st.lists(inner, max_size=3),

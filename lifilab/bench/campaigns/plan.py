@@ -22,7 +22,7 @@ from lifilab.support.outputs import StrPath
 PLAN_VERSION = 1
 _PACKAGE = "lifilab_datasets"
 _MOST_SETTINGS = 10_000
-_SOURCES = ("grid", "spacing_m", "at", "file", "random", "path", "suggest")
+_SOURCES = ("tape_grid", "grid", "spacing_m", "at", "file", "random", "path", "suggest")
 
 # The far bounds only keep arithmetic finite. The room and the point limit are checked later.
 Count = Annotated[int, Field(ge=1, le=10**12)]
@@ -35,8 +35,14 @@ Places = Annotated[
 
 
 class Points(Section):
-    """Exactly one of `grid`, `spacing_m`, `at`, `file`, `random`, `path` and `suggest`."""
+    """Where to measure, in metres. docs/campaigns.md explains every key.
 
+    Give exactly one of `tape_grid`, `grid`, `spacing_m`, `at`, `file`, `random`, `path` and
+    `suggest`. A `grid` reaches the area's edges. A `tape_grid` keeps clear of the walls, at places
+    that a tape measure finds.
+    """
+
+    tape_grid: Count | tuple[Count, Count] | None = None
     grid: Count | tuple[Count, Count] | None = None
     spacing_m: Spacing | None = None
     at: Places | None = None
@@ -58,8 +64,8 @@ class Points(Section):
                 raise ValueError(f"{key} and {partner} go together")
         if self.path and len({len(corner) for corner in self.path}) > 1:
             raise ValueError("give z for every corner of the path, or for none")
-        if self.area_m and not (self.grid or self.spacing_m or self.random):
-            raise ValueError("area_m goes only with grid, spacing_m or random")
+        if self.area_m and not (self.tape_grid or self.grid or self.spacing_m or self.random):
+            raise ValueError("area_m goes only with tape_grid, grid, spacing_m or random")
         if self.area_m and any(low > high for low, high in zip(*self.area_m, strict=True)):
             raise ValueError("area_m must be [[low x, low y], [high x, high y]]")
         return self
@@ -103,6 +109,11 @@ class Plan(Section):
         if self.then_suggest and self.sweep:
             raise ValueError("then_suggest cannot go with a sweep: one calibration has one setting")
         return self
+
+
+DEFAULT_GRID = (4, 5)
+DEFAULT_PLAN = Plan(points=Points(tape_grid=DEFAULT_GRID))
+"""The survey to make where no plan is given."""
 
 
 def load_plan(source: StrPath | Plan) -> Plan:

@@ -1,8 +1,12 @@
 """The positions that a plan asks for."""
 
-import numpy as np
+import math
+from collections.abc import Callable
 
-from lifilab.bench.campaigns.plan import Plan, Points
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lifilab.bench.campaigns.plan import Plan
 from lifilab.errors import InputError
 from lifilab.hardware.stage import spelled
 from lifilab.rig.rig import Rig
@@ -11,6 +15,9 @@ from lifilab.support.limits import MAX_CAMPAIGN_POINTS, require_within
 
 _SLACK = 1e-9  # So that 1.8 / 0.2 counts as nine whole steps.
 _DECIMALS = 9
+_WALL_CLEARANCE_M = 0.5  # A receiver has a body, and a wall's reflection dominates nearer to it.
+_TAPE_MARKS_M = (0.1, 0.05, 0.01, 0.001)
+_LEAST_MARKS_A_STEP = 4  # So that rounding leaves the grid nearly even.
 
 
 def plan_points(plan: Plan, rig: Rig) -> FloatArray:
@@ -40,9 +47,14 @@ def require_few_enough(count: float) -> None:
 def _places(plan: Plan, rig: Rig) -> FloatArray:
     """z is NaN where the plan leaves it to the heights."""
     points = plan.points
-    low, high = np.array(points.area_m or rig.room.area_m)
-    if points.grid or points.spacing_m:
-        return _grid(points, low, high)
+    low, high = area_m = np.array(points.area_m or rig.room.area_m)
+    if points.tape_grid:
+        return _grid(_tape_marks, *_clear_of_walls(area_m, rig), points.tape_grid)
+    if points.grid:
+        return _grid(_evenly_spaced, low, high, points.grid)
+    if points.spacing_m:
+        steps = np.floor((high - low) / points.spacing_m + _SLACK)
+        return _grid(_evenly_spaced, low, low + steps * points.spacing_m, steps + 1)
     if points.random:
         require_few_enough(points.random)
         drawn = np.random.default_rng(plan.seed).uniform(low, high, (points.random, 2))
@@ -64,21 +76,43 @@ def _places(plan: Plan, rig: Rig) -> FloatArray:
     return np.array([(*place, np.nan)[:3] for place in points.at or ()])
 
 
-def _grid(points: Points, low: FloatArray, high: FloatArray) -> FloatArray:
-    """Rows go back and forth, so that each move is one step."""
-    if points.spacing_m:
-        counts = np.floor((high - low) / points.spacing_m + _SLACK) + 1
-        high = low + (counts - 1) * points.spacing_m
-    else:
-        counts = np.broadcast_to(np.array(points.grid, float), 2)
+def _grid(
+    spread: Callable[[float, float, int], FloatArray],
+    low: FloatArray,
+    high: FloatArray,
+    counts: ArrayLike,
+) -> FloatArray:
+    """`spread` places the points along one axis. Rows go back and forth, so each move is a step."""
+    counts = np.broadcast_to(np.array(counts, float), 2)
     require_few_enough(counts.prod())
-    across, up = (
-        np.linspace(start, end, int(count)) if count > 1 else [(start + end) / 2]
-        for start, end, count in zip(low, high, counts, strict=True)
-    )
-    rows = np.stack(np.meshgrid(across, up), axis=-1)
+    rows = np.stack(np.meshgrid(*map(spread, low, high, counts.astype(int))), axis=-1)
     rows[1::2] = rows[1::2, ::-1]
     return _padded(rows.reshape(-1, 2))
+
+
+def _evenly_spaced(low: float, high: float, count: int) -> FloatArray:
+    return np.linspace(low, high, count) if count > 1 else np.array([(low + high) / 2])
+
+
+def _tape_marks(low_m: float, high_m: float, count: int) -> FloatArray:
+    """Nearly even places, on the coarsest marks of a tape measure that allow that."""
+    if low_m == high_m:  # As along an axis that the stage lacks.
+        return np.array([low_m])
+    most_m = (high_m - low_m) / max(count - 1, 1) / _LEAST_MARKS_A_STEP
+    mark_m = next((mark for mark in _TAPE_MARKS_M if mark <= most_m + _SLACK), _TAPE_MARKS_M[-1])
+    first, last = math.ceil(low_m / mark_m - _SLACK), math.floor(high_m / mark_m + _SLACK)
+    return mark_m * _evenly_spaced(first, last, count).round()
+
+
+def _clear_of_walls(area_m: FloatArray, rig: Rig) -> tuple[FloatArray, FloatArray]:
+    """The corners of the part of an area that is clear of the walls, and in the stage's reach."""
+    low, high = area_m.clip(*np.array(rig.stage.reach_m)[:, :2]) if rig.stage else area_m
+    clearance_m = np.minimum(_WALL_CLEARANCE_M, np.divide(rig.room.size_m[:2], 4))
+    quarter = (high - low) / 4  # An area keeps its middle half, however near a wall is.
+    return (
+        np.clip(rig.room.origin_m[:2] + clearance_m, low, low + quarter),
+        np.clip(rig.room.far_corner_m[:2] - clearance_m, high - quarter, high),
+    )
 
 
 def _along(corners: FloatArray, step_m: float) -> FloatArray:
