@@ -48,9 +48,11 @@ class FilterState(NamedTuple):
     weights: FloatArray
     features: FloatArray
     weight_step: FloatArray
+    loops: np.ndarray
+    gradient: FloatArray
+    newton: FloatArray
     gradient_trend: FloatArray
     newton_trend: FloatArray
-    loops: np.ndarray
 
     @property
     def gain(self) -> float:
@@ -59,14 +61,12 @@ class FilterState(NamedTuple):
 
 def new_state(weights: FloatArray, training_symbols: int) -> FilterState:
     """The state after training, which remembers about as many symbols as it was trained on."""
-    features, gradient_trend, newton_trend = np.zeros((3, len(weights)), np.float32)
+    features, *gradients = np.zeros((5, len(weights)), np.float32)
     features[-1] = 1
     loops = np.zeros(2, _LOOP)
     loops["step"], loops["value"][_GAIN] = _FIRST_LOOP_STEP, 1
     step = np.array([min(1 / training_symbols, _MOST_WEIGHT_STEP)])
-    return FilterState(
-        weights.astype(np.float32), features, step, gradient_trend, newton_trend, loops
-    )
+    return FilterState(weights.astype(np.float32), features, step, loops, *gradients)
 
 
 @kernel
@@ -85,15 +85,15 @@ def run_filter(
     Levels are odd integers. The first symbols are `known`, and the rest are decided. Least
     squares shrinks its output by `shrinkage`, which is undone in the estimates.
     """
-    weights, features = state.weights, state.features
+    weights, features, gradient = state.weights, state.features, state.gradient
     gain, offset = state.loops[_GAIN], state.loops[_OFFSET]
     forward = features[: taps.forward]
     first_feedback = taps.forward + len(taps.products)
     products = features[taps.forward : first_feedback]
     feedback = features[first_feedback:-1]
-    gradient = np.empty_like(weights)
+    later_weights, later_features = weights[taps.forward :], features[taps.forward :]
     level_power = (level_count**2 - 1) / 3
-    top = level_count - 1
+    top = level_count - 1.0
     for start in range(0, len(estimates), BLOCK):
         gradient[:] = 0
         error_energy = 0.0
@@ -106,7 +106,7 @@ def run_filter(
             for term in range(len(products)):
                 a, b, c = taps.products[term, 0], taps.products[term, 1], taps.products[term, 2]
                 products[term] = features[a] * features[b] * features[c]
-            output = from_samples + offset.value + _dot(weights, features, len(forward))
+            output = from_samples + offset.value + _dot(later_weights, later_features)
 
             estimates[symbol] = output / shrinkage
             nearest = min(max(2 * np.rint((estimates[symbol] + top) / 2) - top, -top), top)
@@ -114,10 +114,10 @@ def run_filter(
             # A glitch in the capture must not throw the loops further than a wrong decision can.
             error = np.float32(min(max(level - output, -2.0), 2.0))
 
-            error_energy += float(error * error)
+            error_energy += error * error
             for feature in range(len(features)):
                 gradient[feature] += error * features[feature]
-            _follow(offset, error)
+            _follow(offset, np.float64(error))
             _follow(gain, error * from_samples / level_power)
             gain.value = min(max(gain.value, 1 / _MOST_GAIN_CHANGE), _MOST_GAIN_CHANGE)
             for tap in range(len(feedback)):
@@ -125,16 +125,15 @@ def run_filter(
         _tune_loop(offset, _MOST_OFFSET_STEP)
         _tune_loop(gain, _MOST_GAIN_STEP)
         if start >= len(known):
-            _step_weights(state, inverse_covariance, gradient, error_energy)
+            _step_weights(state, inverse_covariance, error_energy)
 
 
 @kernel
-def _dot(left: FloatArray, right: FloatArray, start: int) -> float:
-    left, right = left[start:], right[start:]
+def _dot(left: FloatArray, right: FloatArray) -> float:
     total = np.float32(0)
     for place in range(len(left)):
         total += left[place] * right[place]
-    return float(total)
+    return np.float64(total)
 
 
 @kernel
@@ -158,19 +157,17 @@ def _tuned(step: float, agreement: float, variance: float, most: float) -> float
 
 
 @kernel
-def _step_weights(
-    state: FilterState, inverse_covariance: FloatArray, gradient: FloatArray, error_energy: float
-) -> None:
-    agreement = _dot(gradient, state.newton_trend, 0)
-    variance = error_energy * _dot(state.gradient_trend, state.newton_trend, 0)
+def _step_weights(state: FilterState, inverse_covariance: FloatArray, error_energy: float) -> None:
+    gradient, newton = state.gradient, state.newton
+    agreement = _dot(gradient, state.newton_trend)
+    variance = error_energy * _dot(state.gradient_trend, state.newton_trend)
     step = state.weight_step[0] = _tuned(
         state.weight_step[0], agreement, variance, _MOST_WEIGHT_STEP
     )
-    newton = np.empty_like(gradient)
     for feature in range(len(gradient)):
-        newton[feature] = _dot(inverse_covariance[feature], gradient, 0)
+        newton[feature] = _dot(inverse_covariance[feature], gradient)
     # The covariance may be out of date. Never aim to remove more of the error than there is.
-    taken = min(step, _MOST_ERROR_REMOVED * error_energy / (_dot(gradient, newton, 0) + 1e-30))
+    taken = min(step, _MOST_ERROR_REMOVED * error_energy / (_dot(gradient, newton) + 1e-30))
     kept = 1 - BLOCK * step
     for feature in range(len(gradient)):
         state.weights[feature] += taken * newton[feature]

@@ -41,11 +41,33 @@ class Bch:
     def correct(self, words: IntArray) -> IntArray:
         """Correct (words, bits) in place. Returns each word's count of errors, or `FAILED`."""
         remainders = self._parity(words[:, : -self.parity_bits]) ^ words[:, -self.parity_bits :]
-        return _correct(words, remainders, self.strength, self._powers, self._logs)
+        counts = np.zeros(len(words), np.int64)
+        for row in np.flatnonzero(remainders.any(axis=1)):
+            degrees = self._wrong_degrees(remainders[row], words.shape[1])
+            if degrees is None:
+                counts[row] = FAILED
+            else:
+                words[row, ::-1][degrees] ^= 1
+                counts[row] = len(degrees)
+        return counts
+
+    def _wrong_degrees(self, remainder: IntArray, length: int) -> IntArray | None:
+        """Which terms of a word of `length` bits are in error, or None if too many are."""
+        field = self._powers, self._logs
+        syndromes, locator, previous, spare = np.zeros((4, 2 * self.strength + 1), np.int64)
+        _syndromes(np.flatnonzero(remainder[::-1]), *field, syndromes)
+        errors = _berlekamp_massey(syndromes, *field, locator, previous, spare)
+        if errors > self.strength:
+            return None
+        values = np.ones(length, np.int16)
+        _chien_search(locator[: errors + 1], *field, values)
+        degrees = np.flatnonzero(values == 0)
+        return degrees if len(degrees) == errors else None
 
     def _parity(self, messages: IntArray) -> IntArray:
         padded = np.pad(messages, ((0, 0), (-messages.shape[1] % 8, 0)))
-        registers = _divide(np.packbits(padded, axis=1), self._remainders)
+        registers = np.zeros((len(messages), self._remainders.shape[1] + 1), np.uint64)
+        _divide(np.packbits(padded, axis=1), self._remainders, registers)
         octets = registers.astype(">u8").view(np.uint8)
         return np.unpackbits(octets, axis=1, count=self.parity_bits)
 
@@ -78,96 +100,80 @@ def link_code() -> Bch:
 
 
 @kernel
-def _divide(messages: IntArray, remainders: IntArray) -> IntArray:
-    """Long division a byte at a time, as for a CRC."""
-    words = remainders.shape[1]
-    registers = np.zeros((len(messages), words + 1), np.uint64)
+def _divide(messages: IntArray, remainders: IntArray, registers: IntArray) -> None:
+    """Long division a byte at a time, as for a CRC. Each register has one spare word."""
     byte, rest = np.uint64(8), np.uint64(_WORD_BITS - 8)
-    for row, register in enumerate(registers):
-        for octet in messages[row]:
-            remainder = remainders[(register[0] >> rest) ^ octet]
-            for word in range(words):
-                shifted = (register[word] << byte) | (register[word + 1] >> rest)
-                register[word] = shifted ^ remainder[word]
-    return registers
-
-
-@kernel
-def _correct(
-    words: IntArray, remainders: IntArray, strength: int, powers: IntArray, logs: IntArray
-) -> IntArray:
-    counts = np.zeros(len(words), np.int64)
-    for row, word in enumerate(words):
-        if not remainders[row].any():
-            continue
-        locator = _error_locator(_syndromes(remainders[row], strength, powers, logs), powers, logs)
-        wrong = _chien_search(locator, len(word), powers, logs)
-        if len(wrong) == len(locator) - 1 <= strength:
-            word[len(word) - 1 - wrong] ^= np.uint8(1)
-            counts[row] = len(wrong)
-        else:
-            counts[row] = FAILED
-    return counts
+    for row in range(len(messages)):
+        for place in range(messages.shape[1]):
+            leading = (registers[row, 0] >> rest) ^ messages[row, place]
+            for word in range(remainders.shape[1]):
+                shifted = (registers[row, word] << byte) | (registers[row, word + 1] >> rest)
+                registers[row, word] = shifted ^ remainders[leading, word]
 
 
 @kernel
 def _times(left: int, right: int, powers: IntArray, logs: IntArray) -> int:
-    return powers[logs[left] + logs[right]] if left and right else 0
+    return np.int64(powers[logs[left] + logs[right]]) if left and right else 0
 
 
 @kernel
-def _syndromes(remainder: IntArray, strength: int, powers: IntArray, logs: IntArray) -> IntArray:
-    """The remainder's values at powers 1 to 2 * strength, indexed by the power."""
+def _syndromes(degrees: IntArray, powers: IntArray, logs: IntArray, syndromes: IntArray) -> None:
+    """At each power from 1 on, the value of the polynomial that has terms of these `degrees`."""
     order = len(logs) - 1
-    syndromes = np.zeros(2 * strength + 1, np.int64)
-    for degree in np.flatnonzero(remainder[::-1]):
+    for degree in degrees:
         exponent, stride = degree, 2 * degree % order
-        for odd in range(1, 2 * strength, 2):
+        for odd in range(1, len(syndromes), 2):
             syndromes[odd] ^= powers[exponent]
             exponent += stride - order * (exponent + stride >= order)
-    for half in range(1, strength + 1):
-        syndromes[2 * half] = _times(syndromes[half], syndromes[half], powers, logs)
-    return syndromes
+    for even in range(2, len(syndromes), 2):
+        syndromes[even] = _times(syndromes[even // 2], syndromes[even // 2], powers, logs)
 
 
 @kernel
-def _error_locator(syndromes: IntArray, powers: IntArray, logs: IntArray) -> IntArray:
-    """By Berlekamp and Massey, lowest power first. For a binary code, every other step is idle."""
+def _berlekamp_massey(
+    syndromes: IntArray,
+    powers: IntArray,
+    logs: IntArray,
+    locator: IntArray,
+    previous: IntArray,
+    spare: IntArray,
+) -> int:
+    """Fill the error `locator`, lowest power first, and return its degree.
+
+    The last three arrays start as zeros. For a binary code, every other step is idle.
+    """
     order = len(logs) - 1
-    locator = np.zeros(len(syndromes), np.int64)
-    locator[0] = 1
-    previous, previous_discrepancy, errors, shift = locator[:1].copy(), 1, 0, 1
+    locator[0] = previous[0] = 1
+    errors, previous_errors, previous_discrepancy, shift = 0, 0, 1, 1
     for step in range(1, len(syndromes), 2):
-        discrepancy = 0
+        discrepancy = np.int64(0)
         for term in range(errors + 1):
             discrepancy ^= _times(locator[term], syndromes[step - term], powers, logs)
+            spare[term] = locator[term]
         if discrepancy:
-            before = locator[: errors + 1].copy()
-            ratio = powers[logs[discrepancy] + order - logs[previous_discrepancy]]
-            for term in range(len(previous)):
+            ratio = np.int64(powers[logs[discrepancy] + order - logs[previous_discrepancy]])
+            for term in range(previous_errors + 1):
                 locator[term + shift] ^= _times(ratio, previous[term], powers, logs)
             if 2 * errors < step:
-                previous, previous_discrepancy = before, discrepancy
-                errors, shift = step - errors, 0
+                previous, spare, previous_discrepancy = spare, previous, discrepancy
+                errors, previous_errors, shift = step - errors, errors, 0
         shift += 2
-    return locator[: errors + 1]
+    return errors
 
 
 @kernel
-def _chien_search(locator: IntArray, length: int, powers: IntArray, logs: IntArray) -> IntArray:
-    """The degrees below `length` that are in error: the locator is zero at their inverse powers."""
+def _chien_search(locator: IntArray, powers: IntArray, logs: IntArray, values: IntArray) -> None:
+    """Add the locator's terms after the first to `values`, at the inverse power of each degree."""
     order = len(logs) - 1
-    values = np.ones(length, np.int16)
     for term in range(1, len(locator)):
         if not locator[term]:
             continue
         # The term's exponent falls by `term` for each degree, and wraps round between runs.
         degree, exponent = 0, logs[locator[term]] + order
-        while degree < length:
-            run = powers[exponent::-term][: length - degree]
+        while degree < len(values):
+            run = powers[exponent::-term][: len(values) - degree]
             part = values[degree:]
             for place in range(len(run)):
                 part[place] ^= run[place]
             degree += len(run)
             exponent = (exponent - term * len(run)) % order + order
-    return np.flatnonzero(values == 0)

@@ -48,32 +48,41 @@ def _neighbours_per_bit(bits: ArrayLike) -> FloatArray:
     return np.sum(2 - 2.0 ** (1 - axis_bits(bits)), axis=-1) / np.asarray(bits)
 
 
-@kernel
 def levels_of(bits: IntArray, widths: IntArray) -> FloatArray:
     """(symbols, axes) float32 levels, where each axis takes its `widths` of the bits in turn."""
     levels = np.empty((len(bits) // widths.sum(), len(widths)), np.float32)
-    place = 0
-    for symbol in range(len(levels)):
-        for axis, width in enumerate(widths):
-            rank = 0
-            for _ in range(width):
-                rank = 2 * rank + ((rank & 1) ^ bits[place])
-                place += 1
-            levels[symbol, axis] = 2 * rank + 1 - (1 << width)
+    _map(bits, widths, levels)
     return levels
 
 
-@kernel
 def bits_of(levels: FloatArray, widths: IntArray) -> IntArray:
     """The bits of the nearest levels to (symbols, axes) noisy ones: the inverse of `levels_of`."""
     bits = np.empty(len(levels) * widths.sum(), np.uint8)
+    _demap(np.ascontiguousarray(levels, np.float32), widths, bits)
+    return bits
+
+
+@kernel
+def _map(bits: IntArray, widths: IntArray, levels: FloatArray) -> None:
     place = 0
     for symbol in range(len(levels)):
-        for axis, width in enumerate(widths):
+        for axis in range(len(widths)):
+            rank = 0
+            for _ in range(widths[axis]):
+                rank = 2 * rank + ((rank & 1) ^ bits[place])
+                place += 1
+            levels[symbol, axis] = 2 * rank + 1 - (1 << widths[axis])
+
+
+@kernel
+def _demap(levels: FloatArray, widths: IntArray, bits: IntArray) -> None:
+    place = 0
+    for symbol in range(len(levels)):
+        for axis in range(len(widths)):
+            width = widths[axis]
             count = 1 << width
-            rank = min(max(int(levels[symbol, axis] + count) >> 1, 0), count - 1)
+            rank = min(max(np.int64(levels[symbol, axis] + count) >> 1, 0), count - 1)
             gray = rank ^ (rank >> 1)
             for bit in range(width):
                 bits[np.uint64(place + bit)] = (gray >> (width - 1 - bit)) & 1
             place += width
-    return bits

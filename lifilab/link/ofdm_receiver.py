@@ -6,6 +6,7 @@ is then resampled on that clock, and what drift is left is followed on the recei
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
@@ -120,18 +121,11 @@ class OfdmReceiver:
         known = modem.lead(symbols, scrambler)[TRAINING_SYMBOLS:]
         if sent_bits is not None:
             known = np.vstack([known, modem.ideal_points(sent_bits, scrambler)])
-        widths = axis_bits(modem.bits)
-        tops = (2.0**widths.T - 1).astype(np.float32, "C")
-        points = received[TRAINING_SYMBOLS:]
-        weighted = snr * self._basis
-        projection = (np.linalg.pinv(weighted @ self._basis.T) @ weighted).astype(np.float32)
-        change = self._basis.T @ _follow(
-            points, known, channel, self._basis, projection, modem.level_rms, tops, TRAINING_SYMBOLS
-        )
-        delay = -(snr * self._radians) @ change.imag / (snr @ self._radians**2)
-        points = points[1:]
-        bits = bits_of(points.view(np.float32) * modem.level_rms.repeat(2), widths.ravel())
-        step *= 1 + float(delay) / ((LEAD_SYMBOLS + symbols - TRAINING_SYMBOLS / 2) * SYMBOL)
+        delay = self._equalize(received[TRAINING_SYMBOLS:], known, channel, snr)
+        points = received[LEAD_SYMBOLS:]
+        levels = points.view(np.float32) * modem.level_rms.repeat(2)
+        bits = bits_of(levels, axis_bits(modem.bits).ravel())
+        step *= 1 + delay / ((LEAD_SYMBOLS + symbols - TRAINING_SYMBOLS / 2) * SYMBOL)
         return ReceivedFrame(
             bits=scrambled(bits, scrambler),
             points=points,
@@ -141,6 +135,23 @@ class OfdmReceiver:
             gain=rms * abs(self._volts_per_unit) / modem.amplitudes,
             scrambler=scrambler,
         )
+
+    def _equalize(
+        self, points: np.ndarray, known: np.ndarray, channel: np.ndarray, snr: FloatArray
+    ) -> float:
+        """Equalise `points` in place. Returns the delay that built up over them, in samples."""
+        basis, level_rms = self._basis, self._modem.level_rms
+        tops = (2.0 ** axis_bits(self._modem.bits).T - 1).astype(np.float32, "C")
+        weighted = snr * basis
+        projection = (np.linalg.pinv(weighted @ basis.T) @ weighted).astype(np.float32)
+        state = _FollowerState(
+            channel,
+            *np.zeros((3, len(channel)), np.complex64),
+            *np.zeros((2, len(basis)), np.complex64),
+        )
+        _follow(points, known, basis, projection, level_rms, tops, TRAINING_SYMBOLS, state)
+        phase = state.change.imag @ basis
+        return float(-(snr * self._radians) @ phase / (snr @ self._radians**2))
 
 
 def _high_pass(samples: FloatArray, edge: float) -> FloatArray:
@@ -156,28 +167,38 @@ def _high_pass(samples: FloatArray, edge: float) -> FloatArray:
     return scipy.fft.irfft(spectra)[:, _MARGIN:-_MARGIN].ravel()
 
 
+class _FollowerState(NamedTuple):
+    """What `_follow` writes to. The first four are (subcarriers,), and the last two (terms,)."""
+
+    channel: np.ndarray
+    ideals: np.ndarray
+    errors: np.ndarray
+    steps: np.ndarray
+    change: np.ndarray
+    trend: np.ndarray
+
+
 @kernel
 def _follow(
     points: np.ndarray,
     known: np.ndarray,
-    channel: np.ndarray,
     basis: FloatArray,
     projection: FloatArray,
     level_rms: FloatArray,
     tops: FloatArray,
     trained: int,
-) -> np.ndarray:
-    """Equalise (symbols, subcarriers) `points` in place, and return the whole smooth change.
+    state: _FollowerState,
+) -> None:
+    """Equalise (symbols, subcarriers) `points` in place, while following the channel.
 
     The first symbols are `known`, and the rest are decided, with each axis's outermost level at
     its one of the (2, subcarriers) `tops`. The errors slowly refine each subcarrier's `channel`,
-    from where so many `trained` symbols left it. They also quickly steer a change in its logarithm
-    that is smooth across the band, such as a delay or a fade. That is a sum of the (terms,
-    subcarriers) `basis`, onto which `projection` fits the errors.
+    from where so many `trained` symbols left it. They also quickly steer a `change` in its
+    logarithm that is smooth across the band, such as a delay or a fade. That is a sum of the
+    (terms, subcarriers) `basis`, onto which `projection` fits the errors.
     """
     one = np.float32(1)
-    ideals, errors, steps = np.zeros((3, len(channel)), np.complex64)
-    change, trend = np.zeros((2, len(basis)), np.complex64)
+    channel, ideals, errors, steps, change, trend = state
     for symbol in range(len(points)):
         row = points[symbol]
         for k in range(len(row)):
@@ -187,7 +208,8 @@ def _follow(
             imaginary = _nearest(row[k].imag * level_rms[k], tops[1, k])
             ideals[k] = _scaled(complex(real, imaginary), one / level_rms[k])
         if symbol < len(known):
-            ideals[:] = known[symbol]
+            for k in range(len(row)):
+                ideals[k] = known[symbol, k]
 
         share = np.float32(1 / min(trained + symbol + 1, _CHANNEL_MEMORY))
         for k in range(len(row)):
@@ -207,7 +229,6 @@ def _follow(
                 steps[k] += _scaled(step, basis[term, k])
         for k in range(len(row)):
             channel[k] += channel[k] * steps[k]
-    return change
 
 
 @kernel

@@ -7,6 +7,9 @@ user, and a peak for each AP. Users meet only in the peaks, so a Newton step eli
 a time and costs K^2 M^2, where a general solver's costs (K M)^3.
 """
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from lifilab.support.arrays import FloatArray
@@ -17,7 +20,14 @@ _GAP = 1e-9
 _RESIDUAL = 1e-8
 
 
-@kernel
+class _Constraints(NamedTuple):
+    """The arguments of `maximise` that make the constraints' matrix."""
+
+    basis: FloatArray
+    aims: FloatArray
+    elastic: float
+
+
 def maximise(
     basis: FloatArray, aims: FloatArray, least: FloatArray, terms: FloatArray, elastic: float
 ) -> tuple[FloatArray, float]:
@@ -28,42 +38,84 @@ def maximise(
     """
     users, aps = basis.shape
     split = users * aps
-    size, rows = 2 * split + users + aps + 1, users * users + aps
-    x, z, y = np.full(size, 0.5 / users), np.ones(size), np.zeros(rows)
-    best, least_error = x.copy(), np.inf
+    best = np.full(2 * split + users + aps + 1, 0.5 / users)
+    bounds = np.append(aims * least[:, None], np.ones(aps))
+    _iterate(
+        _Constraints(np.ascontiguousarray(basis), np.ascontiguousarray(aims), elastic),
+        bounds,
+        least,
+        terms,
+        best,
+        tuple(np.zeros((8, len(best)))),
+        tuple(np.zeros((3, len(bounds)))),
+        (np.empty((users, users + aps, users + aps)), np.empty((aps, aps))),
+    )
+    return (best[:split] - best[split : 2 * split]).reshape(users, aps), best[-1]
+
+
+@kernel
+def _iterate(
+    matrix: _Constraints,
+    bounds: FloatArray,
+    least: FloatArray,
+    terms: FloatArray,
+    best: FloatArray,
+    by_variable: tuple[FloatArray, ...],
+    by_constraint: tuple[FloatArray, ...],
+    factors: tuple[FloatArray, FloatArray],
+) -> None:
+    """Mehrotra's method for `matrix @ x = bounds`. `best` is the start, and becomes the solution.
+
+    The multipliers are y for the constraints, and z for x >= 0. The last three arguments are room
+    to work in, since a kernel that makes its own arrays takes far longer to compile.
+    """
+    x, z, dx, dz, dual, scale, push, pull = by_variable
+    y, dy, primal = by_constraint
+    size, first_amplitude, least_error = len(x), 2 * matrix.basis.size, np.inf
+    for i in range(size):
+        x[i], z[i] = best[i], 1
     for _ in range(_MOST_STEPS):
-        primal, dual = -_apply(basis, aims, elastic, x), _transposed(basis, aims, elastic, y)
-        primal[users * users :] += 1
+        _residual(matrix, x, bounds, primal)
+        _transposed(matrix, y, dual)
         dual[-1] -= 1
-        scale = x / z
-        for k in range(users):
-            at = 2 * split + k
-            for i in range(users):
-                primal[k * users + i] += aims[k, i] * least[k]
+        for i in range(size):
+            scale[i], push[i] = x[i] / z[i], 0
+        for k in range(len(least)):
+            at = first_amplitude + k
             slope, bend = _log_slopes(terms[k], least[k] + x[at])
             dual[at] += slope
             scale[at] = 1 / (z[at] / x[at] + max(-bend, 0.0))
-        gap = _dot(x, z)
-        unmet = dual + z
-        error = max(gap / _GAP, np.sqrt(_dot(primal, primal) + _dot(unmet, unmet)) / _RESIDUAL)
+        gap, unmet = _dot(x, z), _dot(primal, primal)
+        for i in range(size):
+            unmet += (dual[i] + z[i]) * (dual[i] + z[i])
+        error = max(gap / _GAP, math.sqrt(unmet) / _RESIDUAL)
         if error < least_error:
-            best, least_error = x.copy(), error
+            least_error = error
+            for i in range(size):
+                best[i] = x[i]
         if not error > 1 or gap < 1e-4 * _GAP:
-            break
-        factors = _factorise(basis, aims, elastic, scale)
-        # Mehrotra's predictor, then his corrector.
-        push, dx, dz, dy, reach = np.zeros(size), x, z, y, 0.0
-        for correcting in (False, True):
-            pull = dual + push
-            dy = _solve(factors, primal - _apply(basis, aims, elastic, scale * pull))
-            dx = scale * (pull + _transposed(basis, aims, elastic, dy))
-            dz = push - z - z / x * dx
-            reach = min(_reach(x, dx), _reach(z, dz))
-            if not correcting:
-                shrink = _dot(x + reach * dx, z + reach * dz) / gap
-                push = (shrink**3 * gap / size - dx * dz) / x
-        x, y, z = x + reach * dx, y + reach * dy, z + reach * dz
-    return (best[:split] - best[split : 2 * split]).reshape(users, aps), best[-1]
+            return
+
+        _factorise(matrix, scale, factors)
+        for predicting in (True, False):  # Then correcting, with what the prediction showed.
+            for i in range(size):
+                pull[i] = scale[i] * (dual[i] + push[i])
+            _residual(matrix, pull, primal, dy)
+            _solve(factors, dy)
+            _transposed(matrix, dy, dx)
+            for i in range(size):
+                dx[i] = pull[i] + scale[i] * dx[i]
+                dz[i] = push[i] - z[i] - z[i] / x[i] * dx[i]
+            reach = _reach(x, dx, z, dz)
+            if predicting:
+                shrink = 1 + reach * (_dot(x, dz) + _dot(dx, z) + reach * _dot(dx, dz)) / gap
+                for i in range(size):
+                    push[i] = (shrink * shrink * shrink * gap / size - dx[i] * dz[i]) / x[i]
+        for i in range(size):
+            x[i] += reach * dx[i]
+            z[i] += reach * dz[i]
+        for i in range(len(y)):
+            y[i] += reach * dy[i]
 
 
 @kernel
@@ -82,59 +134,63 @@ def _dot(first: FloatArray, second: FloatArray) -> float:
 
 
 @kernel
-def _reach(values: FloatArray, changes: FloatArray) -> float:
-    """The longest step, up to 1, that keeps the values above zero."""
+def _reach(x: FloatArray, dx: FloatArray, z: FloatArray, dz: FloatArray) -> float:
+    """The longest step, up to 1, that keeps x and z above zero."""
     steepest = 0.0
-    for i in range(len(values)):
-        steepest = max(steepest, -changes[i] / values[i])
+    for i in range(len(x)):
+        steepest = max(steepest, max(-dx[i] / x[i], -dz[i] / z[i]))
     return 1 / max(steepest / 0.99, 1.0)
 
 
 @kernel
-def _apply(basis: FloatArray, aims: FloatArray, elastic: float, x: FloatArray) -> FloatArray:
-    """The constraints' matrix times x."""
+def _residual(matrix: _Constraints, x: FloatArray, bounds: FloatArray, out: FloatArray) -> None:
+    """out = bounds - matrix @ x."""
+    basis, aims, elastic = matrix
     users, aps = basis.shape
-    split = users * aps
-    out, weights = np.empty(users * users + aps), np.empty(aps)
+    split, peaks = users * aps, out[users * users :]
     for m in range(aps):
-        out[users * users + m] = x[2 * split + users + m] - elastic * x[-1]
+        peaks[m] = bounds[users * users + m] - x[2 * split + users + m] + elastic * x[-1]
     for k in range(users):
+        up, down = x[k * aps :], x[split + k * aps :]
         for m in range(aps):
-            weights[m] = x[k * aps + m] - x[split + k * aps + m]
-            out[users * users + m] += x[k * aps + m] + x[split + k * aps + m]
+            peaks[m] -= up[m] + down[m]
         for i in range(users):
-            out[k * users + i] = _dot(basis[i], weights) - aims[k, i] * x[2 * split + k]
-    return out
+            total = bounds[k * users + i] + aims[k, i] * x[2 * split + k]
+            for m in range(aps):
+                total -= basis[i, m] * (up[m] - down[m])
+            out[k * users + i] = total
 
 
 @kernel
-def _transposed(basis: FloatArray, aims: FloatArray, elastic: float, y: FloatArray) -> FloatArray:
-    """The transpose of the constraints' matrix times y."""
+def _transposed(matrix: _Constraints, y: FloatArray, out: FloatArray) -> None:
+    """out = matrix.T @ y."""
+    basis, aims, elastic = matrix
     users, aps = basis.shape
     split, peaks = users * aps, y[users * users :]
-    out = np.zeros(2 * split + users + aps + 1)
     for k in range(users):
         for m in range(aps):
             forced = 0.0
             for i in range(users):
                 forced += basis[i, m] * y[k * users + i]
             out[k * aps + m], out[split + k * aps + m] = peaks[m] + forced, peaks[m] - forced
-        out[2 * split + k] = -_dot(aims[k], y[k * users : (k + 1) * users])
+        out[2 * split + k] = -_dot(aims[k], y[k * users :])
+    out[-1] = 0
     for m in range(aps):
         out[2 * split + users + m] = peaks[m]
         out[-1] -= elastic * peaks[m]
-    return out
 
 
 @kernel
 def _factorise(
-    basis: FloatArray, aims: FloatArray, elastic: float, scale: FloatArray
-) -> tuple[FloatArray, FloatArray]:
+    matrix: _Constraints, scale: FloatArray, factors: tuple[FloatArray, FloatArray]
+) -> None:
     """The normal equations, eliminated: a block for each user, and what is left for the peaks."""
+    (basis, aims, elastic), (blocks, peaks) = matrix, factors
     users, aps = basis.shape
     split = users * aps
-    blocks = np.zeros((users, users + aps, users + aps))
-    peaks = np.full((aps, aps), elastic * elastic * scale[-1])
+    for m in range(aps):
+        for n in range(m, aps):
+            peaks[m, n] = elastic * elastic * scale[-1]
     for k in range(users):
         block, up, down = blocks[k], scale[k * aps :], scale[split + k * aps :]
         for i in range(users):
@@ -145,6 +201,9 @@ def _factorise(
                 block[i, j] = total
             for m in range(aps):
                 block[i, users + m] = basis[i, m] * (up[m] - down[m])
+        for m in range(users, users + aps):
+            for n in range(m, users + aps):
+                block[m, n] = 0
         _eliminate(block, users)
         for m in range(aps):
             peaks[m, m] += up[m] + down[m]
@@ -153,7 +212,6 @@ def _factorise(
     for m in range(aps):
         peaks[m, m] += scale[2 * split + users + m]
     _eliminate(peaks, aps)
-    return blocks, peaks
 
 
 @kernel
@@ -169,7 +227,7 @@ def _eliminate(matrix: FloatArray, pivots: int) -> None:
 
 
 @kernel
-def _solve(factors: tuple[FloatArray, FloatArray], right: FloatArray) -> FloatArray:
+def _solve(factors: tuple[FloatArray, FloatArray], right: FloatArray) -> None:
     """Overwrites `right` with the solution of the normal equations."""
     blocks, peaks = factors
     users = len(blocks)
@@ -180,7 +238,6 @@ def _solve(factors: tuple[FloatArray, FloatArray], right: FloatArray) -> FloatAr
     _backward(peaks, shared, nothing)
     for k in range(users):
         _backward(blocks[k], right[k * users : (k + 1) * users], shared)
-    return right
 
 
 @kernel

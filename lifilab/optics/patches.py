@@ -14,6 +14,7 @@ _NEAR = 2.5  # A patch nearer than this many of its own widths is summed in smal
 _MOST_PIECES = 40  # Along each side of a near patch.
 _STANDOFF = 0.04  # In patch widths: how far off a surface a point that touches it is taken to be.
 _f32 = np.float32  # Single precision doubles the speed of reflections, and errs by only 1e-6.
+_Lobe = tuple[np.float32, np.float32, np.float32]  # Its exponent, and its edge's cosine and sine.
 
 
 class Patches(NamedTuple):
@@ -70,18 +71,9 @@ def view_shares(
     shares = np.empty((len(poses), patches.starts[-1]), _f32)
     edge = math.radians(fov_deg)
     lobe = (_f32(exponent), _f32(math.cos(edge) if fov_deg < 90 else 0), _f32(math.sin(edge)))
-    _fill(patches, poses, lobe, shares)
+    pieces = np.empty((4, _MOST_PIECES**2), _f32)
+    _fill(patches, _f32(patches.cell_m.max()), poses, lobe, pieces, shares)
     return shares
-
-
-_Lobe = tuple[np.float32, np.float32, np.float32]
-
-
-@kernel
-def _towards(points: FloatArray, k: int, pose: FloatArray) -> tuple[np.float32, np.float32]:
-    """How far point k is ahead of the pose, and its distance squared."""
-    x, y, z = points[0, k] - pose[0], points[1, k] - pose[1], points[2, k] - pose[2]
-    return max(x * pose[3] + y * pose[4] + z * pose[5], _f32(0)), x * x + y * y + z * z
 
 
 @kernel
@@ -92,54 +84,71 @@ def _weigh(
 
     Each factor has its own loop, since the compiler vectorises only those without branches.
     """
+
+    def towards(k: int) -> tuple[np.float32, np.float32]:
+        """How far point k is ahead of the pose, and its distance squared."""
+        x, y, z = points[0, k] - pose[0], points[1, k] - pose[1], points[2, k] - pose[2]
+        return max(x * pose[3] + y * pose[4] + z * pose[5], _f32(0)), x * x + y * y + z * z
+
     exponent, cos_edge, sin_edge = lobe
     for k in range(len(weights)):
-        ahead, distance2 = _towards(points, k, pose)
+        ahead, distance2 = towards(k)
         weights[k] = ahead / (distance2 * distance2)
     for k in range(len(weights) if exponent != 1 else 0):
-        ahead, distance2 = _towards(points, k, pose)
+        ahead, distance2 = towards(k)
         if ahead > 0:
-            weights[k] *= (ahead / np.sqrt(distance2)) ** (exponent - _f32(1))
+            weights[k] *= (ahead / math.sqrt(distance2)) ** (exponent - _f32(1))
     # A piece on the edge of the view counts in part, which keeps gains smooth.
     for k in range(len(weights) if cos_edge > 0 else 0):
-        ahead, distance2 = _towards(points, k, pose)
-        within = (ahead - cos_edge * np.sqrt(distance2)) / (sin_edge * width)
+        ahead, distance2 = towards(k)
+        within = (ahead - cos_edge * math.sqrt(distance2)) / (sin_edge * width)
         weights[k] *= min(max(_f32(0.5) + within, _f32(0)), _f32(1))
 
 
 @kernel
 def _weigh_near_patches(
-    patches: Patches, surface: int, pose: FloatArray, lobe: _Lobe, weights: FloatArray
+    patches: Patches,
+    surface: int,
+    width: np.float32,
+    pose: FloatArray,
+    lobe: _Lobe,
+    pieces: FloatArray,
+    weights: FloatArray,
 ) -> None:
+    """Weigh them again in pieces. `pieces` is room for one patch's: three axes and a weight."""
     centres, cell, axis = patches.centres_m, patches.cell_m, surface // 2
-    first, width = patches.starts[surface], cell.max()
-    across, along = (axis + 1) % 3, (axis + 2) % 3
-    gap, reach = abs(centres[axis, first] - pose[axis]), _NEAR * width
-    points = np.empty((3, _MOST_PIECES**2), _f32)
-    parts = np.empty(_MOST_PIECES**2, _f32)
-    for patch in range(first, patches.starts[surface + 1]):
-        distance2 = _towards(centres, patch, pose)[1]
+    across, along, reach = (axis + 1) % 3, (axis + 2) % 3, _f32(_NEAR) * width
+    for patch in range(patches.starts[surface], patches.starts[surface + 1]):
+        gap = abs(centres[axis, patch] - pose[axis])
+        u, v = centres[across, patch] - pose[across], centres[along, patch] - pose[along]
+        distance2 = gap * gap + u * u + v * v
         if distance2 >= reach * reach:
             continue
-        side = min(math.ceil(reach / max(gap, np.sqrt(distance2) - width / 2)), _MOST_PIECES)
-        for row in range(side):
-            for column in range(side):
-                k = row * side + column
-                points[axis, k] = centres[axis, patch]
-                points[across, k] = centres[across, patch] + cell[across] * _middle(row, side)
-                points[along, k] = centres[along, patch] + cell[along] * _middle(column, side)
-        _weigh(points, pose, lobe, _f32(width / side), parts[: side * side])
-        weights[patch] = parts[: side * side].mean()
+        nearest = max(gap, math.sqrt(distance2) - width * _f32(0.5))
+        side = math.ceil(min(reach / nearest, _f32(_MOST_PIECES)))
+        for i in range(side):
+            for j in range(side):
+                k, up, over = i * side + j, (i + 0.5) / side - 0.5, (j + 0.5) / side - 0.5
+                pieces[axis, k] = centres[axis, patch]
+                pieces[across, k] = centres[across, patch] + cell[across] * up
+                pieces[along, k] = centres[along, patch] + cell[along] * over
+        parts, total = pieces[3, : side * side], _f32(0)
+        _weigh(pieces, pose, lobe, _f32(width / side), parts)
+        for k in range(len(parts)):
+            total += parts[k]
+        weights[patch] = total / len(parts)
 
 
 @kernel
-def _middle(piece: int, pieces: int) -> float:
-    return (piece + 0.5) / pieces - 0.5
-
-
-@kernel
-def _fill(patches: Patches, poses: FloatArray, lobe: _Lobe, shares: FloatArray) -> None:
-    starts, width = patches.starts, _f32(patches.cell_m.max())
+def _fill(
+    patches: Patches,
+    width: np.float32,
+    poses: FloatArray,
+    lobe: _Lobe,
+    pieces: FloatArray,
+    shares: FloatArray,
+) -> None:
+    starts = patches.starts
     for row in range(len(poses)):
         pose, weights, total = poses[row], shares[row], _f32(1e-30)
         _weigh(patches.centres_m, pose, lobe, width, weights)
@@ -148,7 +157,7 @@ def _fill(patches: Patches, poses: FloatArray, lobe: _Lobe, shares: FloatArray) 
             gap = patches.centres_m[axis, starts[surface]] - pose[axis]
             behind = abs(pose[3 + axis]) == 1 and gap * pose[3 + axis] < 0
             if abs(gap) < _NEAR * width and not behind:
-                _weigh_near_patches(patches, surface, pose, lobe, weights)
+                _weigh_near_patches(patches, surface, width, pose, lobe, pieces, weights)
             scale = _f32(abs(gap) / patches.cell_m[axis])  # As area * cos(emission) * distance.
             on_surface = weights[starts[surface] : starts[surface + 1]]
             for k in range(len(on_surface)):
