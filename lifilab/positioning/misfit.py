@@ -1,58 +1,74 @@
 """Watching a run for a misfit that lasts, which no single frame could show."""
 
 import logging
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from lifilab.core.fixes import Fixes
 from lifilab.core.readings import Readings
-from lifilab.positioning.calibrated.calibration import Calibration
 from lifilab.positioning.calibrated.constants import SURE_LOG_ODDS
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.inputs import MIN_LEDS
 from lifilab.positioning.uncertainty import r95, widened
-from lifilab.support.arrays import FloatArray
+from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 
 log = logging.getLogger(__name__)
 
-_LONGEST_GAP = 50  # Frames between two looks: a second or so of a live run.
-_SAMPLES_A_LOOK = 4  # Each sample is solved as it comes, which spreads the work over the frames.
-_GROWTH = 12  # Samples lie apart by this fraction of the run so far: a bad start shows at once.
+_LONGEST_STEP = 12  # Frames between two samples: a quarter of a second of a live run.
+_SAMPLES_OF_A_FILE = 1000  # More would take longer than locating all of a large file.
+_SHORTEST_GAP, _LONGEST_GAP = 4, 20  # Samples between two looks.
+_GROWTH = 12  # Steps and gaps are this fraction of the time so far, so a bad start shows at once.
+_SUDDEN = 0.4  # A jump in the share of usual samples that calls for a look: two of the latest four.
 # How many samples back each one in a look lies: all recent ones, and some from other places.
 _AGES = np.concatenate([np.arange(12), np.arange(12, 72, 3)])
-_LOOKS_AT_A_FILE = 40  # A look costs as much as locating a thousand rows.
 _OFFSET_QUANTILE, _OFFSET_MARGIN = 0.9, 1.2  # A few offsets are shadows, and new places add more.
 
 
-class _Sample(NamedTuple):
-    """A frame, its `solve_both_ways`, each series' (x, y), and whether it fits as in training."""
+class _Samples(NamedTuple):
+    """Frames of a run, oldest first, and `diagnosis.solve_both_ways` of them.
 
-    frame: Readings
+    `fixes_m` (frames, series, 2) is where the caller's fixes put them, and `usual` says which of
+    them `diagnosis.fit_as_trained`.
+    """
+
+    frames: Readings
     solved: Any
     fixes_m: FloatArray
-    usual: bool
+    usual: BoolArray
+
+    def rows(self, index: IntArray | slice) -> Self:
+        return type(self)(self.frames.rows(index), *(part[index] for part in self[1:]))
+
+    def followed_by(self, later: Self) -> Self:
+        arrays = map(np.concatenate, zip(self[1:], later[1:], strict=True))
+        return type(self)(self.frames.followed_by(later.frames), *arrays)
 
 
 class MisfitWatch:
     """Widens the error bars of a run whose readings no longer fit the model, and names the cause.
 
-    Make one for each run of a fitted `model`. It looks at the run at least every `longest_gap`
-    frames. While all is well, `cause` and `finding` are None. Otherwise `cause` is "columns",
-    "height", "lamps", "tilt", "brightness" or "unknown", and `finding` is a sentence for the user.
+    Make one for each run of a fitted `model`. It samples at least one frame in `longest_step`, and
+    looks at its samples together: often at first, seldom while the outcome stays the same, and at
+    once when they start to fit differently.
+
+    While all is well, `cause` and `finding` are None. Otherwise `cause` is "columns", "height",
+    "lamps", "tilt", "brightness" or "unknown", and `finding` is a sentence for the user.
+    `recent_finding` is the latest that stood at any row of the last update.
     """
 
-    def __init__(self, model: Estimator, longest_gap: int = _LONGEST_GAP) -> None:
+    def __init__(self, model: Estimator, longest_step: int = _LONGEST_STEP) -> None:
         model.require_fitted()
         self.cause: str | None = None
         self.finding: str | None = None
-        self._model, self._longest_step = model, longest_gap // _SAMPLES_A_LOOK
-        self._seen, self._next_sample, self._sampled = 0, 1, 0
-        self._samples: deque[_Sample] = deque(maxlen=int(_AGES[-1]) + 1)
+        self.recent_finding: str | None = None
+        self._model, self._longest_step = model, longest_step
+        self._frames_seen, self._next_frame = 0, 1
+        self._samples: _Samples | None = None
+        self._sampled = self._last_look = self._settled_since = 0  # These count samples.
+        self._usual_share, self._suspected = 1.0, False  # At the last look.
         self._biases_m: FloatArray | float = 0.0
 
     def update(self, readings: Readings, fixes: Fixes) -> Fixes:
@@ -64,56 +80,81 @@ class MisfitWatch:
 
     def update_all(self, readings: Readings, series: Sequence[Fixes]) -> list[Fixes]:
         """The same for several series of fixes of these rows, in the same order at every call."""
-        if (light_model := self._model.light_model) is None:
+        if self._model.light_model is None:
             return list(series)
-        rows = _with_every_column(self._model.as_trained(readings))
-        usable = np.sum(rows.rss > 0, axis=1) >= min(MIN_LEDS, len(rows.names))
-        usable = np.flatnonzero(usable & ~np.isinf(rows.rss).any(axis=1))
-        first, self._seen = self._seen, self._seen + len(usable)
-        biases_m = np.full((len(rows), len(series)), self._biases_m)
-        while (due := self._next_sample) <= self._seen:
-            self._next_sample += max(min(due // _GROWTH, self._longest_step), 1)
-            row = usable[due - first - 1]
-            fixes_m = np.array([fixes.position_m[row, :2] for fixes in series])
-            self._take(light_model.calibration_, rows.rows([row]), fixes_m)
-            biases_m[row:] = self._biases_m
+        readings, self.recent_finding = self._model.as_trained(readings), self.finding
+        biases_m = np.full((len(readings), len(series)), self._biases_m)
+        if due := self._due_rows(readings.trusted_rss()):
+            fixes_m = np.stack([fixes.position_m[due, :2] for fixes in series], axis=1)
+            samples = self._solved(readings.rows(due), fixes_m)
+            samples = self._samples.followed_by(samples) if self._samples else samples
+            for count, row in enumerate(due, len(samples.usual) - len(due) + 1):
+                self._sampled += 1
+                if self._is_time_to_look(samples.usual[:count]):
+                    self._look(samples.rows(_to_look_at(samples.usual[:count])))
+                    biases_m[row:] = self._biases_m
+            self._samples = samples.rows(slice(-_AGES[-1], None))
         return [_with_bias(*pair) for pair in zip(series, biases_m.T, strict=True)]
 
-    def _take(self, calibration: Calibration, frame: Readings, fixes_m: FloatArray) -> None:
-        """Add a sample, and look at the run if it is time."""
-        from lifilab.positioning.calibrated.locate import diagnosis, search  # They load numba.
+    def _due_rows(self, rss: FloatArray) -> list[int]:
+        """The rows to sample. Only those that could be located count as frames."""
+        enough = np.sum(rss > 0, axis=1) >= min(MIN_LEDS, rss.shape[1])
+        usable, due = np.flatnonzero(enough & ~np.isinf(rss).any(axis=1)), []
+        before, self._frames_seen = self._frames_seen, self._frames_seen + len(usable)
+        while self._next_frame <= self._frames_seen:
+            due.append(int(usable[self._next_frame - before - 1]))
+            self._next_frame += max(min(self._next_frame // _GROWTH, self._longest_step), 1)
+        return due
 
-        solved = diagnosis.solve_both_ways(calibration, frame)[0]
-        self._samples.appendleft(_Sample(frame, solved, fixes_m, bool(search.is_usual(solved[0]))))
-        self._sampled += 1
-        if self._sampled > _SAMPLES_A_LOOK and self._sampled % _SAMPLES_A_LOOK:
-            return
-        picked = [self._samples[age] for age in _AGES[self._since_change() > _AGES]]
-        frames, solutions, places_m, _ = zip(*picked, strict=True)
-        run, layout = reduce(Readings.followed_by, frames), self._model.layout
-        signals = layout.signal_names if layout else run.names
-        found = diagnosis.diagnose(calibration, signals, run, np.array(solutions))
+    def _solved(self, frames: Readings, fixes_m: FloatArray) -> _Samples:
+        from lifilab.positioning.calibrated.locate import diagnosis  # It loads numba.
+
+        assert self._model.light_model
+        frames, calibration = _with_every_column(frames), self._model.light_model.calibration_
+        solved = diagnosis.solve_both_ways(calibration, frames)
+        return _Samples(frames, solved, fixes_m, diagnosis.fit_as_trained(solved))
+
+    def _is_time_to_look(self, usual: BoolArray) -> bool:
+        if self._sampled % _SHORTEST_GAP:
+            return self._sampled < _SHORTEST_GAP
+        gap = min((self._sampled - self._settled_since) // _GROWTH, _LONGEST_GAP)
+        jump = abs(usual[-_SHORTEST_GAP:].mean() - self._usual_share)
+        return self._sampled - self._last_look >= gap or jump > _SUDDEN
+
+    def _look(self, samples: _Samples) -> None:
+        from lifilab.positioning.calibrated.locate.diagnosis import diagnose
+
+        assert self._model.light_model
+        calibration, layout = self._model.light_model.calibration_, self._model.layout
+        signals = layout.signal_names if layout else samples.frames.names
+        found = diagnose(calibration, signals, samples.frames, samples.solved)
+        self._last_look, self._usual_share = self._sampled, float(samples.usual.mean())
+        if self._suspected != (found is not None):
+            self._suspected, self._settled_since = found is not None, self._sampled
         if found is None:
             self.cause, self.finding, self._biases_m = None, None, 0.0
             return
-        if self.cause or found.log_odds > SURE_LOG_ODDS:
+        if found.cause == self.cause or found.log_odds > SURE_LOG_ODDS:
             self.cause, self.finding = found.cause, found.finding
-        offsets_m = np.linalg.norm(found.places_m[:, :, None] - np.array(places_m), axis=3)
+            self.recent_finding = found.finding
+        offsets_m = np.linalg.norm(found.places_m[:, :, None] - samples.fixes_m, axis=3)
         offsets_m += found.margins_m[..., None]
         # With no fix to compare, the next one may be anywhere near.
         offsets_m[:, :, np.isnan(offsets_m).all(axis=(0, 1))] = calibration.table.reach_m
         usual_m = np.nanquantile(offsets_m, _OFFSET_QUANTILE, axis=1)
         self._biases_m = _OFFSET_MARGIN * usual_m.max(axis=0)
 
-    def _since_change(self) -> int:
-        """How many samples to look back over: after a sudden change, only those since."""
-        excess = np.cumsum([0.5 - sample.usual for sample in self._samples])
-        return int(excess.argmax()) + 1 if excess.max() >= _SAMPLES_A_LOOK / 2 else len(excess)
+
+def _to_look_at(usual: BoolArray) -> IntArray:
+    """Samples at `_AGES`, newest first. After a sudden change, only those since."""
+    excess = np.cumsum(0.5 - usual[::-1][: _AGES[-1] + 1])
+    span = excess.argmax() + 1 if excess.max() >= _SHORTEST_GAP / 2 else len(excess)
+    return len(usual) - 1 - _AGES[span > _AGES]
 
 
 def watched(model: Estimator, readings: Readings, fixes: Fixes) -> Fixes:
     """The `fixes` of a whole run, widened where a misfit lasts. The cause is logged."""
-    watch = MisfitWatch(model, max(len(readings) // _LOOKS_AT_A_FILE, _LONGEST_GAP))
+    watch = MisfitWatch(model, max(len(readings) // _SAMPLES_OF_A_FILE, _LONGEST_STEP))
     fixes = watch.update(readings, fixes)
     log_finding(watch.finding)
     return fixes

@@ -45,11 +45,24 @@ def test_a_lasting_misfit_is_named_and_widens_r95(room, change, cause, told):
 def test_a_change_in_the_middle_of_a_run_is_found_and_its_end_too(room):
     model, places = room.fit(20), room.places(400)
     rss = room.read(places) * np.where(np.arange(400)[:, None] // 100 == 1, [0.8, 0.8, 1, 1], 1)
-    watch, causes = MisfitWatch(model, longest_gap=8), []
+    watch, causes = MisfitWatch(model, longest_step=2), []
     for part in np.split(rss, 4):
         watch.update(Readings(model.names_, part), model.locate(part))
         causes.append(watch.cause)
     assert causes[:2] == [None, "lamps"] and causes[3] is None
+
+
+def test_a_sudden_change_after_a_long_calm_is_found_as_quickly(room):
+    model, calm, changed = room.fit(20), 500, 12
+    rss = room.read(room.places(calm + changed))
+    rss[calm:, :2] *= 0.8
+    run = Readings(model.names_, rss)
+    fixes, watch = model.locate_readings(run), MisfitWatch(model, longest_step=1)
+    whole = watch.update(run, fixes)
+    assert watch.cause == "lamps" and watch.recent_finding == watch.finding
+    watch, parts = MisfitWatch(model, longest_step=1), np.array_split(np.arange(len(run)), 7)
+    in_parts = Fixes.joined(watch.update(run.rows(part), fixes.rows(part)) for part in parts)
+    np.testing.assert_allclose(in_parts.r95_m, whole.r95_m)
 
 
 def test_the_answer_is_causal_and_does_not_depend_on_the_split(room, caplog):

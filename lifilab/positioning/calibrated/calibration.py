@@ -1,6 +1,5 @@
 """What calibrating yields, by any route, and the light that it predicts."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -79,7 +78,7 @@ class Calibration:
         """At (poses, 3), with (poses, 3, 3) rotations from the receiver's frame to the room's."""
         table, photodiodes = self.table, self.solver.photodiodes
         places, normals = photodiodes.poses(positions_m, rotations)
-        fields, leds = self._fields(places), len(table.scales)
+        fields, leds = table.grid.interpolate(self._splines, places), len(table.scales)
         tabulated, variance = fields[:, :leds], fields[:, leds:-2]
         common = np.sqrt(fields[: len(positions_m), -2:]).T
         light = np.maximum(self._at_poses(tabulated, places, normals), const.MIN_SQRT_RSS)
@@ -128,11 +127,9 @@ class Calibration:
         return columns
 
     @cached_property
-    def _fields(self) -> Callable[[FloatArray], FloatArray]:
-        """`_tabulated` and the variances, between the nodes."""
+    def _splines(self) -> FloatArray:
+        """The coefficients of `_tabulated` and of the variances."""
         table, grid = self.table, self.table.grid
         residual = grid.spline(self._tabulated())
         variances = table.model_variance, table.gain_variance, table.position_variance_m2
-        return grid.interpolator(
-            np.concatenate([residual, *map(grid.positive_spline, variances)], 3)
-        )
+        return np.concatenate([residual, *map(grid.positive_spline, variances)], axis=3)

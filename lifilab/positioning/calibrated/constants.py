@@ -292,7 +292,7 @@ PROTECTED_RADII = 2  # No plausible truth lies beyond this many times r95.
 
 # A misfit that lasts through a run
 SHARED_ERROR_LENGTHS = (0.1, 0.4)  # In reaches: over which scatter, and the model's error, last.
-TOLERANCE = (0.7, 0.004)  # Of the common gain: a slope on the readings' scatter, and an offset.
+TOLERATED_GAIN, TOLERATED_SCATTER = 0.004, 0.7  # The first, plus the second times the scatter.
 # The same for each lamp, the height in reaches and the tilt, as shares of that: a careful set-up.
 TOLERATED_AGEING, TOLERATED_HEIGHT, TOLERATED_TILT = 0.5, 0.3, 0.4
 HEIGHT_CHANGE_SD_M = 0.25  # Another trolley or table.
@@ -300,11 +300,13 @@ LAMP_CHANGE_SD = 0.12  # Of a log gain: lamps that have aged, or been replaced.
 SUSPECT_LOG_ODDS = 2.5  # A change this likely widens r95,
 SURE_LOG_ODDS = 7.0  # and one at a thousand to one is named: a run is looked at hundreds of times.
 PLAUSIBLE_LOG_ODDS = 3.0  # A cause within twenty to one of the likeliest is named too.
-UNCHANGED_STEPS, LASTING_STEPS = 1, 4  # From the frames' own solutions, and from decimetres off.
+LASTING_STEPS = 4  # Enough from decimetres off.
 REWEIGHTINGS = 3  # In each step: enough for a shadow to lose its weight.
 USUAL_QUANTILE = 0.6  # Of squared errors, where noise alone gives a little under 1.
 MAX_NAMED_LOG_GAIN = 10  # Only nonsense is fitted by more, and its number would overflow.
 SWAP_SUSPECTS = 5  # Ten pairs, which are tried within a few frames' time.
+SWAP_SCREENING_FRAMES, SWAPS_KEPT = 6, 3  # A symmetric room has a look-alike order or two.
+REVERSED_LOG_ODDS = 1.0  # For one frame. In a symmetric room, less is chance.
 GROSS_SIGMAS, MIN_LASTING = 5, 5  # A misfit this large, in most of this many frames, is no chance.
 
 # The report

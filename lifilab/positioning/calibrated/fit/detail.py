@@ -58,7 +58,7 @@ def _refined(table: LightTable, fit: Fit, points: int) -> LightTable:
     step_m = float(volume / points) ** (1 / len(sides)) / 2
     step_m = np.clip(step_m, table.reach_m / const.DETAIL_NODES_PER_REACH, table.grid.steps_m[0])
     grid = Extent(table.area_m, table.margin_m).grid(fit, step_m)
-    light = table.grid.interpolator(table.grid.spline(table.sqrt_rss))(grid.nodes_m())
+    light = table.grid.interpolate(table.grid.spline(table.sqrt_rss), grid.nodes_m())
     weights = table.grid.weights(grid.nodes_m())
     return replace(
         table,

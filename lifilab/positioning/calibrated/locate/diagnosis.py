@@ -18,16 +18,17 @@ from lifilab.positioning.calibrated.locate.lasting import (
 )
 from lifilab.positioning.calibrated.locate.newton import GAIN, Z
 from lifilab.positioning.calibrated.locate.search import Solutions, best_of, is_usual
-from lifilab.support.arrays import FloatArray, IntArray
+from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 
 _SHIFTS = {"left": 1, "right": -1}
-_CHANGES = (
-    ("brightness", Change(gain=const.SOLVER.gain_change_sd)),
-    ("height", Change(height_m=const.HEIGHT_CHANGE_SD_M)),
-    ("lamps", Change(each_signal=const.LAMP_CHANGE_SD)),
-    ("tilt", Change(tilt_rad=const.TILT_SD)),
-    ("tilt", Change(sway_rad=const.TILT_SD)),
-)
+_CAUSES = {
+    Change(gain=const.SOLVER.gain_change_sd): "brightness",
+    Change(height_m=const.HEIGHT_CHANGE_SD_M): "height",
+    Change(each_signal=const.LAMP_CHANGE_SD): "lamps",
+    Change(tilt_rad=const.TILT_SD): "tilt",
+    Change(sway_rad=const.TILT_SD): "tilt",
+}
+_PRIORS = (Change(), *_CAUSES)
 
 
 class Diagnosis(NamedTuple):
@@ -53,14 +54,21 @@ def solve_both_ways(calibration: Calibration, frames: Readings) -> Solutions:
     return _best_solutions(calibration, frames, [same, same[::-1]]).T
 
 
+def fit_as_trained(solved: Solutions) -> BoolArray:
+    """(frames,): whether `solve_both_ways` gives no sign of a change since training."""
+    best, backwards = solved.T
+    forwards = best["cost"] - backwards["cost"] < const.REVERSED_LOG_ODDS
+    return is_usual(best) & forwards
+
+
 def diagnose(
     calibration: Calibration, signals: tuple[str, ...], run: Readings, solved: Solutions
 ) -> Diagnosis | None:
     """From some frames of a run and `solve_both_ways` of them. None if they fit as they should."""
     best, backwards = solved.T
     window = Window(calibration, run, best["state"])
-    unchanged = window.explain(Change(), const.UNCHANGED_STEPS)
-    evidence = max(window.explain(prior, 1).log_evidence for _, prior in _CHANGES)
+    unchanged, *rough = window.explain(_PRIORS, steps=1)
+    evidence = max(each.log_evidence for each in rough)
     changed = evidence - unchanged.log_evidence > const.SUSPECT_LOG_ODDS
     if not (
         changed
@@ -71,8 +79,8 @@ def diagnose(
     if swapped := _swapped(calibration, signals, window, best, unchanged):
         return swapped
 
-    tried = [(cause, window.explain(prior, const.LASTING_STEPS)) for cause, prior in _CHANGES]
-    tried.sort(key=lambda pair: -pair[1].log_evidence)
+    unchanged, *fitted = window.explain(_PRIORS, const.LASTING_STEPS)
+    tried = sorted(zip(_CAUSES.values(), fitted, strict=True), key=lambda at: -at[1].log_evidence)
     cause, likeliest = tried[0]
     if _is_gross(likeliest):
         finding = (
@@ -81,7 +89,7 @@ def diagnose(
         )
         margins = np.full((1, len(run)), calibration.table.reach_m)
         return Diagnosis("unknown", finding, np.inf, best["state"][None, :, :2], margins)
-    log_odds = likeliest.log_evidence - window.explain(Change(), const.LASTING_STEPS).log_evidence
+    log_odds = likeliest.log_evidence - unchanged.log_evidence
     if log_odds < const.SUSPECT_LOG_ODDS:
         return None
     least = likeliest.log_evidence - const.PLAUSIBLE_LOG_ODDS
@@ -126,7 +134,11 @@ def _swapped(
     for a, b in combinations(np.sort(np.argsort(-misfits)[: const.SWAP_SUSPECTS]).tolist(), 2):
         order = orders[f"with {signals[a]} and {signals[b]} swapped"] = same.copy()
         order[[a, b]] = b, a
-    others = _best_solutions(calibration, window.readings, list(orders.values()))
+    # A few frames rule out most orders.
+    some = slice(None, None, len(best) // const.SWAP_SCREENING_FRAMES + 1)
+    rough = _best_solutions(calibration, window.readings.rows(some), list(orders.values()))
+    kept = np.array(list(orders))[np.argsort(rough["cost"].sum(axis=1))[: const.SWAPS_KEPT]]
+    others = _best_solutions(calibration, window.readings, [orders[name] for name in kept])
     log_odds = _log_odds(best, others, window)
     chosen = others[log_odds.argmax()]
     # Another change may favour an order by chance, but not by much, and not with fewer outliers.
@@ -137,9 +149,7 @@ def _swapped(
     sound = (is_usual(chosen) | clear) & (chosen["too_bright"] == 0)
     if log_odds.max() < const.SUSPECT_LOG_ODDS or sound.mean() <= 0.5:
         return None
-    finding = (
-        f"the LEDs' columns seem to be under the wrong names: {list(orders)[log_odds.argmax()]}"
-    )
+    finding = f"the LEDs' columns seem to be under the wrong names: {kept[log_odds.argmax()]}"
     places = others[log_odds > log_odds.max() - const.PLAUSIBLE_LOG_ODDS]["state"][..., :2]
     # Where the two happen to agree so far, they will not elsewhere.
     return Diagnosis(

@@ -1,14 +1,17 @@
 """A regular grid over the room, and interpolation on it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from lifilab.positioning.calibrated import constants as const
 from lifilab.support.arrays import BoolArray, FloatArray, IntArray
+
+# B-splines: a row for each power of the place within a cell, and a column for each coefficient.
+_LINEAR = np.array([[1.0, 0], [-1, 1]])
+_CUBIC = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,16 +40,16 @@ class Grid:
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.axes))
 
-    @property
+    @cached_property
     def spans(self) -> BoolArray:
         """(3,): the axes that have more than one node."""
         return np.array(self.shape) > 1
 
-    @property
+    @cached_property
     def box_m(self) -> FloatArray:
         return np.array([axis[[0, -1]] for axis in self.axes]).T
 
-    @property
+    @cached_property
     def steps_m(self) -> FloatArray:
         return np.array([axis[1] - axis[0] if len(axis) > 1 else 1.0 for axis in self.axes])
 
@@ -74,39 +77,42 @@ class Grid:
         pads = [(int(spans),) * 2 for spans in self.spans]
         return np.pad(values.reshape(*self.shape, -1), [*pads, (0, 0)], "edge")
 
-    def interpolator(self, coefficients: FloatArray) -> Callable[[FloatArray], FloatArray]:
-        """A spline as a function from (positions, 3) to (positions, channels), level outside."""
-        from scipy.interpolate import NdBSpline
+    def interpolate(self, coefficients: FloatArray, positions_m: FloatArray) -> FloatArray:
+        """A spline at (positions, 3), as (positions, channels). It is level outside the grid.
 
-        spans = self.spans
-        knots = [
-            axis[0] + step * np.arange(-3, len(axis) + 3)
-            for axis, step in zip(self.axes, self.steps_m, strict=True)
-        ]
-        flat = coefficients if spans[2] else coefficients[:, :, 0]
-        return partial(_inside, NdBSpline(tuple(knots[: spans.sum()]), flat, 3), self.box_m, spans)
+        scipy's splines take longer to import than `lifilab locate` takes to run.
+        """
+        flat = coefficients.reshape(-1, coefficients.shape[3])
+        values = np.empty((len(positions_m), flat.shape[1]))
+        step = const.CELLS_AT_ONCE // (4 ** self.spans.sum() * flat.shape[1]) + 1
+        for start in range(0, len(values), step):
+            nodes, weights = self._stencil(positions_m[start : start + step], _CUBIC)
+            values[start : start + step] = np.vecmat(weights, flat.take(nodes, axis=0))
+        return values
 
     def weights(self, positions_m: FloatArray) -> Any:
         """The sparse (positions, nodes) matrix of linear interpolation, level outside."""
         from scipy.sparse import csr_array
 
-        count = len(positions_m)
+        nodes, weights = self._stencil(positions_m, _LINEAR)
+        rows = np.arange(len(nodes) + 1) * nodes.shape[1]
+        return csr_array((weights.ravel(), nodes.ravel(), rows), (len(nodes), np.prod(self.shape)))
+
+    def _stencil(self, positions_m: FloatArray, basis: FloatArray) -> tuple[IntArray, FloatArray]:
+        """The coefficients that make up each position's value, and their weights."""
+        count, order = len(positions_m), np.arange(len(basis))
         nodes, weights = np.zeros((count, 1), int), np.ones((count, 1))
         for axis, values in zip(self.axes, positions_m.T, strict=True):
             if len(axis) > 1:
                 place = np.interp(values, axis, np.arange(len(axis)))[:, None]
-                cell = np.minimum(place.astype(int), len(axis) - 2)
-                nodes = np.hstack([nodes * len(axis) + cell + side for side in (0, 1)])
-                weights = np.hstack([weights * (cell + 1 - place), weights * (place - cell)])
-        rows = np.arange(count + 1) * nodes.shape[1]
-        return csr_array((weights.ravel(), nodes.ravel(), rows), (count, np.prod(self.shape)))
+                cell = np.fmin(place, len(axis) - 2).astype(int)
+                nodes = nodes[..., None] * (len(axis) + len(basis) - 2) + (cell + order)[:, None]
+                weights = weights[..., None] * ((place - cell) ** order @ basis)[:, None]
+                nodes, weights = nodes.reshape(count, -1), weights.reshape(count, -1)
+        return nodes, weights
 
     def squared_gradient(self, values: FloatArray) -> FloatArray:
         """Of (nodes, channels), per m²."""
         cube, axes = values.reshape(*self.shape, -1), np.flatnonzero(self.spans).tolist()
         squares = [np.gradient(cube, self.steps_m[axis], axis=axis) ** 2 for axis in axes]
         return np.sum(squares, axis=0).reshape(values.shape)
-
-
-def _inside(spline: Any, box_m: FloatArray, spans: BoolArray, places_m: FloatArray) -> FloatArray:
-    return spline(np.clip(places_m, *box_m)[:, spans])

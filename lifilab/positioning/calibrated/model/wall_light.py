@@ -4,7 +4,6 @@ For a level detector, the lamps' diffuse terms learn it from a survey. Stated ga
 and steeply tilted detectors see the walls as a second source, from another side than the LED.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -51,15 +50,15 @@ class WallLight:
 
     def terms_at(self, positions_m: FloatArray) -> FloatArray:
         """(positions, LEDs, 4)."""
-        return self._spline(positions_m).reshape(len(positions_m), -1, 4)
+        return self.grid.interpolate(self._spline, positions_m).reshape(len(positions_m), -1, 4)
 
     def __call__(self, positions_m: FloatArray, normals: FloatArray) -> FloatArray:
         """(poses, LEDs)."""
         return np.maximum(np.matvec(self.terms_at(positions_m), _with_one(normals)), 0)
 
     @cached_property
-    def _spline(self) -> Callable[[FloatArray], FloatArray]:
-        return self.grid.interpolator(self.grid.spline(self.terms))
+    def _spline(self) -> FloatArray:
+        return self.grid.spline(self.terms)
 
 
 def _with_one(normals: FloatArray) -> FloatArray:
