@@ -1,5 +1,7 @@
 """The `lifilab` command."""
 
+import atexit
+import gc
 import importlib
 import io
 import logging
@@ -61,6 +63,7 @@ def build_app(arguments: list[str]) -> typer.Typer:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Collecting the libraries' objects at exit takes up to 0.3 s.
     stop_gently()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # As standard error does.

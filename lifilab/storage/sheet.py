@@ -1,13 +1,16 @@
 """Cells in rows: delimited text of any size, or a workbook's first sheet."""
 
+import copy
 import csv
 import io
 import re
 import warnings
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, NoReturn, Self, TextIO
+from typing import TYPE_CHECKING, Any, BinaryIO, Self, TextIO
 
 import chardet
 import numpy as np
@@ -20,12 +23,11 @@ from lifilab.storage.cells import (
     could_be_thousands,
     is_comment,
     is_number,
-    is_word,
     to_number,
 )
 from lifilab.storage.kinds import container_of, existing_file
 from lifilab.support.arrays import FloatArray
-from lifilab.support.limits import MAX_RECORD_SAMPLES, require_within
+from lifilab.support.limits import require_within
 from lifilab.support.outputs import StrPath
 
 if TYPE_CHECKING:
@@ -33,11 +35,12 @@ if TYPE_CHECKING:
 
 # What Excel and instruments save. Among more, a lone "µ" would be taken for another alphabet.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
-_HEAD_BYTES = 1 << 18  # The layout, and the encoding, are found from the start of the file.
-_HEAD_LINES = 256
+HEAD_LINES = 256  # The layout, and the encoding, are found from the start of the file.
+_HEAD_BYTES = 1 << 18
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _SPACES_WEIGHT = 0.6  # Spaces must win clearly: splitting on them hides empty cells.
 _MOST_COLUMNS = 16_384  # As in Excel.
+_MOST_BYTES = 20_000_000_000  # About a billion rows, which take 16 GB of memory or more.
 
 
 class Sheet:
@@ -48,26 +51,26 @@ class Sheet:
 
     def __init__(self, path: StrPath, text: str | None = None) -> None:
         self.path = existing_file(path)
+        require_within(self.path.stat().st_size, _MOST_BYTES, f"bytes in {self.path}")
         self._contents = None if text is None else text.encode("utf-8-sig")
         with self._open_bytes() as file:
-            head = file.read(_HEAD_BYTES)
+            head = self._head = file.read(_HEAD_BYTES)
         found = chardet.detect(head, max_bytes=len(head), include_encodings=_ENCODINGS)["encoding"]
         if not found:
             raise InputError(f"{self.path} is not plain text, nor a known format; save it as CSV")
         self._encoding = found.replace("ascii", "utf-8")  # A sign such as ∞ may come later.
-        # Given a path, pandas parses on every core. But it miscounts lines that end in a bare CR.
-        self._is_plain = text is None and self._encoding.lower() == "utf-8" and b"\n" in head
+        self._is_large = len(head) == _HEAD_BYTES
         with self.open() as file:
-            lines = list(islice(io.StringIO(file.read(_HEAD_BYTES)), _HEAD_LINES))
-        lines = lines[:-1] if len(head) == _HEAD_BYTES else lines  # The last may be cut short.
-        if not lines and len(head) == _HEAD_BYTES:
+            lines = list(islice(file, HEAD_LINES))
+        if self._is_large and not (lines := lines[:-1]):  # The last may be cut short.
             raise InputError(f"{self.path} starts with a row of over {_HEAD_BYTES:,} bytes")
         self.separator = _separator([line.strip(" \n")[:2000] for line in lines if line.strip()])
-        records = list(self._split(lines))
-        self._widest = max((len(row) for _, row in records), default=0)
+        self._is_padded = f"{self.separator} " in "".join(lines[-12:])
+        records = [row for _, row in self._split(lines)]
+        self._widest = max(map(len, records), default=0)
         require_within(self._widest, _MOST_COLUMNS, f"columns in {self.path}")
-        self._skipped = [at for at, (_, row) in enumerate(records) if any(row)]
-        self.rows = [row for _, row in records if any(row)]
+        self._records_above = [at for at, row in enumerate(records) if any(row)]
+        self.rows = [records[at] for at in self._records_above]
         if not self.rows:
             raise InputError(f"{self.path} has no rows")
         self.decimal = _decimal_mark(self.rows[-16:], self.separator)
@@ -79,78 +82,113 @@ class Sheet:
         csv.writer(text, delimiter="\t").writerows(rows)
         return cls(path, text.getvalue())
 
+    def from_row(self, first: int) -> Self:
+        """The same sheet without what stands above `rows[first]`."""
+        rest = copy.copy(self)
+        rest.rows, rest._records_above = self.rows[first:], self._records_above[first:]
+        return rest
+
     def open(self) -> TextIO:
+        """The whole text, with every kind of line end made into a newline."""
         return io.TextIOWrapper(self._open_bytes(), self._encoding, "replace")
 
     def text_rows(self, first: int) -> Iterator[tuple[int, Row]]:
         """Line numbers and cells from `rows[first]` on, without empty rows and comments."""
+        if first >= len(self.rows):
+            return
         with self.open() as file:
-            rows = ((line, row) for line, row in self._split(file) if any(row))
-            yield from (pair for pair in islice(rows, first, None) if not is_comment(pair[1][0]))
+            # The added line comes back as an empty row, unless an open quote has swallowed it.
+            records = self._split(chain(file, ["\n"]))
+            for line, row in islice(records, self._records_above[first], None):
+                if any(row) and not is_comment(row[0]):
+                    yield line, row
+        if row:
+            raise InputError(f"{self.path}, line {line}: a quotation mark is never closed")
 
     def number(self, line: int, row: Row, column: int) -> float:
+        """The cell's number, or NaN if it is missing. Anything else is refused by its place."""
         try:
             return to_number(cell_at(row, column), self.decimal)
         except ValueError as error:
             raise InputError(f"{self.path}, line {line}, column {column + 1}: {error}") from None
 
-    def numbers(self, first: int, columns: Sequence[int], width: int | None) -> list[FloatArray]:
+    def numbers(
+        self, first: int, columns: Sequence[int], width: int | None = None
+    ) -> list[FloatArray]:
         """These columns from `rows[first]` on, each (rows,).
 
         Empty rows and comments are left out, and empty cells are NaN. Any other cell that is not a
         number is refused, as is a row with more than `width` cells.
+
+        pandas parses a large file. A small one is read cell by cell in a tenth of the time that
+        importing pandas takes, and so is one that pandas rejects, to name the cell at fault.
         """
-        if first >= len(self.rows):
-            return [np.zeros(0) for _ in columns]
-        try:
-            cells = self._parse(first, max(width or 0, self._widest, max(columns) + 1))
-            if width and cells.iloc[:, width:].notna().to_numpy().any():
-                raise ValueError("a row has too many cells")
-            values = {column: self._to_numbers(cells[column]) for column in set(columns)}
-        except ValueError as error:
-            self._refuse(first, columns, width, error)
-        require_within(len(cells), MAX_RECORD_SAMPLES, "rows")
-        if 0 < self.unended_cells() <= max(columns):
+        if 0 < self.unended_cells() <= max(columns) and first < len(self.rows):
             raise InputError(f"{self.path} is truncated: its last row is cut short")
-        return [values[column] for column in columns]
+        if self._is_large and first < len(self.rows):
+            with suppress(ValueError):
+                return self._parsed_numbers(first, columns, width)
+        values = array("d")
+        for line, row in self.text_rows(first):
+            values.extend([self.number(line, row, column) for column in columns])
+            if width and any(row[width:]):
+                raise InputError(
+                    f"{self.path}, line {line}: it has {len(row)} cells, not {width}. Every column "
+                    "needs a heading, and decimal commas need semicolons between the cells"
+                )
+        return list(np.reshape(values, (-1, len(columns))).T.copy())
 
     def unended_cells(self) -> int:
         """How many cells follow the last line end. A file that was cut off has some."""
         with self._open_bytes() as file:
-            file.seek(max(0, file.seek(0, io.SEEK_END) - _HEAD_BYTES // 4))
-            tail = file.read().replace(b"\0", b"").splitlines(keepends=True)[-1:]
-        line = b"".join(tail).decode("latin-1")
-        if line.endswith(("\r", "\n")) or not line.strip() or is_comment(line):
+            size = file.seek(0, io.SEEK_END)
+            file.seek(max(2, size - _HEAD_BYTES) // 2 * 2)
+            # In UTF-16, the first two bytes say how to read the rest.
+            tail = (self._head[:2] + file.read()).decode(self._encoding, "replace")
+        line = tail[max(tail.rfind("\n"), tail.rfind("\r")) + 1 :]
+        if not line.strip() or is_comment(line):
             return 0
         return len(line.split(self.separator.strip(" ") or None))
 
     def _open_bytes(self) -> BinaryIO:
         return self.path.open("rb") if self._contents is None else io.BytesIO(self._contents)
 
-    def _parse(self, first: int, count: int) -> "pd.DataFrame":
+    def _parsed_numbers(
+        self, first: int, columns: Sequence[int], width: int | None
+    ) -> list[FloatArray]:
         import pandas as pd
 
+        count = max(width or 0, self._widest, max(columns) + 1)
+        # Given a path, pandas parses on every core. But it miscounts lines that end in a bare CR.
+        by_path = (
+            self._contents is None and "utf-8" in self._encoding.lower() and b"\n" in self._head
+        )
         quiet = warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning)
         with self.open() as file, quiet:
             cells = pd.read_csv(
-                self.path if self._is_plain else file,
+                self.path if by_path else file,
                 encoding=self._encoding,
                 encoding_errors="replace",
                 compression=None,
-                skiprows=self._skipped[first],
+                skiprows=self._records_above[first],
                 sep=r"\s+" if self.separator == " " else self.separator,
                 decimal=self.decimal,
                 names=range(count),
                 index_col=False,
-                skipinitialspace=True,
+                skipinitialspace=self._is_padded,  # It slows pandas by a third.
                 # "nan" in the first column stays text, which tells its row from an empty one.
                 na_values={0: [""]} | dict.fromkeys(range(1, count), MISSING),
                 keep_default_na=False,
             )
         if cells[0].dtype.kind not in "iuf":
-            comments = [c for c in cells[0].unique().tolist() if str(c)[:1] == "#" and is_word(c)]
+            comments = [c for c in cells[0].unique().tolist() if is_comment(str(c))]
             cells = cells[~cells[0].isin(comments)]
-        return cells.dropna(how="all") if cells[0].hasnans else cells
+        if cells[0].hasnans:
+            cells = cells.dropna(how="all")
+        if width and count > width and cells.iloc[:, width:].notna().to_numpy().any():
+            raise ValueError("a row has too many cells")
+        values = {column: self._to_numbers(cells[column]) for column in set(columns)}
+        return [values[column] for column in columns]
 
     def _to_numbers(self, cells: "pd.Series") -> FloatArray:
         """pandas leaves text in a column if any cell is unusual, such as "∞"."""
@@ -164,20 +202,6 @@ class Sheet:
             for cell in found.tolist()
         ]
         return np.array([*values, np.nan])[codes]
-
-    def _refuse(
-        self, first: int, columns: Sequence[int], width: int | None, error: ValueError
-    ) -> NoReturn:
-        """Go through the rows again, to name the one at fault."""
-        for line, row in self.text_rows(first):
-            for column in columns:
-                self.number(line, row, column)
-            if width and any(row[width:]):
-                raise InputError(
-                    f"{self.path}, line {line}: it has {len(row)} cells, not {width}. Every column "
-                    "needs a heading, and decimal commas need semicolons between the cells"
-                )
-        raise InputError(f"{self.path} is not a table: {str(error).strip()}")
 
     def _split(self, lines: Iterable[str]) -> Iterator[tuple[int, Row]]:
         try:

@@ -5,17 +5,32 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from lifilab.errors import InputError
 from lifilab.storage.cells import key_of
-from lifilab.storage.sheet import Sheet
+from lifilab.storage.sheet import HEAD_LINES, Sheet
 from lifilab.storage.tables.column_map import MATRIX_MARK
 from lifilab.storage.units import parse_label
 from lifilab.storage.variables import Variable, read_variables
-from lifilab.support.limits import require_within
+from lifilab.support.arrays import FloatArray
+from lifilab.support.limits import MAX_RECORD_SAMPLES, require_within
 
 _POSITIONS = re.compile(r"pos(itions?)?|xyz?|coord(inate)?s?|locations?|points")
-_MOST_CELLS = 50_000_000
+
+
+class _ArraySheet(Sheet):
+    """Only the headings and the first rows become text. The numbers stay in `columns`."""
+
+    columns: list[NDArray[Any]]
+
+    def numbers(
+        self, first: int, columns: Sequence[int], width: int | None = None
+    ) -> list[FloatArray]:
+        return [np.array(self.columns[column], float) for column in columns]
 
 
 def array_sheet(path: Path, signals: Sequence[str]) -> Sheet:
@@ -42,9 +57,11 @@ def array_sheet(path: Path, signals: Sequence[str]) -> Sheet:
             values = variable.values if len(variable.values) == count else variable.values.T
             columns += list(values.reshape(count, -1).T)
             headings += _headings(variable, values.size // count, names, path)
-    require_within(count * len(columns), _MOST_CELLS, f"values in {path}")
-    rows = zip(*(column.tolist() for column in columns), strict=True)
-    return Sheet.of_rows(path, chain([headings], rows))
+    require_within(count * len(columns), MAX_RECORD_SAMPLES, f"values in {path}")
+    top = zip(*(column[:HEAD_LINES].tolist() for column in columns), strict=True)
+    sheet = _ArraySheet.of_rows(path, chain([headings], top))
+    sheet.columns = columns
+    return sheet
 
 
 def _headings(variable: Variable, count: int, signals: Sequence[str], path: Path) -> list[str]:

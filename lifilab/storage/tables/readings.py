@@ -83,7 +83,7 @@ def read_table(
 
     return Readings(
         names,
-        rss=_linear_rss(table, signals, np.array([found[place] for place in signals])).T,
+        rss=_linear_rss(table, signals, np.array(values[: len(signals)])).T,
         flags=_flags(table, side_by_side(flag_places)),
         positions_m=vectors(fields, "xyz"),
         time_s=fields.get("time_s"),

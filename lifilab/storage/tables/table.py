@@ -103,8 +103,9 @@ class Table:
             if np.isinf(column).any():
                 row = np.isinf(column).argmax() + 1
                 raise InputError(f"{self.path}: {field} is infinite in row {row}")
-            if units := self._fields[field][0]:
-                column *= self.labels[self.places[field]].scale(units, self.path)
+            label = self.labels[self.places[field]]
+            if label.unit and (units := self._fields[field][0]):
+                column *= label.scale(units, self.path)
         return fields
 
     def _place(self, field: str, taken: set[str]) -> int | None:

@@ -66,8 +66,7 @@ def _plain(sheet: Sheet, columns: ColumnMap | None) -> TruthLog:
     table = Table(sheet, _FIELDS, columns)
     headed = table.has_header and not sheet.rows[table.first - 1][0].startswith("#")
     if not (columns or headed or "x" in table.places) and len(sheet.rows[-1]) == len(_TUM_COLUMNS):
-        sheet = Sheet.of_rows(sheet.path, (row for _, row in sheet.text_rows(table.first)))
-        table = Table(sheet, _FIELDS, _TUM_COLUMNS)
+        table = Table(sheet.from_row(table.first), _FIELDS, _TUM_COLUMNS)
     table.require("time_s", "x", "y")
     clock = table.places["time_s"]
     if written := not table.is_numeric(clock):
@@ -127,7 +126,9 @@ def _motive(sheet: Sheet, body: str | int | None) -> TruthLog | None:
     own = list(bodies.values())[_body_place(list(bodies), body, sheet.path)]
     if len(own.get("position", ())) != 3:
         raise InputError(f"{sheet.path} was exported without positions")
-    values = _numbers(sheet, header + 1, [1, *own["position"], *own.get("rotation", ())])
+    values = np.column_stack(
+        sheet.numbers(header + 1, [1, *own["position"], *own.get("rotation", ())])
+    )
     scale = Label("Position", "", unit_of(stated.get("lengthunits", ""))).scale(METRES, sheet.path)
     turns, rotations = values[:, 4:], None
     if turns.shape[1] == 4:
@@ -162,7 +163,7 @@ def _vicon(sheet: Sheet, body: str | int | None) -> TruthLog | None:
     if min(place_columns) < 0:
         raise InputError(f"{sheet.path} was exported without positions")
     turn_columns = [own[axis] for axis in ("RX", "RY", "RZ", "RW") if axis in own]
-    values = _numbers(sheet, header + 2, [0, *place_columns, *turn_columns])
+    values = np.column_stack(sheet.numbers(header + 2, [0, *place_columns, *turn_columns]))
 
     def scale(column: int, known: dict[str, float]) -> float:
         return Label(axes[column], "", unit_of(cell_at(units, column))).scale(known, sheet.path)
@@ -191,7 +192,9 @@ def _qualisys(sheet: Sheet, body: str | int | None) -> TruthLog | None:
     filled = sorted({at for row in sheet.rows[first:] for at, cell in enumerate(row) if cell})
     if (leading := len(filled) - size * len(names)) not in (0, 2):
         raise InputError(f"{sheet.path} has {len(filled)} columns, not {size} for each body")
-    values = _numbers(sheet, first, filled[leading + size * place :][:size] + filled[1:leading])
+    values = np.column_stack(
+        sheet.numbers(first, filled[leading + size * place :][:size] + filled[1:leading])
+    )
     rate_hz = _rate_hz(sheet, cell_at(stated["frequency"], 0))
     time_s = values[:, -1] if leading else np.arange(len(values)) / rate_hz
     positions = np.where(values[:, :3].any(axis=1, keepdims=True), values[:, :3] / 1000, np.nan)
@@ -218,10 +221,6 @@ def _row_starting(sheet: Sheet, key: str) -> int:
     if found is None:
         raise InputError(f"{sheet.path} lacks its row of headings; export it with its header")
     return found
-
-
-def _numbers(sheet: Sheet, first: int, columns: Sequence[int]) -> FloatArray:
-    return np.column_stack(sheet.numbers(first, columns, None))
 
 
 def _rate_hz(sheet: Sheet, cell: str) -> float:

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from lifilab.storage.cells import is_text
 from lifilab.support.outputs import StrPath, new_file
 
 Columns = Mapping[str, ArrayLike]
-_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
+_NEEDS_QUOTES = re.compile(rb'[,"\r\n]')
 
 
 def write_table(path: StrPath, columns: Columns, overwrite: bool = False) -> None:
@@ -63,21 +63,27 @@ def reading_columns(readings: Readings) -> dict[str, ArrayLike]:
 
 
 def _write_rows(file: BinaryIO, columns: Columns) -> None:
+    """Arrow is given its buffers directly, since `pyarrow.array` spends 0.3 s importing pandas."""
     import pyarrow as pa
     from pyarrow import csv as arrow
 
-    arrays, quoted = {}, False
-    for name, column in columns.items():
+    arrays, quoted = [], False
+    for column in columns.values():
         values = np.asarray(column)
         if values.dtype.kind in "biuf":
-            numbers = values.astype(np.uint8) if values.dtype == bool else values
-            arrays[name] = pa.array(numbers, from_pandas=True)  # NaN becomes null.
+            numbers = values.astype(np.uint8 if values.dtype == bool else values.dtype.type)
+            kind, present = pa.from_numpy_dtype(numbers.dtype), ~np.isnan(numbers)
+            contents: list[Any] = [numbers]
         else:
-            texts = {cell: _as_text(str(cell)) for cell in set(values.tolist())}
+            texts = {cell: _as_text(str(cell)).encode() for cell in set(values.tolist())}
             quoted |= any(map(_NEEDS_QUOTES.search, texts.values()))
-            arrays[name] = pa.array([texts[cell] for cell in values.tolist()], pa.string())
+            cells = [texts[cell] for cell in values.tolist()]
+            kind, present = pa.large_string(), np.ones(len(cells), bool)
+            contents = [np.cumsum([0, *map(len, cells)], dtype=np.int64), b"".join(cells)]
+        buffers = map(pa.py_buffer, [np.packbits(present, bitorder="little"), *contents])
+        arrays.append(pa.Array.from_buffers(kind, len(values), list(buffers)))
     options = arrow.WriteOptions(include_header=False, quoting_style="needed" if quoted else "none")
-    arrow.write_csv(pa.table(arrays), file, options)
+    arrow.write_csv(pa.RecordBatch.from_arrays(arrays, list(columns)), file, options)
 
 
 def _as_text(text: str) -> str:
