@@ -12,7 +12,9 @@ from lifilab.cli.waveform_options import Channel, Rate
 
 
 def info(
-    file: Annotated[Path, typer.Argument(help="A recording, a model, a waveform or a table.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A recording, a model, a waveform or a table.")
+    ],
     rate: Rate = None,
     channel: Channel = None,
     columns: Columns = None,

@@ -16,10 +16,10 @@ from lifilab.cli.stopping import stop_gently
 from lifilab.errors import LifilabError
 
 # Each is a module of this package, holding a function or a Typer group of the same name.
+# The help lists them in this order, which is that of a lab's work.
 COMMANDS = (
-    "gui", "demo", "record", "campaign", "train", "locate", "live", "replay", "evaluate",
-    "demod", "info", "export", "doctor", "plan", "sim", "study", "sequences", "link",
-    "align", "proactive",
+    "gui", "demo", "plan", "doctor", "record", "campaign", "demod", "align", "train", "evaluate",
+    "locate", "live", "replay", "info", "export", "proactive", "sequences", "study", "link", "sim",
 )  # fmt: skip
 # The library's arguments whose options are spelled differently.
 _OPTIONS = {

@@ -20,4 +20,4 @@ Scheduler = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Run on this Dask cluster, not on the local cores."),
 ]
-Seed = Annotated[int, typer.Option(min=0, help="Seeds whatever is random.")]
+Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seeds whatever is random.")]

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 Rate = Annotated[
-    float | None, typer.Option(metavar="HZ", help="The sample rate, where the file gives none.")
+    float | None,
+    typer.Option(metavar="HZ", help="The sample rate, if the file's is absent or wrong."),
 ]
 Channel = Annotated[
     str | None,

@@ -100,7 +100,7 @@ class Fixes:
         return {name: column for name, column in table.items() if column is not None}
 
     def to_pandas(self) -> Any:
-        """`columns` as a data frame. It needs pandas."""
+        """`columns` as a data frame."""
         import pandas
 
         return pandas.DataFrame(self.columns())

@@ -16,6 +16,7 @@ PER_COLUMN = ("rss", "frequency_hz", "snr_db", "flags", "tone_hz", "duty")
 
 
 def unknown_vector() -> FloatArray:
+    """(3,) of NaN: a position or a direction that is not known."""
     return np.full(3, np.nan)
 
 

@@ -32,4 +32,5 @@ class Sequences(NamedTuple):
         return self.poses[:, PAST_SLOTS:]
 
     def take(self, rows: slice) -> "Sequences":
+        """These walks alone."""
         return Sequences(*(column[rows] for column in self))

@@ -29,6 +29,7 @@ class Waveform:
 
     @property
     def duration_s(self) -> float:
+        """The record's length."""
         return len(self.samples) / self.sample_rate_hz
 
     def volts(self) -> FloatArray:

@@ -28,6 +28,7 @@ def rig_text(source: StrPath) -> str:
 
 
 def parse_rig(text: str, source: str = "rig") -> Rig:
+    """The rig that this TOML describes. `source` is the file to name in a refusal."""
     return toml.parse(Rig, text, source, RIG_VERSION)
 
 

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from lifilab.rig.section import Line, Positive, Section, Vector
 from lifilab.support.arrays import FloatArray
-from lifilab.support.limits import MAX_RECORD_SAMPLES, require_within
+from lifilab.support.limits import MAX_CHANNELS, MAX_RECORD_SAMPLES, require_within
 
 SIMULATED = "sim"
 OWN_FIRMWARE = "lifilab"
@@ -16,7 +16,7 @@ STREAMS = SOUND_CARD, SERIAL_LOGGER = "soundcard", "serial"
 CARD_RATE_HZ = 48_000.0  # Nearly every card has it.
 _LEAST_SWING_V = 0.01  # Generators set their levels in millivolts.
 _FASTEST_STREAM_HZ = 2_000_000  # Above any sound card, and any port that carries text.
-_MOST_SCOPE_CHANNELS, _MOST_CHANNELS = 8, 64
+_MOST_SCOPE_CHANNELS = 8
 
 
 class ScopeSettings(Section):
@@ -33,7 +33,7 @@ class ScopeSettings(Section):
     address: Line = SIMULATED
     driver: Line | None = None
     visa_library: Line = "@py"
-    channel: Annotated[int, Field(ge=1, le=_MOST_CHANNELS)] = 1
+    channel: Annotated[int, Field(ge=1, le=MAX_CHANNELS)] = 1
     coupling: Literal["ac", "dc"] = "dc"
     probe: Positive = 1.0
     sample_rate_hz: Positive = 1e6

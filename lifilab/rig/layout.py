@@ -67,6 +67,7 @@ class Layout:
 
     @property
     def shares_tones(self) -> bool:
+        """Whether any signal is the sum of several LEDs."""
         return len(self.signal_names) < len(self)
 
     @cached_property

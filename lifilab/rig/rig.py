@@ -62,7 +62,7 @@ class Rig(Section):
         """Each signal's name, and the place in `leds` of the first LED that adds to it."""
         firsts: dict[str, int] = {}
         for place, led in enumerate(self.leds):
-            firsts.setdefault(led.signal or led.name, place)
+            firsts.setdefault(led.signal_name, place)
         return firsts
 
     @property
@@ -95,6 +95,7 @@ class Rig(Section):
 
     @property
     def duties(self) -> tuple[float, ...]:
+        """For each LED, the share of its tone's period for which it is on."""
         return tuple(led.duty for led in self.leds)
 
     @property
@@ -104,6 +105,7 @@ class Rig(Section):
 
     @property
     def tone_planner(self) -> TonePlanner:
+        """What judges and proposes tones for this rig's records."""
         scope = self.scope
         filtered = scope.driver in FILTERING_DRIVERS
         return TonePlanner(scope.sample_rate_hz, scope.record_s, self.clock_tolerance, filtered)
@@ -132,7 +134,7 @@ class Rig(Section):
 
     def layout(self, receiver: str | None = None) -> Layout:
         """What an estimator may know, for one of `receivers`: by default, the first."""
-        signals = tuple(led.signal or led.name for led in self.leds)
+        signals = tuple(led.signal_name for led in self.leds)
         return Layout(
             names=self.names,
             positions_m=np.array([led.position_m for led in self.leds]),
@@ -199,7 +201,7 @@ class Rig(Section):
             if name in _RESERVED_NAMES:
                 raise ValueError(f"a signal cannot be named {name!r}: tables use that column")
         for led in self.leds:
-            first = self.leds[signals[led.signal or led.name]]
+            first = self.leds[signals[led.signal_name]]
             if (led.tone_hz, led.duty) != (first.tone_hz, first.duty):
                 raise ValueError(
                     f"LEDs {first.name} and {led.name} share a signal, so they need the same "

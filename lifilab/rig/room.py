@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from lifilab.rig.section import Direction, Fraction, Line, NonNegative, Positive, Section, Vector
+from lifilab.support.limits import MAX_CHANNELS
 
 
 class Room(Section):
@@ -21,6 +22,7 @@ class Room(Section):
 
     @property
     def far_corner_m(self) -> Vector:
+        """The corner opposite `origin_m`."""
         x, y, z = (low + size for low, size in zip(self.origin_m, self.size_m, strict=True))
         return (x, y, z)
 
@@ -73,7 +75,13 @@ class Led(Section):
     channel: Annotated[int, Field(ge=1)] | None = None
 
     @property
+    def signal_name(self) -> str:
+        """The name of the signal that it adds to, whether or not the rig states one."""
+        return self.signal or self.name
+
+    @property
     def order(self) -> float:
+        """The Lambertian order: its intensity falls as the cosine of the angle to this power."""
         return lambertian_order(self.half_power_angle_deg)
 
 
@@ -105,6 +113,7 @@ class Receiver(Section):
 
     @property
     def volts_per_watt(self) -> float:
+        """The amplifier's output for each watt of light that the photodiode takes in."""
         return self.responsivity_a_per_w * self.transimpedance_v_per_a
 
 
@@ -116,17 +125,19 @@ class Detector(Section):
     """
 
     name: Line
-    channel: Annotated[int, Field(ge=1, le=64)]
+    channel: Annotated[int, Field(ge=1, le=MAX_CHANNELS)]
     offset_m: Vector = (0.0, 0.0, 0.0)
     axis: Direction = (0.0, 0.0, 1.0)
     receiver: Line = "main"
 
 
 def lambertian_order(half_power_angle_deg: float) -> float:
+    """The power of the cosine that falls to one half at this angle from the axis."""
     return -math.log(2) / math.log(math.cos(math.radians(half_power_angle_deg)))
 
 
 def half_power_angle_deg(order: float) -> float:
+    """The inverse of `lambertian_order`."""
     return math.degrees(math.acos(0.5 ** (1 / order)))
 
 

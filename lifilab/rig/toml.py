@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from lifilab.errors import InputError
-from lifilab.support.limits import MAX_TOML_BYTES, require_within
+from lifilab.support.limits import MAX_TOML_BYTES, require_known_version, require_within
 from lifilab.support.outputs import StrPath
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -26,20 +26,24 @@ _IN_TOML_TERMS = {
 
 
 def built_in_names(package: str) -> list[str]:
+    """The TOML files that a package of data holds, without their suffix."""
     files = resources.files(package).iterdir()
     return sorted(file.name.removesuffix(".toml") for file in files if file.name.endswith(".toml"))
 
 
 def read_text(source: StrPath, package: str, what: str) -> str:
     """The text of the file `source`, or of the built-in `what` of that name in `package`."""
-    path = Path(source)
-    if not path.is_file():
-        names = built_in_names(package)
-        if str(source) not in names:
-            raise InputError(f"{source}: no such file or built-in {what} ({', '.join(names)})")
-        return resources.files(package).joinpath(f"{source}.toml").read_text("utf-8")
-    require_within(path.stat().st_size, MAX_TOML_BYTES, f"bytes in the {what} {path}")
+    if Path(source).is_file():
+        return read_file(Path(source), what)
+    if str(source) not in (names := built_in_names(package)):
+        raise InputError(f"{source}: no such file or built-in {what} ({', '.join(names)})")
+    return resources.files(package).joinpath(f"{source}.toml").read_text("utf-8")
+
+
+def read_file(path: Path, what: str) -> str:
+    """The text of a TOML file. `what` says in a refusal what it should hold, such as "rig"."""
     try:
+        require_within(path.stat().st_size, MAX_TOML_BYTES, f"bytes in the {what} {path}")
         return path.read_text("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not a {what} file: it must be TOML, saved as UTF-8") from error
@@ -48,6 +52,7 @@ def read_text(source: StrPath, package: str, what: str) -> str:
 
 
 def parse(model: type[Model], text: str, source: str, newest_version: int) -> Model:
+    """The model that this TOML describes. `source` is the file to name in a refusal."""
     try:
         values = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -56,16 +61,13 @@ def parse(model: type[Model], text: str, source: str, newest_version: int) -> Mo
         raise InputError(f"{source} is nested too deeply") from error
     if not values:
         raise InputError(f"{source} is empty")
-    version = values.get("version", newest_version)
-    if isinstance(version, int) and version > newest_version:
-        raise InputError(
-            f"{source} has version {version}, and this release reads up to {newest_version}; "
-            "upgrade lifilab"
-        )
+    if (version := str(values.get("version")).partition(".")[0]).isdecimal():
+        require_known_version(int(version), newest_version, source)
     return validate(model, values, source)
 
 
 def validate(model: type[Model], values: Mapping[str, Any], source: str) -> Model:
+    """The model with these values. A refusal names the wrong keys as the file spells them."""
     try:
         return model.model_validate(values)
     except ValidationError as error:

@@ -2,29 +2,27 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import fields, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from lifilab.core.readings import Readings
 from lifilab.errors import InputError
+from lifilab.rig.files import load_rig
 from lifilab.rig.layout import Layout
-from lifilab.storage.kinds import container_of
+from lifilab.rig.rig import Rig
+from lifilab.storage.kinds import container_of, is_own_file
 from lifilab.storage.tables.column_map import ColumnMap
 from lifilab.storage.tables.readers import HIGHEST_CEILING_M, read_leds
 from lifilab.storage.tables.readings import DECIBEL_ADVICE, read_table
 from lifilab.support.arrays import FloatArray
 from lifilab.support.outputs import StrPath
 
-if TYPE_CHECKING:
-    from lifilab.rig.rig import Rig
-
 _TYPOS = 0.2  # The share of rows that may be mistyped. More than that is a wrong unit.
-_LED_REACH_M = 10.0
+_LED_REACH_M = 10.0  # How far beyond the outermost LEDs a receiver may be, if no room is known.
 
 
 class Data(NamedTuple):
@@ -32,12 +30,12 @@ class Data(NamedTuple):
 
     readings: Readings
     layout: Layout | None
-    rig: "Rig | None"
+    rig: Rig | None
 
 
 def load_data(
     path: StrPath | Sequence[StrPath],
-    rig: "StrPath | Rig | None" = None,
+    rig: StrPath | Rig | None = None,
     leds: StrPath | None = None,
     names: Sequence[str] | None = None,
     columns: ColumnMap | None = None,
@@ -54,8 +52,6 @@ def load_data(
         raise InputError("give a recording or a table")
     layout, bench = None if leds is None else read_leds(leds), None
     if rig is not None:
-        from lifilab.rig.files import load_rig
-
         bench = load_rig(rig)
         layout = bench.layout()
     recorded = {at: found for at, one in enumerate(paths) if (found := _read_with_rig(one))}
@@ -67,33 +63,14 @@ def load_data(
         if at in recorded:
             parts.append(_first_receiver(*recorded[at], wanted).select(wanted or ()))
         else:
-            parts.append(
-                _inside(_linear(read_table(one, wanted, columns), one), layout, bench, one)
-            )
+            readings = read_table(one, wanted, columns)
+            _require_linear(readings, one)
+            parts.append(_inside(readings, layout, bench, one))
         wanted = parts[0].names
     return Data(parts[0] if len(parts) == 1 else _joined(parts), layout, bench)
 
 
-def is_own_file(path: StrPath) -> bool:
-    """Whether lifilab wrote this MATLAB or HDF5 file. A damaged HDF5 file counts as its own."""
-    container = container_of(path)
-    if container == "hdf5":
-        import h5py
-
-        from lifilab.support.hdf5 import file_kind
-
-        with suppress(OSError), h5py.File(path, "r", locking=False):
-            return file_kind(Path(path)) is not None
-        return True
-    if container == "mat":
-        from scipy.io import whosmat
-
-        with suppress(Exception):  # Reading it as another's file then names the damage.
-            return "format_version" in (name for name, _, _ in whosmat(path, appendmat=False))
-    return False
-
-
-def _read_with_rig(path: StrPath) -> "tuple[Readings, Rig] | None":
+def _read_with_rig(path: StrPath) -> tuple[Readings, Rig] | None:
     """A recording or its MATLAB export. None for a table."""
     if not is_own_file(path):
         return None
@@ -107,22 +84,21 @@ def _read_with_rig(path: StrPath) -> "tuple[Readings, Rig] | None":
         return recording.readings(), recording.rig
 
 
-def _first_receiver(readings: Readings, rig: "Rig", wanted: Sequence[str] | None) -> Readings:
+def _first_receiver(readings: Readings, rig: Rig, wanted: Sequence[str] | None) -> Readings:
     """Of several receivers, the first stands for the rig, unless the others' columns are wanted."""
     if len(rig.receivers) < 2 or set(wanted or ()) <= set(readings.names):
         return readings
     return readings.of_receiver(list(rig.signals), next(iter(rig.receivers.values())))
 
 
-def _linear(readings: Readings, path: StrPath) -> Readings:
+def _require_linear(readings: Readings, path: StrPath) -> None:
     if np.fmax.reduce(readings.rss, axis=None) < 0:
         raise InputError(
             f"{path}: all its RSS is negative, as if in dB. {DECIBEL_ADVICE}", setting="columns"
         )
-    return readings
 
 
-def _shared_rig(rigs: "Mapping[StrPath, Rig]") -> "Rig":
+def _shared_rig(rigs: Mapping[StrPath, Rig]) -> Rig:
     (first, rig), *others = rigs.items()
     for path, other in others:
         alike = (other.tones_hz, other.duties) == (rig.tones_hz, rig.duties)
@@ -149,9 +125,7 @@ def _joined(parts: list[Readings]) -> Readings:
     return Readings(parts[0].names, **joined)
 
 
-def _inside(
-    readings: Readings, layout: Layout | None, rig: "Rig | None", path: StrPath
-) -> Readings:
+def _inside(readings: Readings, layout: Layout | None, rig: Rig | None, path: StrPath) -> Readings:
     """Refuses a survey far outside the room. A few such rows are named, and lose their place."""
     positions = readings.positions_m
     if positions is None or layout is None:
@@ -179,7 +153,7 @@ def _inside(
     return replace(readings, positions_m=np.where(outside[:, None], np.nan, positions))
 
 
-def _bounds(layout: Layout, rig: "Rig | None") -> tuple[FloatArray, FloatArray]:
+def _bounds(layout: Layout, rig: Rig | None) -> tuple[FloatArray, FloatArray]:
     if rig is None:
         low, high = np.fmin.reduce(layout.positions_m), np.fmax.reduce(layout.positions_m)
         margin = np.maximum(_LED_REACH_M, high - low)

@@ -1,5 +1,7 @@
 """Telling files apart by their first bytes and their names."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from lifilab.errors import InputError
@@ -50,6 +52,7 @@ ARRAY_CONTAINERS = ("hdf5", "mat", "npy", "tdms")
 
 
 def existing_file(path: StrPath) -> Path:
+    """The path, once it is known to be a file with something in it."""
     found = Path(path)
     if not found.is_file():
         raise InputError(f"{found}: {'it is a folder' if found.is_dir() else 'no such file'}")
@@ -73,3 +76,39 @@ def container_of(path: StrPath) -> str:
         if suffix in suffixes.split():
             raise InputError(f"{found} is not read: it is {advice}")
     return "workbook" if signature in _WORKBOOK_SIGNATURES else "text"
+
+
+def is_own_file(path: StrPath) -> bool:
+    """Whether lifilab wrote this MATLAB or HDF5 file. A damaged HDF5 file counts as its own."""
+    container = container_of(path)
+    if container == "hdf5":
+        import h5py
+
+        from lifilab.support.hdf5 import file_kind
+
+        with suppress(OSError), h5py.File(path, "r", locking=False):
+            return file_kind(Path(path)) is not None
+        return True
+    if container == "mat":
+        from scipy.io import whosmat
+
+        with suppress(Exception):  # Reading it as another's file then names the damage.
+            return "format_version" in (name for name, _, _ in whosmat(path, appendmat=False))
+    return False
+
+
+@contextmanager
+def reporting_faults(path: StrPath, wanted: str) -> Iterator[None]:
+    """Another library's reader raises whatever a damaged file leads it to. Name the file instead.
+
+    `wanted` is what the file should have been, such as "a MAT-file".
+    """
+    try:
+        yield
+    except (InputError, PermissionError):
+        raise
+    except MemoryError as error:
+        raise InputError(f"{path} is damaged, or claims more data than memory holds") from error
+    except Exception as error:
+        cause = str(error).strip()[:100]
+        raise InputError(f"{path} is truncated or damaged, or is not {wanted} ({cause})") from error

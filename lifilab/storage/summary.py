@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lifilab.core.readings import Readings
 from lifilab.storage.cells import key_of
-from lifilab.storage.data import is_own_file, load_data
-from lifilab.storage.kinds import ARRAY_CONTAINERS, container_of
+from lifilab.storage.kinds import ARRAY_CONTAINERS, container_of, is_own_file
 from lifilab.storage.tables.column_map import ColumnMap
 from lifilab.storage.tables.readers import IMU_FIELDS, read_imu, read_leds, read_points
 from lifilab.storage.tables.table import Table
@@ -31,7 +29,7 @@ def describe(
     if is_own_file(path):
         if container_of(path) == "hdf5":
             return _describe_hdf5(Path(path))
-        return _describe_readings(load_data(path).readings)
+        return _describe_readings(path, None)
     keys = _column_keys(Path(path))
     if {"name", "x", "y", "z"} <= keys and not any(map(_READING_KEYS.fullmatch, keys)):
         layout = read_leds(path, columns)
@@ -45,7 +43,7 @@ def describe(
         points = read_points(path, complete=False)
         return {"kind": "points", "rows": len(points)} | _extent(points)
     if columns or placed or any(map(_READING_KEYS.fullmatch, keys)):
-        return _describe_readings(load_data(path, columns=columns).readings)
+        return _describe_readings(path, columns)
     return waveform_summary(path, channel, rate_hz)
 
 
@@ -76,7 +74,10 @@ def _describe_hdf5(path: Path) -> dict[str, Any]:
         return {"kind": RECORDING} | recording.summary()
 
 
-def _describe_readings(readings: Readings) -> dict[str, Any]:
+def _describe_readings(path: StrPath, columns: ColumnMap | None) -> dict[str, Any]:
+    from lifilab.storage.data import load_data
+
+    readings = load_data(path, columns=columns).readings
     summary: dict[str, Any] = {
         "kind": "table",
         "rows": len(readings),

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lifilab.errors import InputError
 from lifilab.storage.cells import key_of
-from lifilab.storage.kinds import container_of
+from lifilab.storage.kinds import container_of, reporting_faults
 from lifilab.support.limits import MAX_RECORD_SAMPLES, require_within
 
 
@@ -49,12 +49,8 @@ def read_variables(path: Path) -> list[Variable]:
         "npy": (_read_numpy, "an array of numbers"),
         "tdms": (_read_tdms, "a TDMS file"),
     }[container]
-    try:
+    with reporting_faults(path, wanted):
         return list(_flatten(read(path), "", {}))
-    except (InputError, MemoryError, PermissionError):
-        raise
-    except Exception as error:  # These libraries raise whatever a damaged file leads them to.
-        raise InputError(f"{path} is truncated, or is not {wanted}: {error}") from error
 
 
 def _flatten(group: _Group, name: str, above: Mapping[str, Any]) -> Iterator[Variable]:

@@ -11,6 +11,7 @@ import h5py
 
 from lifilab import __version__
 from lifilab.errors import InputError
+from lifilab.support.limits import require_known_version
 
 RECORDING = "recording"
 MODEL = "model"
@@ -37,17 +38,15 @@ def open_hdf5(path: Path, kind: str, newest_version: int) -> h5py.File:
     except OSError as error:
         fault = "is truncated or damaged" if h5py.is_hdf5(path) else f"is not a lifilab {kind}"
         raise InputError(f"{path} {fault if path.stat().st_size else 'is empty'}") from error
-    found, version = _kind(file), file.attrs.get("format_version", 0)
-    if found == kind and 1 <= version <= newest_version:
-        return file
-    file.close()
-    if found != kind:
-        actual = f"a {found}" if found else "some other HDF5 file"
-        raise InputError(f"{path} is {actual}, not a lifilab {kind}")
-    raise InputError(
-        f"{path} has format version {version}, and this release reads up to {newest_version}; "
-        "upgrade lifilab"
-    )
+    try:
+        if (found := _kind(file)) != kind:
+            actual = f"a {found}" if found else "some other HDF5 file"
+            raise InputError(f"{path} is {actual}, not a lifilab {kind}")
+        require_known_version(file.attrs["format_version"], newest_version, path)
+    except BaseException:
+        file.close()
+        raise
+    return file
 
 
 @contextmanager
@@ -63,6 +62,7 @@ def reporting_damage(path: Path) -> Iterator[None]:
 
 @contextmanager
 def read_hdf5(path: Path, kind: str, newest_version: int) -> Iterator[h5py.File]:
+    """`open_hdf5` for a `with` block, inside which any failure is reported as damage."""
     with reporting_damage(path), open_hdf5(path, kind, newest_version) as file:
         yield file
 

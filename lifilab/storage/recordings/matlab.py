@@ -1,6 +1,5 @@
 """Readings in a MATLAB file."""
 
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +7,10 @@ import numpy as np
 from scipy import io
 
 from lifilab.core.readings import Readings
-from lifilab.errors import InputError
 from lifilab.rig.files import dump_rig, parse_rig
 from lifilab.rig.rig import Rig
+from lifilab.storage.kinds import reporting_faults
+from lifilab.support.limits import require_known_version
 
 MAT_VERSION = 1
 
@@ -31,11 +31,9 @@ def write_mat(path: Path, readings: Readings, rig: Rig, extras: dict[str, Any]) 
 
 def read_mat(path: Path) -> tuple[Readings, Rig]:
     """What `write_mat` wrote."""
-    try:
+    with reporting_faults(path, "a MAT-file from `lifilab export`"):
         found = io.loadmat(path, appendmat=False)
-        version = int(found["format_version"].item())
-        if version > MAT_VERSION:
-            raise InputError(f"{path} has format version {version}; upgrade lifilab to read it")
+        require_known_version(int(found["format_version"].item()), MAT_VERSION, path)
         names = tuple(str(cell.item()) for cell in found["names"].ravel())
         rows = len(found["rss"])
         rss, flags = (found[name].reshape(rows, len(names)) for name in ("rss", "flags"))
@@ -49,17 +47,3 @@ def read_mat(path: Path) -> tuple[Readings, Rig]:
             names, rss.astype(float), flags.astype(np.uint8), positions, normals=normals, **rest
         )
         return readings, parse_rig(str(found["rig"].item()), f"the rig in {path}")
-    except InputError:
-        raise
-    except KeyError as error:
-        raise InputError(f"{path} was not written by `lifilab export`: it lacks {error}") from error
-    except (
-        OSError,
-        ValueError,
-        TypeError,
-        IndexError,
-        NotImplementedError,
-        zlib.error,
-        io.matlab.MatReadError,
-    ) as error:
-        raise InputError(f"{path} is damaged, or is not a version 5 MAT-file: {error}") from error

@@ -6,7 +6,7 @@ from lifilab.core.imu import ImuSamples
 from lifilab.errors import InputError
 from lifilab.rig.layout import Layout
 from lifilab.storage.cells import Row, cell_at, key_of
-from lifilab.storage.tables.column_map import ColumnMap, listing
+from lifilab.storage.tables.column_map import ColumnMap
 from lifilab.storage.tables.table import COORDINATES, NORMALS, TIME, Fields, Table, vectors
 from lifilab.storage.units import HERTZ, METRES_PER_S2, RADIANS_PER_S
 from lifilab.support.arrays import FloatArray
@@ -39,7 +39,7 @@ def read_points(path: StrPath, *, complete: bool = True) -> FloatArray:
     A row that lacks x or y is refused, unless `complete` is false.
     """
     table = Table(path, COORDINATES)
-    table.require("x", "y")
+    table.require_headings("points", "x", "y")
     columns, _ = table.read()
     points, lacking = vectors(columns, "xyz"), np.isnan(columns["x"] + columns["y"])
     if points is None or (complete and lacking.any()):
@@ -50,7 +50,7 @@ def read_points(path: StrPath, *, complete: bool = True) -> FloatArray:
 def read_imu(path: StrPath, columns: ColumnMap | None = None) -> ImuSamples:
     """Columns time_s, gx, gy, gz in rad/s and ax, ay, az in m/s², or in units that they name."""
     table = Table(path, IMU_FIELDS, columns)
-    table.require(*IMU_FIELDS)
+    table.require_headings("an IMU's samples", *IMU_FIELDS)
     fields, _ = table.read()
     values = np.column_stack(list(fields.values()))
     time_s, gyro, accel = fields["time_s"], values[:, 1:4].copy(), values[:, 4:].copy()
@@ -71,11 +71,7 @@ def read_leds(path: StrPath, columns: ColumnMap | None = None) -> Layout:
     """Columns name, x, y and z in metres; perhaps signal, tone_hz, gain, order and nx, ny, nz."""
     table = Table(path, _LED_FIELDS, columns)
     require_within(table.path.stat().st_size, _LED_TABLE_BYTES, "bytes in a table of LEDs")
-    if absent := [field for field in ("name", *"xyz") if field not in table.places]:
-        raise InputError(
-            f"{path} has no column {', '.join(absent)}; a table of LEDs needs the headings name, "
-            f"x, y and z, and this has {listing(table.labels)}"
-        )
+    table.require_headings("LEDs", "name", *"xyz")
     rows = list(table.sheet.text_rows(table.first))
     names = _led_names(table, rows)
     numbers = {

@@ -73,12 +73,22 @@ class Table:
         return [cell_at(row, column) for row in rows[:: len(rows) // 16 + 1]]
 
     def is_numeric(self, column: int) -> bool:
+        """Whether a column starts with at least as many numbers as words."""
         cells = self.sample(column)
         return sum(map(is_number, cells)) >= sum(map(is_word, cells))
 
     def require(self, *fields: str) -> None:
+        """Refuse the table unless it has these fields."""
         if absent := [field for field in fields if field not in self.places]:
             self.refuse(f"has no column {', '.join(absent)}")
+
+    def require_headings(self, what: str, *fields: str) -> None:
+        """`require`, for a table that commands read beside the one whose columns they can map."""
+        if absent := [field for field in fields if field not in self.places]:
+            raise InputError(
+                f"{self.path} has no column {', '.join(absent)}; a table of {what} needs the "
+                f"headings {', '.join(fields)}, and this has {listing(self.labels)}"
+            )
 
     def refuse(self, lack: str) -> NoReturn:
         """Refuse the table for a column that it lacks, and show how to name it."""

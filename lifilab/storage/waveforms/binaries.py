@@ -1,6 +1,5 @@
 """Waveforms in binary files: WAV, the makers' own formats, and named arrays."""
 
-import struct
 import warnings
 from collections import Counter
 from dataclasses import replace
@@ -11,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lifilab.errors import InputError
+from lifilab.storage.kinds import reporting_faults
 from lifilab.storage.units import Label, parse_label
 from lifilab.storage.variables import Variable, read_variables
 from lifilab.storage.waveforms.roles import find_channels
 from lifilab.storage.waveforms.traces import Capture, Trace, peak_of
+from lifilab.support.limits import MAX_CHANNELS
 
-_MOST_CHANNELS = 64
 _MAPPED_BYTES = 1 << 24
 _HEAD_SAMPLES = 1000  # Enough to tell a clock from a signal.
 
@@ -25,17 +25,10 @@ def open_wav(path: Path) -> Capture:
     """Full scale is 1, whatever the bit depth."""
     from scipy.io import wavfile
 
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", wavfile.WavFileWarning)
-            warnings.filterwarnings("error", "Reached EOF", wavfile.WavFileWarning)
-            rate_hz, samples = wavfile.read(path, mmap=_is_worth_mapping(path))
-    except wavfile.WavFileWarning as error:
-        raise InputError(f"{path} is truncated") from error
-    except (ValueError, struct.error, UnboundLocalError, ZeroDivisionError, TypeError) as error:
-        raise InputError(
-            f"{path} is truncated, or is not an uncompressed WAV file: {error}"
-        ) from error
+    with reporting_faults(path, "an uncompressed WAV file"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", wavfile.WavFileWarning)
+        warnings.filterwarnings("error", "Reached EOF", wavfile.WavFileWarning)
+        rate_hz, samples = wavfile.read(path, mmap=_is_worth_mapping(path))
     samples = np.asarray(samples)
     if not len(samples) or not rate_hz:
         raise InputError(f"{path} has no samples, or no sample rate")
@@ -64,19 +57,12 @@ def open_scope_binary(path: Path) -> Capture:
     """Whatever RigolWFM reads: Rigol, Keysight, Tektronix, LeCroy, Siglent, Yokogawa and R&S."""
     from RigolWFM.wfm import Wfm
 
-    try:
+    with reporting_faults(path, "a known binary format; save the waveform as CSV instead"):
         channels = [c for c in Wfm.from_file(str(path)).channels if c.volts is not None]
         traces = [
             Trace(c.volts, interval_s=c.seconds_per_point, start_s=float(c.times[0]))
             for c in channels
         ]
-    except (MemoryError, PermissionError):
-        raise
-    except Exception as error:  # Its parsers raise whatever a damaged file leads them to.
-        raise InputError(
-            f"{path} is truncated, or is a binary format that is not read; save the waveform as "
-            f"CSV instead ({str(error).strip()[:80]})"
-        ) from error
     if not traces:
         raise InputError(f"{path} has no analog channel")
     names = [f"CH{channel.channel_number}" for channel in channels]
@@ -119,7 +105,7 @@ def _columns(variable: Variable, alone: bool, path: Path) -> list[tuple[Label, N
         # Keysight's "Channel 1" holds one array, under a name such as "Data".
         by_group = alone and variable.group and variable.name.endswith("Data")
         return [(parse_label(variable.group if by_group else variable.name), values)]
-    if values.ndim > 2 or min(values.shape) > _MOST_CHANNELS:
+    if values.ndim > 2 or min(values.shape) > MAX_CHANNELS:
         raise InputError(f"{path} is not a waveform: it holds an array of shape {values.shape}")
     rows = values if len(values) < values.shape[1] else values.T
     return [(Label("", "", parse_label(variable.name).unit), row) for row in rows]
