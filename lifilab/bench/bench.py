@@ -11,9 +11,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.bench.measurement import StreamMeter, measure
+from lifilab.bench.measurement import StreamMeter, column_waves, measure, with_height
 from lifilab.bench.recorder import BenchRecorder
-from lifilab.bench.surroundings import Surroundings, open_surroundings
+from lifilab.bench.surroundings import Surroundings, open_surroundings, require_runnable
 from lifilab.core.frame import NO_POINT, Frame, unknown_vector
 from lifilab.errors import InputError, InstrumentError
 from lifilab.hardware.imu import SerialImu
@@ -23,17 +23,17 @@ from lifilab.hardware.stage import GrblStage
 from lifilab.hardware.traffic import TrafficLog
 from lifilab.optics.lambertian import UP
 from lifilab.rig.files import DEFAULT_RIG, load_rig
-from lifilab.rig.instruments import SIMULATED
 from lifilab.rig.rig import Rig
 from lifilab.sim.faults import Faults
 from lifilab.storage.recordings.columns import Columns
+from lifilab.support.arrays import FloatArray
 from lifilab.support.outputs import StrPath
 
 log = logging.getLogger(__name__)
 
 GIVE_UP_S = 300.0  # Longer than a scope takes to restart.
-_LONGEST_PAUSE_S = 1.0
-_INSTANT_S = 1e-6
+_LONGEST_PAUSE_S = 1.0  # Between tries to reconnect.
+_INSTANT_S = 1e-6  # Keeps a gap's time after that of the frame before it.
 
 
 class Bench:
@@ -56,11 +56,11 @@ class Bench:
         surroundings: Surroundings | None = None,
     ) -> None:
         self.rig = load_rig(rig)
-        _require_runnable(self.rig)
+        require_runnable(self.rig)
         with ExitStack() as opened:
             self._recorders = opened.enter_context(ExitStack())
             around = surroundings or opened.enter_context(open_surroundings(self.rig, faults, seed))
-            self.served_rig, self.clock, self.truth = around.rig, around.clock, around.truth
+            self._served_rig, self.clock, self.truth = around.rig, around.clock, around.truth
             self.scene, self.twins = around.scene, around.twins
             self.source = source or opened.enter_context(closing(open_source(around.rig, traffic)))
             self.imu: SerialImu | None = None
@@ -73,7 +73,6 @@ class Bench:
         self.fault: str | None = None
         self.due = self._failing_since = time.monotonic()
         self._numbers = itertools.count()
-        self._column_leds = self.rig.column_leds
         self._conditions: object = None
         self._latest_s = -np.inf
         self._meter: StreamMeter | None = None
@@ -91,10 +90,10 @@ class Bench:
     @cached_property
     def stage(self) -> GrblStage:
         """The rig's stage, which is opened and homed when it is first asked for."""
-        if self.served_rig.stage is None:
+        if self._served_rig.stage is None:
             raise InputError(f"{self.rig.name} has no [stage]")
         with ExitStack() as homing:
-            stage = homing.enter_context(closing(GrblStage(self.served_rig.stage)))
+            stage = homing.enter_context(closing(GrblStage(self._served_rig.stage)))
             stage.home()
             self._opened.push(homing.pop_all())
         return stage
@@ -113,7 +112,11 @@ class Bench:
         resume: bool = False,
         extra_columns: Columns | None = None,
     ) -> BenchRecorder:
-        """A recorder that ends with the bench, once the LEDs are safe."""
+        """A recorder that ends with the bench, once the LEDs are safe.
+
+        `waveforms` is "decimated", "raw" or "none", and `plan` is any text to keep with the run.
+        With `resume`, it carries on with an existing recording, which keeps its own settings.
+        """
         if resume:
             return self._recorders.enter_context(BenchRecorder.resume(path))
         return self._recorders.enter_context(
@@ -127,18 +130,18 @@ class Bench:
         """
         period_s = self.source.period_s
         self.due = max(self.due, time.monotonic() - period_s) + period_s
-        tones_hz, duties = self.lights.tones_hz[self._column_leds], self.lights.column_duties
-        given_m = None if truth_m is None else np.append(truth_m, self.rig.receiver.height_m)[:3]
-        conditions = self.lights.outputs, np.asarray(given_m).tolist()
-        if conditions != self._conditions:
-            self._conditions = conditions
-            self._meter = StreamMeter(self.rig, tones_hz) if self.source.continuous else None
-            self.source.discard()
+        given_m = None if truth_m is None else with_height(self.rig, truth_m)
+        self._follow_changes(given_m)
+        tones_hz, duties = self._tones_hz.copy(), self._duties.copy()
         capture = self._read()
         if self._meter and capture.waveforms:
             heard = self._meter.measure(capture.waveforms)
         else:
             heard = measure(self.rig, capture.waveforms, tones_hz, capture.rss)
+        if given_m is None:
+            given_m = self.truth.position_m(capture.time_s + capture.drift_s)
+        if self.imu and not capture.is_gap:
+            self.imu.drift_s = capture.drift_s
         # A real bench knows only how the receiver was mounted, so a simulated tilt stays hidden.
         mounted = self.rig.receiver.axis
         return Frame(
@@ -148,7 +151,7 @@ class Bench:
             **heard._asdict(),
             tone_hz=tones_hz,
             duty=duties,
-            truth_m=self.truth.position_m(capture.time_s) if given_m is None else given_m,
+            truth_m=given_m,
             normal=unknown_vector() if mounted == UP else np.array(mounted),
             point=point,
             waveforms=capture.waveforms,
@@ -170,13 +173,24 @@ class Bench:
         self.clock.wait(seconds)
         self.source.discard()
 
+    def _follow_changes(self, position_m: FloatArray | None) -> None:
+        """Samples from before a change of the LEDs, or of the receiver's place, are of no use."""
+        outputs = self.lights.outputs
+        conditions = outputs, None if position_m is None else position_m.tolist()
+        if conditions != self._conditions:
+            self._conditions = conditions
+            self._tones_hz, self._duties = column_waves(self.rig, outputs)
+            if self.source.continuous:
+                self._meter = StreamMeter(self.rig, self._tones_hz)
+            self.source.discard()
+
     def _read(self) -> Capture:
         # A stream counts its own time, which may run ahead of the clock or behind it.
         self._latest_s = max(self.clock.time_s, self._latest_s + _INSTANT_S)
         gap = Capture(self._latest_s, time.time())
         try:
             capture = self.source.read(self.clock)
-            gap, self._latest_s = Capture(capture.time_s, capture.unix_time_s), capture.time_s
+            gap, self._latest_s = capture._replace(waveforms=(), rss=None), capture.time_s
             self.lights.verify()  # Afterwards, to vouch for the light during the record.
         except InstrumentError as error:
             self.source.discard()
@@ -196,15 +210,3 @@ class Bench:
         if failing_s > GIVE_UP_S:
             raise InstrumentError(f"no frame for {GIVE_UP_S:g} s: {error}") from error
         time.sleep(min(failing_s, _LONGEST_PAUSE_S))
-
-
-def _require_runnable(rig: Rig) -> None:
-    if rig.vcsel:
-        raise InputError(f"{rig.name} has lasers, not LEDs: it serves studies only")
-    ports = {f"modulator {board.name}": board.port for board in rig.modulators}
-    ports |= {
-        name: part.port for name, part in (("the stage", rig.stage), ("the IMU", rig.imu)) if part
-    }
-    for device, port in ports.items():
-        if port == SIMULATED and not rig.simulated:
-            raise InputError(f'{rig.name}: the scope is real, so {device} needs a port, not "sim"')

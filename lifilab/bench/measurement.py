@@ -1,17 +1,32 @@
 """From a frame's samples to its RSS, and what the rig leads one to expect of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lifilab.core.flags import Flag
 from lifilab.core.waveform import Waveform
 from lifilab.dsp.demodulation import Demodulation, demodulate_waveform
 from lifilab.dsp.windows import StreamDemodulator
+from lifilab.errors import InputError
+from lifilab.hardware.modulator import Output
 from lifilab.optics.lambertian import falloff
 from lifilab.positioning.inputs import MIN_LEDS
 from lifilab.rig.rig import Rig
 from lifilab.support.arrays import FloatArray, IntArray
+
+
+def column_waves(rig: Rig, outputs: Mapping[str, Output]) -> tuple[FloatArray, FloatArray]:
+    """Each column's tone in Hz and its duty, given every LED's output.
+
+    The duty is zero where every LED of the column's signal is off.
+    """
+    lit = {led.signal or led.name for led in rig.leds if outputs[led.name].on}
+    firsts = {signal: outputs[rig.leds[place].name] for signal, place in rig.signals.items()}
+    waves = [(wave.tone_hz, wave.duty * (signal in lit)) for signal, wave in firsts.items()]
+    tones_hz, duties = np.tile(np.transpose(waves), len(rig.channels))
+    return tones_hz, duties
 
 
 def measure(
@@ -42,6 +57,7 @@ class StreamMeter:
         self._detectors = [StreamDemodulator(own_hz, rig.clock_tolerance) for _ in rig.channels]
 
     def measure(self, windows: Sequence[Waveform]) -> Demodulation:
+        """One value for each of the rig's columns, from each detector's next window."""
         return _joined(list(map(StreamDemodulator.measure, self._detectors, windows)))
 
 
@@ -63,7 +79,16 @@ def faults_of(rig: Rig, flags: IntArray, duty: FloatArray) -> IntArray:
 
 
 def shares_tones(rig: Rig) -> bool:
+    """As `rig.layout().shares_tones`, but quick enough to ask of every frame."""
     return len(rig.signals) < len(rig.leds)
+
+
+def with_height(rig: Rig, position_m: ArrayLike) -> FloatArray:
+    """(3,), from (x, y, z), or from (x, y) at the height of the rig's receiver."""
+    position_m = np.asarray(position_m, float)
+    if position_m.shape not in ((2,), (3,)):
+        raise InputError(f"a position is (x, y) or (x, y, z), not {position_m.tolist()}")
+    return np.append(position_m, rig.receiver.height_m)[:3]
 
 
 def by_signal(rig: Rig, rss: FloatArray) -> FloatArray:

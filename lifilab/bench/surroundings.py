@@ -3,22 +3,27 @@
 This is the one place where the chain chooses between real instruments and simulated ones.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from numpy.typing import ArrayLike
 
 from lifilab.core.frame import unknown_vector
+from lifilab.errors import InputError
 from lifilab.hardware.source import Clock, RealClock
+from lifilab.hardware.traffic import device_addresses
 from lifilab.rig.instruments import SIMULATED
 from lifilab.rig.rig import Rig
 from lifilab.sim.faults import Faults
-from lifilab.sim.imu import SimulatedImu
-from lifilab.sim.instruments import SimulatedInstruments
-from lifilab.sim.scene import Scene
 from lifilab.support.arrays import FloatArray
+
+if TYPE_CHECKING:
+    from lifilab.sim.instruments import SimulatedInstruments
+    from lifilab.sim.scene import Scene
 
 
 class Truth(Protocol):
@@ -50,8 +55,8 @@ class NoTruth:
 class SimulatedRoom:
     """A scene as a `Clock` and a `Truth`. Waiting takes no real time."""
 
-    def __init__(self, scene: Scene, twins: SimulatedInstruments, imu: SimulatedImu | None) -> None:
-        self._scene, self._twins, self._imu = scene, twins, imu
+    def __init__(self, scene: Scene, twins: SimulatedInstruments) -> None:
+        self._scene, self._twins = scene, twins
 
     @property
     def time_s(self) -> float:
@@ -59,14 +64,12 @@ class SimulatedRoom:
 
     def wait(self, seconds: float) -> None:
         self._twins.advance(seconds)
-        if self._imu:
-            self._imu.catch_up(await_client=True)
 
     def reach(self, time_s: float) -> None:
         self.wait(max(time_s - self.time_s, 0.0))
 
     def position_m(self, time_s: float) -> FloatArray:
-        return self._scene.motion(time_s).position_m[0]
+        return self._scene.pose(time_s=time_s)[0]
 
     def place(self, position_m: ArrayLike) -> None:
         self._scene.stand()
@@ -99,12 +102,22 @@ def open_surroundings(
     if not rig.simulated:
         yield Surroundings(rig)
         return
-    scene, imu = Scene(rig, seed), None
-    with ExitStack() as opened:
-        twins = opened.enter_context(SimulatedInstruments(rig, scene, faults=faults))
-        served = twins.rig
-        if rig.imu and rig.imu.port == SIMULATED:
-            imu = opened.enter_context(closing(SimulatedImu(scene, rig.imu, seed)))
-            served = served.model_copy(update={"imu": imu.settings})
-        room = SimulatedRoom(scene, twins, imu)
-        yield Surroundings(served, room, room, scene, twins)
+    # A real bench starts sooner without the simulator.
+    from lifilab.sim.instruments import SimulatedInstruments
+    from lifilab.sim.scene import Scene
+
+    scene = Scene(rig, seed)
+    with SimulatedInstruments(rig, scene, faults=faults) as twins:
+        room = SimulatedRoom(scene, twins)
+        yield Surroundings(twins.rig, room, room, scene, twins)
+
+
+def require_runnable(rig: Rig) -> None:
+    """Refuse a rig that no bench can be opened on, before anything is connected."""
+    if rig.vcsel:
+        raise InputError(f"{rig.name} has lasers, not LEDs: it serves studies only")
+    for device, port in device_addresses(rig).items():
+        if port == SIMULATED and not rig.simulated:
+            raise InputError(
+                f'{rig.name}: the scope is real, so the {device} needs a port, not "sim"'
+            )

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 import threading
 from collections import deque
 
@@ -12,11 +11,12 @@ from lifilab.core.imu import ImuSamples
 from lifilab.errors import InstrumentError
 from lifilab.hardware.serial_line import SerialLine
 from lifilab.hardware.source import Clock
+from lifilab.hardware.streams.lines import LineParser
+from lifilab.hardware.traffic import IMU
 from lifilab.rig.imu import ImuSettings
 
 log = logging.getLogger(__name__)
 
-IMU = "IMU"
 _FIELDS = 7
 _POLL_S = 0.05  # A serial port's own buffer fills in about a third of a second.
 _RECONNECT_S = 1.0
@@ -33,6 +33,9 @@ class SerialImu:
     Times keep the IMU's own spacing, but are shifted to agree with `clock`: as it connects, and
     again whenever it restarts or drifts too far. Lines that are not samples are skipped. A lost
     IMU is reopened, and never holds up the frames.
+
+    Beside a stream, keep `drift_s` at that of its latest `Capture`. The samples' times then follow
+    the stream's own count, as the frames' do.
     """
 
     def __init__(self, settings: ImuSettings, clock: Clock) -> None:
@@ -41,7 +44,8 @@ class SerialImu:
         self._unread: deque[list[float]] = deque(maxlen=_MOST_UNREAD)
         self._strays: deque[list[float]] = deque(maxlen=_RUN_TO_TRUST)
         self._offset_s, self._latest_s, self._heard_s = math.nan, -math.inf, clock.time_s
-        self._last_line, self._silent = "", False
+        self._parser, self._silent = LineParser(_FIELDS), False
+        self.drift_s = 0.0
         self._line: SerialLine | None = self._open()
         self._thread = threading.Thread(target=self._listen, name=IMU, daemon=True)
         self._thread.start()
@@ -66,6 +70,7 @@ class SerialImu:
         return None
 
     def close(self) -> None:
+        """Stop listening, and let go of the port."""
         self._closing.set()
         self._thread.join()
         if self._line:
@@ -78,10 +83,9 @@ class SerialImu:
         deadline_s = self._clock.time_s + self._settings.timeout_s
         while not self._unread:
             if self._clock.time_s > deadline_s:
-                heard = repr(self._last_line[:60]) if self._last_line else "nothing"
                 raise InstrumentError(
-                    f"{IMU}: it printed {heard}; check imu.baud, and that each line is "
-                    "time_s,gx,gy,gz,ax,ay,az with the time in seconds"
+                    f"{IMU}: it printed {self._parser.heard}; check imu.baud, and that each "
+                    "line is time_s,gx,gy,gz,ax,ay,az with the time in seconds"
                 )
             self._clock.wait(_POLL_S)
             with self._lock:
@@ -107,13 +111,14 @@ class SerialImu:
         if self._line is None:
             return
         try:
-            lines = self._line.waiting_lines()
+            text = b"".join(iter(self._line.waiting_bytes, b""))
         except InstrumentError:
             self._line.close()
             self._line = None
+            self._parser.restart()
             return
-        self._last_line = lines[-1] if lines else self._last_line
-        if rows := [row for row in map(parse_sample, lines) if row]:
+        runs = [run for run in self._parser.parse(text) if run is not None]
+        if rows := [row for run in runs for row in run.tolist()]:
             now_s = self._clock.time_s
             for row in rows:
                 self._take(row, now_s, rows[-1][0])
@@ -134,15 +139,6 @@ class SerialImu:
                 self._keep(self._strays.popleft())
 
     def _keep(self, row: list[float]) -> None:
-        if (time_s := row[0] + self._offset_s) > self._latest_s:
+        if (time_s := row[0] + self._offset_s - self.drift_s) > self._latest_s:
             self._latest_s = time_s
             self._unread.append([time_s, *row[1:]])
-
-
-def parse_sample(line: str) -> list[float] | None:
-    """Seven finite numbers, parted by commas, semicolons or spaces; None for any other line."""
-    try:
-        row = [float(field) for field in re.split(r"[,;\s]+", line.strip(",; \t"))]
-    except ValueError:
-        return None
-    return row if len(row) == _FIELDS and all(map(math.isfinite, row)) else None

@@ -14,12 +14,8 @@ from numpy.typing import ArrayLike
 from lifilab.errors import InputError, InstrumentError, LifilabError
 from lifilab.hardware.board import Board, Loop
 from lifilab.hardware.modulator import Modulator, Output, PlayLimits
-from lifilab.hardware.serial_line import list_ports
 from lifilab.hardware.traffic import TrafficLog
 from lifilab.rig.rig import Rig
-from lifilab.support.arrays import FloatArray
-
-__all__ = ["Lights", "list_ports", "require_workable", "rig_outputs"]
 
 # Signals that end a process at once, unless it has a handler. Windows has only the first.
 _ENDING_SIGNALS = [
@@ -86,25 +82,6 @@ class Lights:
     def outputs(self) -> dict[str, Output]:
         """How each LED is set, in the rig's order."""
         return dict(self._outputs)
-
-    @property
-    def tones_hz(self) -> FloatArray:
-        """(LEDs,): each LED's tone, whether it is on or off."""
-        return np.array([output.tone_hz for output in self._outputs.values()])
-
-    @property
-    def duties(self) -> FloatArray:
-        """(LEDs,): each LED's duty as a fraction, and zero for one that is off."""
-        return np.array([output.duty * output.on for output in self._outputs.values()])
-
-    @property
-    def column_duties(self) -> FloatArray:
-        """(columns,): each column's duty, and zero where every LED of its signal is off."""
-        duties = dict.fromkeys(self._rig.signals, 0.0)
-        for name, output in self._outputs.items():
-            if output.on:
-                duties[self._signals[name]] = output.duty
-        return np.tile(list(duties.values()), len(self._rig.channels))
 
     @property
     def boards(self) -> dict[str, Modulator]:

@@ -33,7 +33,9 @@ DIALECTS: dict[str, type[Dialect]] = {
     "siglent": Siglent,
     "siglent-hd": SiglentHd,
 }
-_SAMPLES_READ_PER_S = 1e6  # Assumed, for estimates only: a modest scope on Ethernet or USB.
+_SAMPLES_READ_PER_S = (
+    2e6  # For estimates only. Scopes on Ethernet are reported at 1.7 to 6 million.
+)
 
 
 class Scope(Protocol):
@@ -89,14 +91,13 @@ def record_period_s(rig: Rig) -> float:
     """About how many seconds one record takes, with a real scope's arming and transfer."""
     settings = rig.scope
     least_s = settings.frames_per_record / settings.frame_rate_hz
-    on_visa = "::" in settings.address  # A plug-in's address may be anything.
-    if settings.streams:
-        return settings.frame_s
-    if not (rig.simulation.real_pace if rig.simulated else on_visa and settings.paced):
+    if rig.simulated:
+        is_slow, driver = rig.simulation.real_pace, rig.simulation.scope
+    else:  # A plug-in's address need not be a VISA one, and its pace is not known.
+        is_slow, driver = "::" in settings.address and settings.paced, settings.driver or ""
+    if settings.streams or not is_slow:
         return max(least_s, settings.whole_record_s)
-    dialect = DIALECTS.get(
-        rig.simulation.scope if rig.simulated else settings.driver or "", Dialect
-    )
+    dialect = DIALECTS.get(driver, Dialect)
     samples = settings.sample_rate_hz * settings.whole_record_s
     each_channel_s = dialect.overhead_s / 2 + samples / _SAMPLES_READ_PER_S
     arming_s = dialect.overhead_s / 2 + settings.whole_record_s

@@ -62,44 +62,28 @@ class SerialLine:
         deadline = time.monotonic() + timeout_s
         expired = False
         while True:
-            yield from self._whole_lines()
+            while b"\n" in self._pending:
+                line, self._pending = self._pending.split(b"\n", 1)
+                if text := line.decode("ascii", "replace").strip():
+                    yield text
             if expired:
                 return
             # One more read after the deadline, in case it was this computer that was slow.
             expired = time.monotonic() > deadline
-            self._pending = self._pending[-_LONGEST_LINE:] + self._read()
-
-    def waiting_lines(self) -> list[str]:
-        """The whole lines that have arrived already, except blank ones. It never waits."""
-        lines = list(self._whole_lines())
-        while self._is_readable():
-            self._pending = self._pending[-_LONGEST_LINE:] + self._read()
-            lines += self._whole_lines()
-        return lines
+            self._pending = self._pending[-_LONGEST_LINE:] + self._read(least=1)
 
     def waiting_bytes(self) -> bytes:
         """Bytes that have arrived already, for a caller that finds the lines. It never waits."""
-        return self._read() if self._is_readable() else b""
+        return self._read(least=0)
 
     def close(self) -> None:
         with contextlib.suppress(OSError):
             self._port.close()
 
-    def _whole_lines(self) -> Iterator[str]:
-        while b"\n" in self._pending:
-            line, self._pending = self._pending.split(b"\n", 1)
-            if text := line.decode("ascii", "replace").strip():
-                yield text
-
-    def _is_readable(self) -> bool:
+    def _read(self, least: int) -> bytes:
+        """All that has arrived. It waits a moment for `least` bytes."""
         try:
-            return bool(self._port.in_waiting)
-        except OSError as error:
-            raise self._lost(error) from error
-
-    def _read(self) -> bytes:
-        try:
-            data: bytes = self._port.read(self._port.in_waiting or 1)
+            data: bytes = self._port.read(self._port.in_waiting or least)
         except OSError as error:
             raise self._lost(error) from error
         if data and self._traffic:
@@ -125,7 +109,7 @@ class _SocketPort(protocol_socket.Serial):
         return super().in_waiting and (len(self._socket.recv(65536, socket.MSG_PEEK)) or 1)
 
     def reset_input_buffer(self) -> None:
-        """pyserial calls this on opening, and would lose whatever the device says at once."""
+        """Does nothing. pyserial's `open` calls it, and would lose what a device says at once."""
 
     def close(self) -> None:
         if self.is_open:

@@ -50,12 +50,20 @@ class Capture(NamedTuple):
 
     It has one waveform for each of the rig's `channels` or, from a logger that demodulates by
     itself, one `rss` for each of its `columns`. With neither, it is a gap.
+
+    A stream finds `time_s` by counting samples. Adding `drift_s` gives what the run's clock said.
     """
 
     time_s: float
     unix_time_s: float
     waveforms: tuple[Waveform, ...] = ()
     rss: FloatArray | None = None
+    drift_s: float = 0.0
+
+    @property
+    def is_gap(self) -> bool:
+        """Whether it holds nothing to measure."""
+        return not self.waveforms and self.rss is None
 
 
 @runtime_checkable
@@ -79,7 +87,8 @@ class Source(Protocol):
     def discard(self) -> None:
         """Forget what was captured before now, since the light or the receiver has changed."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Let go of the device. It may be called after any error."""
 
 
 class ScopeSource:

@@ -20,11 +20,19 @@ _ONE_CHARACTER_A_BYTE = "latin-1"
 OPENED, SENT, RECEIVED = "opened", "sent", "received"
 SCOPE = "scope"
 STAGE = "stage"
+IMU = "IMU"
 
 
 def modulator_label(name: str) -> str:
     """What logs and messages call the modulator of that name."""
     return f"modulator {name}"
+
+
+def device_addresses(rig: Rig) -> dict[str, str]:
+    """The address or the port of each of a rig's devices, by what logs and messages call it."""
+    boards = {modulator_label(board.name): board.port for board in rig.modulators}
+    others = {label: part.port for label, part in ((STAGE, rig.stage), (IMU, rig.imu)) if part}
+    return {SCOPE: rig.scope.address, **boards, **others}
 
 
 class Event(NamedTuple):

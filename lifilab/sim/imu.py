@@ -1,13 +1,11 @@
-"""A simulated IMU, which prints its samples on a loopback port."""
+"""A simulated IMU, which prints a line for each sample."""
 
 import math
-import threading
 
 import numpy as np
 
 from lifilab.rig.imu import ImuSettings
 from lifilab.sim.scene import Scene
-from lifilab.sim.server import LoopbackServer
 
 # Gyroscope then accelerometer, in rad/s and m/s², of the size that a cheap MEMS part shows once
 # its offsets have been trimmed.
@@ -19,60 +17,43 @@ _CLOCK_ERROR = 1e-4
 _LONGEST_UPTIME_S = 1000.0
 _LATENCY_S = 0.008  # Of its filter and of the wire.
 _MOST_BACKLOG_S = 30.0  # Older samples are lost, as in a port that nobody reads.
-_CONNECT_S = 5.0
 
 
 class SimulatedImu:
-    """Rides on the scene's first receiver, with noise, wandering biases and a clock of its own.
+    """A `Device` on the scene's first receiver, with noise, wandering biases and its own clock.
 
-    `settings` reaches it as a real IMU. It prints only in `catch_up`, since a scene's time does
-    not pass by itself. The rig's `simulation.seed` fixes its flaws, and `seed` its noise.
+    The rig's `simulation.seed` fixes its flaws, and the scene's `seed` its noise.
     """
 
-    def __init__(
-        self, scene: Scene, settings: ImuSettings, seed: int | None = None, port: int = 0
-    ) -> None:
+    def __init__(self, scene: Scene, settings: ImuSettings) -> None:
         flaws = np.random.default_rng(scene.rig.simulation.seed)
-        self._noise = np.random.default_rng([scene.rig.simulation.seed, seed or 0, 1])
+        self._noise = np.random.default_rng([scene.rig.simulation.seed, scene.seed, 1])
         self._scene, self._rate_hz = scene, settings.rate_hz
-        self.bias = _BIAS * flaws.standard_normal(6)
+        self._bias = _BIAS * flaws.standard_normal(6)
         self._scale = 1 + _SCALE_ERROR * flaws.standard_normal(6)
         self._step_s = (1 + _CLOCK_ERROR * flaws.standard_normal()) / settings.rate_hz
         self._uptime_s = self._noise.uniform(0, _LONGEST_UPTIME_S)
         self._next = math.ceil(scene.time_s / self._step_s)
-        self._connected = threading.Event()
-        self._server = LoopbackServer(self, port=port)
-        self.settings = settings.model_copy(update={"port": self._server.serial_url})
 
     def connect(self) -> bytes:
-        self._connected.set()
         return b"IMU ready\r\n"
 
     def receive(self, data: bytes) -> bytes:
         return b""
 
-    def catch_up(self, await_client: bool = False) -> None:
-        """Print every sample that is due by the scene's time."""
-        if await_client:
-            self._connected.wait(_CONNECT_S)
+    def due_lines(self) -> bytes:
+        """What it has printed since the last call, up to the scene's time."""
         stop = math.floor((self._scene.time_s - _LATENCY_S) / self._step_s) + 1
         ticks = np.arange(max(self._next, stop - round(_MOST_BACKLOG_S * self._rate_hz)), stop)
         if not len(ticks):
-            return
+            return b""
         self._next = stop
         motion = self._scene.motion(ticks * self._step_s)
         true = np.hstack([motion.angular_rate_rad_per_s, motion.specific_force_m_per_s2])
         noise, steps = self._noise.standard_normal((2, *true.shape))
-        biases = self.bias + np.cumsum(steps * _BIAS_WALK_PER_ROOT_S * self._step_s**0.5, axis=0)
-        self.bias = biases[-1]
+        biases = self._bias + np.cumsum(steps * _BIAS_WALK_PER_ROOT_S * self._step_s**0.5, axis=0)
+        self._bias = biases[-1]
         read = self._scale * true + biases + noise * _NOISE_PER_ROOT_HZ * self._rate_hz**0.5
         rows = np.column_stack([self._uptime_s + ticks / self._rate_hz, read]).tolist()
         lines = (",".join(f"{value:.5f}" for value in row) + "\r\n" for row in rows)
-        self._server.send("".join(lines).encode())
-
-    def restart(self) -> None:
-        """Set its clock back to zero, as a dip in its supply would."""
-        self._uptime_s = -self._next / self._rate_hz
-
-    def close(self) -> None:
-        self._server.close()
+        return "".join(lines).encode()

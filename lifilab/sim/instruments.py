@@ -2,12 +2,10 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
-from functools import cache
 from typing import Any, Self
 
 from lifilab.errors import InputError
-from lifilab.hardware.traffic import SCOPE, STAGE, modulator_label
-from lifilab.rig.files import load_rig
+from lifilab.hardware.traffic import IMU, SCOPE, STAGE, modulator_label
 from lifilab.rig.instruments import (
     GENERATORS,
     SERIAL_LOGGER,
@@ -20,6 +18,7 @@ from lifilab.sim.faults import Faults
 from lifilab.sim.generators.base import SimulatedGenerator
 from lifilab.sim.generators.siglent import SimulatedSiglentSdg
 from lifilab.sim.generators.standard import SimulatedKeysight33500, SimulatedRigolDg
+from lifilab.sim.imu import SimulatedImu
 from lifilab.sim.modulator import SimulatedModulator
 from lifilab.sim.scene import Scene
 from lifilab.sim.scopes import keysight, rigol, siglent, siglent_hd, tektronix
@@ -74,6 +73,7 @@ class ServedDevices:
             self._stack = stack.pop_all()
 
     def close(self) -> None:
+        """Stop serving, and free the ports."""
         self._stack.close()
 
     def __enter__(self) -> Self:
@@ -104,13 +104,16 @@ class SimulatedInstruments(ServedDevices):
         }
         if rig.stage and rig.stage.port == SIMULATED:
             devices[STAGE] = SimulatedStage(scene, rig.stage)
-        self._scene = scene
+        self._scene, self._imu = scene, None
+        if rig.imu and rig.imu.port == SIMULATED:
+            devices[IMU] = self._imu = SimulatedImu(scene, rig.imu)
+        # The first light may compile for seconds, which a driver would take for a timeout.
+        scene.mean_rss(scene.pose()[0])
         self._streamer: Streamer | None = None
         logger = None
         if rig.simulated and rig.scope.streams:
             rig = rig.with_changes(scope={"paced": False})
             if rig.scope.driver == SERIAL_LOGGER:
-                _load_kernels()
                 devices[SCOPE] = self._streamer = logger = SimulatedLogger(scene, faults)
         elif rig.simulated:
             devices[SCOPE] = _scope(rig, scene, dialect or rig.simulation.scope)
@@ -122,8 +125,11 @@ class SimulatedInstruments(ServedDevices):
         self._plug_in_cards()
 
     def advance(self, seconds: float) -> None:
-        """Let the scene's time pass. A stream sends what it samples meanwhile."""
+        """Let the scene's time pass. A stream and an IMU send what they sample meanwhile."""
         (self._streamer or self._scene).advance(seconds)
+        if self._imu:
+            self.servers[IMU].await_newcomer()
+            self.servers[IMU].send(self._imu.due_lines())
 
     def _plug_in_cards(self) -> None:
         def plugged_in(label: str, modulator: str | None = None) -> str:
@@ -167,19 +173,12 @@ def _scope(rig: Rig, scene: Scene, dialect: str) -> SimulatedScope:
     if max(rig.channels) > model.channel_count:
         key = "detector.channel" if rig.detectors else "scope.channel"
         raise InputError(f"{key}: the simulated {dialect} has {model.channel_count}")
-    _load_kernels()
     return model(
         lambda count, rate_hz: scene.record_volts(count, rate_hz) / rig.scope.probe,
         rig.channels,
         rig.simulation.seed,
         rig.simulation.real_pace,
     )
-
-
-@cache
-def _load_kernels() -> None:
-    """A scene's first record may compile for seconds, which a driver would take for a timeout."""
-    Scene(load_rig()).record_volts(1, 1e6)
 
 
 def _readdressed(rig: Rig, servers: Mapping[str, LoopbackServer]) -> Rig:
@@ -193,8 +192,9 @@ def _readdressed(rig: Rig, servers: Mapping[str, LoopbackServer]) -> Rig:
     changes: dict[str, Any] = {
         "modulators": [board.model_dump() | reaching(board) for board in rig.modulators]
     }
-    if STAGE in servers:
-        changes["stage"] = {"port": servers[STAGE].serial_url}
+    for section, label in (("stage", STAGE), ("imu", IMU)):
+        if label in servers:
+            changes[section] = {"port": servers[label].serial_url}
     if SCOPE in servers and rig.scope.streams:
         changes["scope"] = {"address": servers[SCOPE].serial_url}
     elif SCOPE in servers:

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import scipy.fft
 
 from lifilab.rig.modem import ModemSettings
 from lifilab.support.arrays import FloatArray
@@ -33,12 +32,12 @@ class LoopedLight:
         current = np.clip((drive - led.turn_on) / (led.saturation - led.turn_on), 0, 1)
         held = np.repeat(current * (1 + led.droop * (1 - current)), _STEPS_A_SAMPLE)
         self._rate_hz = rate_hz * _STEPS_A_SAMPLE * (1 + led.clock_error)
-        spectrum = scipy.fft.rfft(held.astype(np.float32))
-        frequencies_hz = scipy.fft.rfftfreq(len(held), 1 / self._rate_hz)
+        spectrum = np.fft.rfft(held.astype(np.float32))
+        frequencies_hz = np.fft.rfftfreq(len(held), 1 / self._rate_hz)
         for bandwidth_hz in (modem.led_bandwidth_hz, receiver_bandwidth_hz):
             spectrum /= 1 + 1j * frequencies_hz / bandwidth_hz
         spectrum[frequencies_hz > top_hz] = 0  # A sound card filters before it samples.
-        self._light = scipy.fft.irfft(spectrum, len(held))
+        self._light = np.fft.irfft(spectrum, len(held))
         self._random = np.random.default_rng(seed)
 
     def __call__(

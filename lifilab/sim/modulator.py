@@ -38,8 +38,7 @@ class SimulatedModulator:
 
     def __init__(self, scene: Scene, board_name: str) -> None:
         self._scene = scene
-        wiring = scene.rig.wiring().items()
-        self._leds = {channel: led for led, (board, channel) in wiring if board == board_name}
+        self._leds = scene.leds_on(board_name)
         crystal = scene.rig.simulation.clock_error <= _CRYSTAL_ERROR
         self._clock = "crystal" if crystal else "internal"
         self._clock_hz = 72_000_000 if crystal else 64_000_000

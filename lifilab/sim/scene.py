@@ -36,10 +36,10 @@ class Scene:
     """
 
     def __init__(self, rig: Rig, seed: int | None = None) -> None:
-        self.rig = rig
+        self.rig, self.seed = rig, seed or 0
         self.time_s = 0.0
         self._lock = threading.Lock()
-        random = np.random.default_rng([rig.simulation.seed, seed or 0])
+        random = np.random.default_rng([rig.simulation.seed, self.seed])
         self._noise, wander, people, lamps = random.spawn(4)
         self._leds = FlawedLeds(rig, People(rig, people) if rig.simulation.people else None)
         self._detectors = FlawedDetectors(rig)
@@ -62,6 +62,11 @@ class Scene:
             start_m = np.clip(np.add(centre, (place * _RECEIVER_GAP_M, 0)), *area_m)
             pose = np.array([*start_m, rig.receiver.height_m, *rig.receiver.axis, 0.0])
             self._carriers.append(Carrier(pose, area_m, frame_s, bool(rig.imu), walker))
+
+    def leds_on(self, modulator: str | None) -> dict[int, str]:
+        """The name of the LED on each wired channel of that modulator."""
+        wiring = self.rig.wiring().items()
+        return {channel: led for led, (board, channel) in wiring if board == modulator}
 
     def drive(self, led_name: str, frequency_hz: float, duty: float, on: bool) -> None:
         """Set an LED's square wave, at the frequency that its board believes."""
@@ -128,10 +133,13 @@ class Scene:
         with self._lock:
             self.time_s += seconds
 
-    def pose(self, receiver: str | None = None) -> tuple[FloatArray, FloatArray]:
-        """A receiver's position and normal now, each (3,)."""
+    def pose(
+        self, receiver: str | None = None, time_s: float | None = None
+    ) -> tuple[FloatArray, FloatArray]:
+        """A receiver's position and normal, each (3,), now or at a time that `motion` takes."""
         with self._lock:
-            (pose,) = self._carriers[self._place_of(receiver)].poses(np.array([self.time_s]))
+            times_s = np.array([self.time_s if time_s is None else time_s])
+            (pose,) = self._carriers[self._place_of(receiver)].poses(times_s)
         return pose[:3], pose[3:6] / np.linalg.norm(pose[3:6])
 
     def motion(self, time_s: ArrayLike | None = None, receiver: str | None = None) -> Motion:

@@ -14,6 +14,7 @@ from lifilab.sim.faults import Faults, Outcome
 
 HOST = "127.0.0.1"
 _RESET_ON_CLOSE = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)
+_MOMENT_S = 0.001
 _TICK_S = 0.1
 # A longer gap means that this process stood still, and with it any client that lives in it.
 _LONGEST_TICK_S = 0.5
@@ -52,6 +53,7 @@ class LoopbackServer:
                 "served rig under another name"
             ) from error
         self.port: int = self._listener.getsockname()[1]
+        self._greeting = threading.Lock()
         self._stop, self._stopped = socket.socketpair()
         self._thread = threading.Thread(target=self._serve, name="simulated device", daemon=True)
         self._thread.start()
@@ -71,6 +73,13 @@ class LoopbackServer:
         if client := self._client:
             with suppress(OSError):
                 client.sendall(data)
+
+    def await_newcomer(self) -> None:
+        """Returns once a client that has just connected is served, so that `send` reaches it."""
+        while select.select([self._listener], [], [], 0)[0]:
+            time.sleep(_MOMENT_S)
+        with self._greeting:
+            pass
 
     def close(self) -> None:
         self._stop.close()
@@ -112,9 +121,10 @@ class LoopbackServer:
 
     def _accept(self) -> None:
         self._hang_up()
-        self._client = self._listener.accept()[0]
-        self._client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._client.sendall(self.device.connect())
+        with self._greeting:
+            self._client = self._listener.accept()[0]
+            self._client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self._client.sendall(self.device.connect())
 
     def _answer(self, client: socket.socket) -> None:
         if not (data := client.recv(65536)):

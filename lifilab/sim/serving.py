@@ -3,18 +3,15 @@
 import re
 import threading
 import time
-from contextlib import closing
 from pathlib import Path
 
 from numpy.typing import ArrayLike
 
 from lifilab.errors import InputError
-from lifilab.hardware.imu import IMU
-from lifilab.hardware.traffic import SCOPE, STAGE, modulator_label
+from lifilab.hardware.traffic import device_addresses
 from lifilab.rig.files import load_rig, save_rig
 from lifilab.rig.instruments import SOUND_CARD
 from lifilab.rig.rig import Rig
-from lifilab.sim.imu import SimulatedImu
 from lifilab.sim.instruments import SimulatedInstruments, simulated_twin
 from lifilab.sim.scene import Scene
 from lifilab.sim.server import HOST
@@ -53,16 +50,11 @@ class ServedBench(SimulatedInstruments):
         self.scene = Scene(twin)
         if start_m is not None:
             self.scene.move_to(start_m)
-        self._imu: SimulatedImu | None = None
         self._closing = threading.Event()
         super().__init__(twin, self.scene, dialect, ports=ports)
         with self._stack as stack:
             if twin.scope.streams:  # Here it runs in real time, and so sets its reader's pace.
                 self.rig = self.rig.with_changes(scope={"paced": True})
-            if twin.imu:
-                self._imu = SimulatedImu(self.scene, twin.imu, port=ports.get(IMU, 0))
-                stack.enter_context(closing(self._imu))
-                self.rig = self.rig.with_changes(imu=self._imu.settings.model_dump())
             if self.rig != earlier:
                 save_rig(self.rig, path, overwrite=overwrite)
             clock = threading.Thread(target=self._keep_time, name="simulated time", daemon=True)
@@ -79,8 +71,6 @@ class ServedBench(SimulatedInstruments):
                 before_s = self.scene.time_s
                 self.advance(behind_s)
                 passed_s += self.scene.time_s - before_s
-            if self._imu:
-                self._imu.catch_up()
 
 
 def _earlier_rig(path: Path) -> Rig | None:
@@ -92,11 +82,6 @@ def _earlier_rig(path: Path) -> Rig | None:
 
 def _ports_of(rig: Rig) -> dict[str, int]:
     """The port of each device that the rig reaches on this computer."""
-    addresses = {modulator_label(board.name): board.port for board in rig.modulators}
-    addresses[SCOPE] = rig.scope.address
-    if rig.stage:
-        addresses[STAGE] = rig.stage.port
-    if rig.imu:
-        addresses[IMU] = rig.imu.port
+    addresses = device_addresses(rig)
     found = {label: _OUR_ADDRESS.fullmatch(address) for label, address in addresses.items()}
     return {label: int(match[1]) for label, match in found.items() if match}

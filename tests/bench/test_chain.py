@@ -49,7 +49,7 @@ def json_lines(result):
 
 
 def is_dark(scene):
-    return np.abs(np.fft.rfft(scene.detector_volts(10_000, 1e6))[20:55]).max() / 5000 < 2e-3
+    return np.abs(np.fft.rfft(scene.record_volts(10_000, 1e6)[0])[20:55]).max() / 5000 < 2e-3
 
 
 def test_the_chain_measures_the_light_in_the_room(bench):

@@ -3,12 +3,10 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import lifilab
 from lifilab.errors import InstrumentError
-from lifilab.hardware.imu import SerialImu, parse_sample
+from lifilab.hardware.imu import SerialImu
 from lifilab.rig.imu import ImuSettings
 from lifilab.sim.scene import Scene
 
@@ -17,17 +15,17 @@ class Wire:
     """A port and a clock: each wait lets the next list of lines arrive."""
 
     def __init__(self, *arrivals):
-        self.time_s, self._arrivals, self._waiting = 0.0, list(arrivals), []
+        self.time_s, self._arrivals, self._waiting = 0.0, list(arrivals), [[""]]
 
     def wait(self, seconds):
         self.time_s += seconds
         self._waiting.append(self._arrivals.pop(0) if self._arrivals else [])
 
-    def waiting_lines(self):
+    def waiting_bytes(self):
         lines = self._waiting.pop(0) if self._waiting else []
         if lines is None:
             raise InstrumentError("unplugged")
-        return lines
+        return "".join(f"{line}\r\n" for line in lines).encode()
 
     def close(self):
         pass
@@ -46,15 +44,17 @@ def connect(monkeypatch):
     return connected
 
 
-@given(st.text() | st.lists(st.floats().map(str), min_size=6, max_size=8).map(",".join))
-def test_a_line_is_a_whole_sample_or_nothing(line):
-    row = parse_sample(line)
-    assert row is None or (len(row) == 7 and np.isfinite(row).all())
-
-
 @pytest.mark.parametrize("separator", [",", ", ", ";", "\t", " "])
-def test_any_usual_separator_will_do(separator):
-    assert parse_sample(separator.join("1234567") + separator) == [1, 2, 3, 4, 5, 6, 7]
+def test_any_usual_separator_will_do(connect, separator):
+    with connect(Wire([line.replace(",", separator) + separator for line in lines(0)])) as imu:
+        assert imu.read().accel_m_per_s2.tolist() == [[0, 0, 9.8]] * 10
+
+
+def test_a_line_that_lost_its_last_digits_is_no_sample(connect):
+    printed = lines(0, gravity="9.800") + lines(0.05, gravity="9.800")
+    printed[15] = printed[15][:-4]
+    with connect(Wire(printed)) as imu:
+        assert imu.read().accel_m_per_s2[:, 2].tolist() == [9.8] * 19
 
 
 def test_boot_text_cut_lines_and_a_restart_are_survived(connect):
@@ -99,6 +99,21 @@ def test_the_twin_feels_the_walk(cell):
     assert np.diff(samples.time_s) == pytest.approx(0.005, abs=2e-5)
     turned = np.cumsum(samples.gyro_rad_per_s[:, 2]) * 0.005
     assert np.ptp(headings) > 1 and turned == pytest.approx(headings - headings[0], abs=0.15)
+
+
+def test_the_imu_and_the_truth_keep_to_a_stream_whose_clock_runs_fast():
+    rig = lifilab.load_rig("sound-card").with_changes(
+        imu={"port": "sim"}, simulation={"stream_rate_error": 0.01}
+    )
+    with lifilab.Bench(rig) as bench:
+        bench.scene.walk()
+        *_, frame = bench.frames(400, paced=False)
+        ended_s = bench.scene.time_s
+        true_m = bench.scene.motion(ended_s - rig.scope.record_s / 2).position_m[0]
+    window_end_s = frame.time_s + rig.scope.record_s / 2
+    assert window_end_s - ended_s > 0.07
+    assert frame.imu.time_s[-1] == pytest.approx(window_end_s, abs=0.025)
+    assert frame.truth_m == pytest.approx(true_m, abs=0.002)
 
 
 def test_a_replay_gives_the_tracker_the_live_runs_samples(cli, cell, tmp_path):

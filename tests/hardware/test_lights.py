@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from lifilab.bench.measurement import column_waves
 from lifilab.errors import InputError, InstrumentError
 from lifilab.hardware.lights import Lights
 from lifilab.hardware.modulator import Output, SerialModulator
@@ -62,8 +63,9 @@ def test_leds_start_and_end_in_the_safe_state(wire, safe_state):
         lights.set("L2", tone_hz=3500, duty=0.4)
         lights.set("L3", on=False)
         assert board.receive(b"GET 2\n") == b"CH 2 3499.945 40.00 ON\r\n"
-        assert lights.tones_hz.tolist() == [4100, 3500, 5000, 2200]
-        assert lights.duties.tolist() == [0.5, 0.4, 0, 0.5]
+        tones_hz, duties = column_waves(rig, lights.outputs)
+        assert tones_hz.tolist() == [4100, 3500, 5000, 2200]
+        assert duties.tolist() == [0.5, 0.4, 0, 0.5]
         raise ZeroDivisionError
     assert board.lit() == [safe_state == "on"] * 4
 
@@ -82,7 +84,7 @@ def test_wrong_settings_are_refused_and_change_nothing(wire):
             lights.set("L9", on=True)
         assert board.receive(b"COUNT?\n") == b"COUNT 4\r\n"
         lights.apply({"L1": Output(3000, 0.5, True), "L2": Output(4100, 0.5, True)})
-        assert lights.tones_hz[:2].tolist() == [3000, 4100]
+        assert [lights.outputs[name].tone_hz for name in ("L1", "L2")] == [3000, 4100]
 
 
 def test_a_tone_that_the_timer_cannot_make_is_refused_and_undone(wire):
@@ -98,7 +100,7 @@ def test_lamps_need_no_board():
     with Lights(load_rig("free-running")) as lights:
         lights.switch_all(False)
         lights.verify()
-        assert (lights.duties.tolist(), lights.identities()) == ([0.5] * 4, {})
+        assert all(output.on for output in lights.outputs.values()) and not lights.identities()
         with pytest.raises(InputError, match="runs by itself"):
             lights.set("L1", on=False)
 

@@ -94,7 +94,7 @@ def test_a_full_disk_spoils_the_log_but_not_the_bench(cell, tmp_path, monkeypatc
     monkeypatch.setattr(log._file, "write", full)
     with Bench(cell, log) as bench:
         assert not bench.capture().flags.any()
-    assert not bench.lights.duties.any()
+    assert not any(output.on for output in bench.lights.outputs.values())
     with pytest.raises(StorageError, match="incomplete: No space"):
         log.close()
 

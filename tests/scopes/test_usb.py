@@ -148,7 +148,7 @@ def test_at_its_real_pace_a_scope_loses_nothing_and_the_estimate_holds(plug_in, 
             assert sine.records > before
     period_s = (clock.seconds - began_s) / 20
     assert twin.lost == 0
-    assert 0.19 < period_s < 1.1
+    assert 0.08 < period_s < 1.1  # One to eleven records a second, as users report.
     assert 0.5 < record_period_s(rig) / period_s < 2
 
 

@@ -171,7 +171,7 @@ def test_a_hall_of_4096_lamps_makes_only_the_waves_that_count():
     hall = room(lamps, (128, 128, 2.5), scope={"record_s": 0.05}, clock_tolerance=0.001)
     scene = Scene(hall)
     scene.move_to((65, 65))
-    volts = scene.detector_volts(10_000, 2e5)
+    volts = scene.record_volts(10_000, 2e5)[0]
     assert abs(phasors(volts, 2e5, 2000, 10_000)[0]) == pytest.approx(0.25, rel=0.02)
     # An endless ceiling of lamps, one to 4 m², gives pi / 4; a square wave's mean is pi / 4 of RSS.
     assert volts.mean() == pytest.approx((math.pi / 4) ** 2, rel=0.05)

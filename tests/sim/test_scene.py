@@ -31,7 +31,7 @@ def under_first_led(rig, duty=0.5):
 @pytest.mark.parametrize("duty", [0.5, 0.2])
 def test_a_square_wave_has_its_fourier_series(flawless, duty):
     swing_v = 3 / (2 * math.pi) / 2.1**2 * 7.85e-7 * 25 * 1e5
-    volts = under_first_led(flawless, duty).detector_volts(10 * COUNT, RATE_HZ)
+    volts = under_first_led(flawless, duty).record_volts(10 * COUNT, RATE_HZ)[0]
     assert volts.mean() == pytest.approx(duty * swing_v, rel=2e-3)
     for k in (1, 2, 3):
         expected_v = 2 * swing_v * abs(math.sin(math.pi * k * duty)) / (math.pi * k)
@@ -39,7 +39,7 @@ def test_a_square_wave_has_its_fourier_series(flawless, duty):
 
 
 def test_noise_is_an_apds_shot_noise(flawless):
-    volts = under_first_led(flawless, duty=1).detector_volts(COUNT, RATE_HZ)
+    volts = under_first_led(flawless, duty=1).record_volts(COUNT, RATE_HZ)[0]
     primary_a = volts.mean() / 1e5 / 50
     shot_a2 = 2 * 1.602e-19 * primary_a * 50**2 * 3.2 * 50e6
     thermal_a2 = (2e-13 * 25) ** 2 * 50e6
@@ -48,7 +48,7 @@ def test_noise_is_an_apds_shot_noise(flawless):
 
 def test_the_planners_noise_is_what_readings_show(flawless):
     scene = under_first_led(flawless)
-    readings = [line_v(scene.detector_volts(COUNT, RATE_HZ), 4100) for _ in range(300)]
+    readings = [line_v(scene.record_volts(COUNT, RATE_HZ)[0], 4100) for _ in range(300)]
     rss = np.array([[np.mean(readings), 0, 0, 0]])
     assert np.std(readings) == pytest.approx(rss_noise_v(flawless, rss)[0, 0], rel=0.25)
 
@@ -57,20 +57,20 @@ def test_mains_flicker_saturation_and_blocking(flawless):
     lit = flawless.with_changes(simulation={"ambient_v": 1.0, "flicker_depth": 0.3})
     scene = under_first_led(lit)
     scene.block(["L1"])
-    volts = scene.detector_volts(10 * COUNT, RATE_HZ)
+    volts = scene.record_volts(10 * COUNT, RATE_HZ)[0]
     assert line_v(volts, 100) == pytest.approx(0.3 * 2 / 3, rel=0.01)
     assert line_v(volts, 4100) < 1e-3
     glaring = Scene(flawless.with_changes(simulation={"ambient_v": 5.0}))
-    assert np.all(glaring.detector_volts(100, RATE_HZ) == np.float32(3.6))
+    assert np.all(glaring.record_volts(100, RATE_HZ)[0] == np.float32(3.6))
 
 
 def test_the_rig_seeds_the_flaws_and_the_scene_only_the_noise(cell):
     point = (0.3, 0.5, 0)
     one, again, other = Scene(cell, 1), Scene(cell, 1), Scene(cell, 2)
     assert np.array_equal(one.mean_rss(point), other.mean_rss(point))
-    record = one.detector_volts(50, RATE_HZ)
-    assert np.array_equal(record, again.detector_volts(50, RATE_HZ))
-    assert not np.array_equal(record, other.detector_volts(50, RATE_HZ))
+    record = one.record_volts(50, RATE_HZ)[0]
+    assert np.array_equal(record, again.record_volts(50, RATE_HZ)[0])
+    assert not np.array_equal(record, other.record_volts(50, RATE_HZ)[0])
     elsewhere = Scene(cell.with_changes(simulation={"seed": 99}))
     assert not np.allclose(one.mean_rss(point), elsewhere.mean_rss(point), rtol=0.01)
 

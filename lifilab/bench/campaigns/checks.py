@@ -7,6 +7,7 @@ import numpy as np
 
 from lifilab.bench.campaigns.plan import Plan, load_plan, plan_settings
 from lifilab.bench.campaigns.points import plan_points, require_few_enough
+from lifilab.bench.surroundings import require_runnable
 from lifilab.core.waveform import Waveform
 from lifilab.dsp.decimation import decimate
 from lifilab.errors import InputError
@@ -14,14 +15,12 @@ from lifilab.hardware.modulator import Output
 from lifilab.hardware.scope import record_period_s
 from lifilab.hardware.stage import require_reachable
 from lifilab.rig.files import load_rig
-from lifilab.rig.instruments import SIMULATED
 from lifilab.rig.rig import Rig
-from lifilab.rig.tones import FILTERING_DRIVERS
 from lifilab.storage.recordings.columns import row_type, standard_columns
 from lifilab.support.arrays import FloatArray
 from lifilab.support.outputs import StrPath
 
-_BY_HAND_S = 20.0
+_BY_HAND_S = 20.0  # To carry the receiver to a mark, and stand clear.
 _RECORDS_A_LINK = 4  # A probe and a frame of data, each with its upload and its ranging.
 _POINTS_TO_CALIBRATE = 3
 
@@ -38,24 +37,28 @@ class Campaign:
 
     @property
     def stops(self) -> int:
+        """How many places the receiver is taken to."""
         return len(self.positions_m) + self.plan.then_suggest
 
     @property
     def points(self) -> int:
+        """How many points there are: one for each setting at each stop."""
         return self.stops * len(self.settings)
 
     @property
     def frames(self) -> int:
+        """How many frames are stored, if no stop is skipped or redone."""
         return self.points * self.plan.readings
 
     def points_at(self, stop: int) -> range:
+        """The numbers of a stop's points. Both count from 0."""
         return range(stop * len(self.settings), (stop + 1) * len(self.settings))
 
     def duration_s(self) -> float:
         """On a real bench, with no retakes. A simulated scope counts as a real one."""
         rig = self.rig
-        if rig.simulated and rig.scope.driver not in FILTERING_DRIVERS:
-            rig = rig.with_changes(scope={"address": "USB::INSTR", "driver": rig.simulation.scope})
+        if rig.simulated:
+            rig = rig.with_changes(simulation={"real_pace": True})
         records = math.ceil(self.plan.readings / rig.scope.frames_per_record)
         records += _RECORDS_A_LINK * self.plan.link
         seconds = self.points * (self.plan.settle_s + records * record_period_s(rig))
@@ -83,6 +86,7 @@ def check_campaign(plan: StrPath | Plan, rig: StrPath | Rig | None = None) -> Ca
     plan = load_plan(plan)
     rig = load_rig(rig or plan.rig)
     mover = _choose_mover(plan, rig)
+    require_runnable(rig)
     campaign = Campaign(plan, rig, mover, plan_points(plan, rig), plan_settings(plan, rig))
     require_few_enough(campaign.points)
     if plan.then_suggest and len(np.unique(campaign.positions_m, axis=0)) < _POINTS_TO_CALIBRATE:
@@ -104,6 +108,4 @@ def _choose_mover(plan: Plan, rig: Rig) -> str:
         raise InputError(f"the simulator cannot move the receiver of {rig.name}, a real bench")
     if mover == "stage" and not rig.stage:
         raise InputError(f"the plan needs a stage, and {rig.name} has no [stage]")
-    if mover == "stage" and rig.stage and rig.stage.port == SIMULATED and not rig.simulated:
-        raise InputError(f"{rig.name} is a real bench: give its [stage] a port")
     return mover

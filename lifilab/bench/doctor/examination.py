@@ -1,6 +1,6 @@
 """Walks a bench and reports all that is wrong with it, rather than the first thing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
 import numpy as np
@@ -10,29 +10,29 @@ from lifilab.bench.campaigns.movers import Ask, ask_at_terminal
 from lifilab.bench.doctor.imu import judge_imu
 from lifilab.bench.doctor.leads import SUBJECT as LEADS
 from lifilab.bench.doctor.leads import judge_leads
-from lifilab.bench.doctor.light import Sample, judge_detector, judge_led, samples_of
+from lifilab.bench.doctor.light import Observation, judge_detector, judge_led, observations_of
 from lifilab.bench.doctor.report import Report
 from lifilab.bench.doctor.stream import judge_shared_gain, judge_stream, read_whole
+from lifilab.bench.measurement import with_height
 from lifilab.bench.surroundings import Surroundings, open_surroundings
 from lifilab.errors import InputError, InstrumentError
-from lifilab.hardware.imu import IMU, SerialImu
+from lifilab.hardware.imu import SerialImu
 from lifilab.hardware.lights import Lights, require_workable, rig_outputs
 from lifilab.hardware.source import Source, open_source
 from lifilab.hardware.stage import GrblStage, spelled
 from lifilab.hardware.streams.sources import Stream
-from lifilab.hardware.traffic import SCOPE, STAGE, TrafficLog, modulator_label
+from lifilab.hardware.traffic import IMU, SCOPE, STAGE, TrafficLog, modulator_label
 from lifilab.positioning.estimator import Estimator
 from lifilab.rig.files import DEFAULT_RIG, load_rig
 from lifilab.rig.instruments import SIMULATED, ModulatorSettings
 from lifilab.rig.rig import Rig
-from lifilab.sim.playback import Playback
 from lifilab.support.arrays import FloatArray
 from lifilab.support.outputs import StrPath
 from lifilab.support.progress import Progress, Step, silent
 
-_RECORDS = 3
+_RECORDS = 3  # For each setting of the LEDs, so that a median can drop a spoiled one.
 _SETTLE_S = 0.1
-_GOOD_CLOCK = 1e-3
+_GOOD_CLOCK = 1e-3  # Any crystal is within this, and no internal oscillator is.
 _IMU_LISTEN_S = 0.5
 
 
@@ -53,7 +53,7 @@ def examine(
     rig = load_rig(rig)
     require_workable(rig, rig_outputs(rig))
     model = model and model.for_rig(rig)
-    places_m = [np.append(place, rig.receiver.height_m)[:3] for place in at]
+    places_m = [with_height(rig, place) for place in at]
     with open_surroundings(rig) as around, ExitStack() as opened:
         doctor = _Doctor(rig, around, traffic, opened)
         if places_m:
@@ -70,6 +70,8 @@ def examine(
 
 def examine_traffic(path: StrPath, progress: Progress = silent) -> Report:
     """Examine the bench in a saved log. It is an error if the drivers now send other bytes."""
+    from lifilab.sim.playback import Playback  # A real bench starts sooner without the simulator.
+
     with Playback(path) as playback:
         report = examine(playback.rig, progress=progress)
         try:
@@ -87,6 +89,7 @@ class _Doctor:
         self._rig, self._around, self._traffic, self._opened = rig, around, traffic, opened
         self._served, self._clock = around.rig, around.clock
         self._boards: list[Lights] = []
+        self._signal_of = {led.name: led.signal or led.name for led in rig.leds}
 
     def check_source(self) -> Source | None:
         with self._noting(SCOPE):
@@ -143,65 +146,83 @@ class _Doctor:
     def check_light(self, source: Source | None, progress: Progress) -> bool:
         """LEDs that share a signal are lit and judged together. True if all the light is sound."""
         rig, errors = self._rig, self.report.count("error")
-        wired, reached = rig.wiring(), {name for lights in self._boards for name in lights.outputs}
-        signal_of = {led.name: led.signal or led.name for led in rig.leds}
-        lost = {signal_of[name] for name in wired.keys() - reached} if source else rig.signals
+        wired = rig.wiring()
+        reached = [name for lights in self._boards for name in lights.outputs]
+        lost = {self._signal_of[name] for name in wired.keys() - reached} if source else rig.signals
         if unchecked := [signal for signal in rig.signals if signal in lost]:
             self.report.add("warning", "light", f"not checked, as above: {', '.join(unchecked)}")
         if not source:
             return False
-        lamps = {signal for name, signal in signal_of.items() if name not in wired}
-        in_turn = (signal_of[name] for lights in self._boards for name in lights.outputs)
-        switched = [signal for signal in dict.fromkeys(in_turn) if signal not in lamps]
-        turns = [[], *([signal] for signal in switched), list(rig.signals)]
+        lamps = {signal for name, signal in self._signal_of.items() if name not in wired}
+        in_turn = dict.fromkeys(self._signal_of[name] for name in reached)
+        switched = [signal for signal in in_turn if signal not in lamps]
         with self._noting("light"):
             if isinstance(source, Stream):
-                for lights in self._boards:
-                    lights.switch_all(True)
+                self._light(rig.signals)
                 judge_stream(self.report, rig, source, self._clock)
-            samples = []
-            for done, lit in enumerate(turns):
-                progress(Step("lighting each LED", done, len(turns)))
-                for lights in self._boards:
-                    for name in lights.outputs:
-                        lights.set(name, on=signal_of[name] in lit)
-                samples.append(self._sample(source))
-            progress(Step("lighting each LED", len(turns), len(turns)))
-            dark, *singly, together = samples
-            judge_shared_gain(self.report, rig, dict(zip(switched, singly, strict=True)), together)
-            brightest = np.nan_to_num([sample.rss for sample in together]).argmax(axis=0)
-            for signal, detector in zip(rig.signals, brightest, strict=True):
-                if signal not in lost:
-                    alone = {
-                        lit: each[detector] for lit, each in zip(switched, singly, strict=True)
-                    }
-                    judge_led(self.report, rig, signal, dark[detector], alone, together[detector])
-            subjects = [f"detector {detector.name}" for detector in rig.detectors] or ["detector"]
-            for judged in zip(subjects, dark, together, strict=True):
-                judge_detector(self.report, rig, *judged)
+            turns = [[], *([signal] for signal in switched), list(rig.signals)]
+            dark, *singly, together = self._observe_each(source, turns, progress)
+            self._judge_light(lost, dark, dict(zip(switched, singly, strict=True)), together)
         return not lost and self.report.count("error") == errors
 
     def check_leads(
         self, source: Source, model: Estimator | None, places_m: list[FloatArray], ask: Ask
     ) -> None:
         with self._noting(LEADS):
-            samples = [self._sample(source)]
+            observed = [self._observe(source)]
             for place_m in places_m[1:]:
                 prompt = f"Put the receiver at {spelled(place_m)} m, stand clear and press Enter: "
                 if not self._rig.simulated and ask(prompt) is None:
                     raise InputError("there is nobody at the terminal to move the receiver")
                 self._around.truth.place(place_m)
-                samples.append(self._sample(source))
-            rss = np.array([np.concatenate([one.rss for one in each]) for each in samples])
+                observed.append(self._observe(source))
+            rss = np.array([np.concatenate([one.rss for one in each]) for each in observed])
             judge_leads(self.report, self._rig, rss, places_m, model)
 
-    def _sample(self, source: Source) -> list[Sample]:
+    def _light(self, signals: Collection[str]) -> None:
+        """Switch on the LEDs of just these signals."""
+        for lights in self._boards:
+            for name in lights.outputs:
+                lights.set(name, on=self._signal_of[name] in signals)
+
+    def _observe_each(
+        self, source: Source, turns: list[list[str]], progress: Progress
+    ) -> list[list[Observation]]:
+        """What each detector sees, with the signals of each turn lit."""
+        observed = []
+        for done, signals in enumerate(turns):
+            progress(Step("lighting each LED", done, len(turns)))
+            self._light(signals)
+            observed.append(self._observe(source))
+        progress(Step("lighting each LED", len(turns), len(turns)))
+        return observed
+
+    def _judge_light(
+        self,
+        lost: Collection[str],
+        dark: list[Observation],
+        alone: dict[str, list[Observation]],
+        together: list[Observation],
+    ) -> None:
+        """Each signal is judged at the detector where it is brightest."""
+        rig = self._rig
+        judge_shared_gain(self.report, rig, alone, together)
+        brightest = np.nan_to_num([seen.rss for seen in together]).argmax(axis=0)
+        for signal, detector in zip(rig.signals, brightest, strict=True):
+            if signal not in lost:
+                there = {lit: seen[detector] for lit, seen in alone.items()}
+                judge_led(self.report, rig, signal, dark[detector], there, together[detector])
+        subjects = [f"detector {detector.name}" for detector in rig.detectors] or ["detector"]
+        for judged in zip(subjects, dark, together, strict=True):
+            judge_detector(self.report, rig, *judged)
+
+    def _observe(self, source: Source) -> list[Observation]:
         self._clock.wait(_SETTLE_S)
         source.discard()
         captures = [read_whole(source, self._clock) for _ in range(_RECORDS)]
         for lights in self._boards:
             lights.verify()
-        return samples_of(self._rig, captures)
+        return observations_of(self._rig, captures)
 
     def _check_clock(self, subject: str, tolerance: float) -> None:
         drift = f"it runs on its internal oscillator, so tones may be {tolerance:.0%} off"

@@ -4,13 +4,14 @@ import numpy as np
 
 from lifilab.bench.doctor.report import Report
 from lifilab.core.imu import ImuSamples
-from lifilab.hardware.imu import IMU
+from lifilab.hardware.traffic import IMU
 
 _LEAST_RATE_HZ = 50.0
 _MOST_TURN_RAD_PER_S = 0.1  # More than a gyroscope's bias, and less than that bias in deg/s.
 
 
 def judge_imu(report: Report, samples: ImuSamples) -> None:
+    """Judge its rate, its axes and the unit of its gyroscope."""
     rate_hz = 1 / np.median(np.diff(samples.time_s))
     force = np.median(samples.accel_m_per_s2, axis=0)
     gravity = np.linalg.norm(force)

@@ -50,7 +50,7 @@ def judge_leads(
     if len(used) < 2:
         return
     measured, expected = _log(measured[:, used]), _log(expected[..., used])
-    weights = np.linalg.inv(_covariance(len(measured), len(used), *errors).astype(float))
+    weights = np.linalg.inv(_covariance(len(measured), len(used), *errors))
 
     def misfit(order: Sequence[int]) -> float:
         residuals = (measured[:, order] - expected).reshape(len(expected), -1)

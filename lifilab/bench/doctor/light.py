@@ -10,6 +10,7 @@ from lifilab.bench.doctor.report import Report
 from lifilab.bench.measurement import measure, shares_tones
 from lifilab.core.flags import Flag
 from lifilab.core.waveform import Waveform
+from lifilab.dsp.demodulation import Demodulation
 from lifilab.dsp.spectrum import spectrum
 from lifilab.hardware.source import Capture
 from lifilab.positioning.inputs import MIN_LEDS
@@ -18,16 +19,16 @@ from lifilab.rig.rig import Rig
 from lifilab.rig.room import Led
 from lifilab.support.arrays import BoolArray, FloatArray
 
-_GOOD_SNR_DB = 30.0
-_MOST_CROSSTALK = 0.02
-_MOST_SAG = 0.05
-_LEAST_HEADROOM = 1.5
-_BEYOND_NOISE = 5  # In standard errors.
-_STANDS_OUT = 10  # Times the spectrum's median.
+_GOOD_SNR_DB = 30.0  # An amplitude is then within about 3%.
+_MOST_CROSSTALK = 0.02  # Of an LED's own RSS.
+_MOST_SAG = 0.05  # Of an LED's RSS, when the others are lit.
+_LEAST_HEADROOM = 1.5  # The peak may be this much higher under an LED.
+BEYOND_NOISE = 5  # In standard errors.
+STANDS_OUT = 10  # Times the spectrum's median.
 _UNHEARD = Flag.TONE_MISSING | Flag.TOO_SHORT | Flag.GAP
 
 
-class Sample(NamedTuple):
+class Observation(NamedTuple):
     """One detector's medians over a few frames, with a value for each signal, and its last record.
 
     A logger that gives RSS has no record.
@@ -44,18 +45,34 @@ class Sample(NamedTuple):
         return self.record is not None and self.record.saturated
 
 
-def samples_of(rig: Rig, captures: Sequence[Capture]) -> list[Sample]:
-    """A `Sample` for each detector."""
-    tones_hz, detectors = np.take(rig.tones_hz, rig.column_leds), len(rig.channels)
-    results = [measure(rig, capture.waveforms, tones_hz, capture.rss) for capture in captures]
-    *values, flags = np.reshape(results, (len(results), 4, detectors, -1)).swapaxes(0, 1)
-    heard = (flags.astype(int) & _UNHEARD == 0).mean(axis=0) > 0.5
+def measure_all(rig: Rig, captures: Sequence[Capture]) -> Demodulation:
+    """(captures, columns) of each value, at the tones that the rig gives."""
+    tones_hz = np.take(rig.tones_hz, rig.column_leds)
+    heard = [measure(rig, capture.waveforms, tones_hz, capture.rss) for capture in captures]
+    return Demodulation._make(map(np.array, zip(*heard, strict=True)))
+
+
+def never_beats(rig: Rig) -> BoolArray:
+    """(signals,): false for one that several LEDs share, since their clocks run apart."""
+    return np.asarray(np.bincount(rig.layout().signal_of_led) == 1)
+
+
+def observations_of(rig: Rig, captures: Sequence[Capture]) -> list[Observation]:
+    """An `Observation` for each detector."""
+    detectors = len(rig.channels)
+    *values, flags = (v.reshape(len(v), detectors, -1) for v in measure_all(rig, captures))
+    heard = (flags & _UNHEARD == 0).mean(axis=0) > 0.5
     records = captures[-1].waveforms or [None] * detectors
-    return list(map(Sample, *np.median(values, axis=1), heard, records))
+    return list(map(Observation, *np.median(values, axis=1), heard, records))
 
 
 def judge_led(
-    report: Report, rig: Rig, name: str, dark: Sample, alone: Mapping[str, Sample], together: Sample
+    report: Report,
+    rig: Rig,
+    name: str,
+    dark: Observation,
+    alone: Mapping[str, Observation],
+    together: Observation,
 ) -> None:
     """Judge one signal. `alone` lacks lamps that run by themselves, which are judged all lit."""
     led, subject = list(rig.signals).index(name), f"LED {name}"
@@ -75,7 +92,7 @@ def judge_led(
             f"SNR {together.snr_db[led]:.0f} dB"
         )
     warnings = []
-    if others := {other: sample for other, sample in alone.items() if other != name}:
+    if others := {other: seen for other, seen in alone.items() if other != name}:
         # A lamp cannot be switched off, so what leaks into it shows as a change.
         base = 0 if name in alone else dark.rss[led]
         leaks = {other: abs(s.rss[led] - base) / own.rss[led] for other, s in others.items()}
@@ -94,7 +111,10 @@ def judge_led(
         report.add("warning", subject, warning)
 
 
-def judge_detector(report: Report, rig: Rig, subject: str, dark: Sample, together: Sample) -> None:
+def judge_detector(
+    report: Report, rig: Rig, subject: str, dark: Observation, together: Observation
+) -> None:
+    """Judge whether light reaches one detector, and how near to its limits that takes it."""
     limit_v, record = rig.receiver.saturation_v, together.record
     if len(rig.channels) > 1 and not together.heard.any():
         report.add("error", subject, "no tone reaches it; check its channel, power and lead")
@@ -132,11 +152,13 @@ def judge_detector(report: Report, rig: Rig, subject: str, dark: Sample, togethe
             report.add("ok", subject, facts)
 
 
-def _switching_faults(rig: Rig, led: int, dark: Sample, own: Sample, together: Sample) -> list[str]:
+def _switching_faults(
+    rig: Rig, led: int, dark: Observation, own: Observation, together: Observation
+) -> list[str]:
     faults = []
     change = together.rss[led] / own.rss[led] - 1
-    beats = np.count_nonzero(rig.layout().signal_of_led == led) > 1  # LEDs that share a tone do.
-    if abs(change) > _bound(_MOST_SAG, together, led) and not (together.saturated or beats):
+    changed = abs(change) > _bound(_MOST_SAG, together, led)
+    if changed and never_beats(rig)[led] and not together.saturated:
         causes = "does a shared supply sag, or did" if change < 0 else "did"
         faults.append(f"it reads {change:+.0%} with all LEDs lit; {causes} someone walk past?")
     direct = rig.scope.coupling == "dc" and rig.scope.driver != SOUND_CARD
@@ -147,17 +169,17 @@ def _switching_faults(rig: Rig, led: int, dark: Sample, own: Sample, together: S
     return faults
 
 
-def _bound(share: float, sample: Sample, led: int) -> float:
+def _bound(share: float, seen: Observation, led: int) -> float:
     """`share`, or more where noise alone could explain it."""
-    return max(share, _BEYOND_NOISE * 10 ** (-float(sample.snr_db[led]) / 20))
+    return max(share, BEYOND_NOISE * 10 ** (-float(seen.snr_db[led]) / 20))
 
 
-def _why_missing(rig: Rig, led: Led, sample: Sample) -> str:
+def _why_missing(rig: Rig, led: Led, seen: Observation) -> str:
     tone_hz = led.tone_hz or math.nan
     missing = f"no tone at {tone_hz:g} Hz"
-    if sample.saturated:
+    if seen.saturated:
         return f"{missing}, which the saturated detector may hide"
-    if stray_hz := _stray_tone_hz(sample, tone_hz):
+    if stray_hz := _stray_tone_hz(seen, tone_hz):
         return (
             f"{missing}, but there is one near {stray_hz:.0f} Hz; check its tone_hz and its clock"
         )
@@ -166,16 +188,16 @@ def _why_missing(rig: Rig, led: Led, sample: Sample) -> str:
     return f"{missing}; check its power{lead}, the line of sight and scope.channel"
 
 
-def _stray_tone_hz(sample: Sample, tone_hz: float) -> float | None:
+def _stray_tone_hz(seen: Observation, tone_hz: float) -> float | None:
     """The strongest line within an octave that no LED's tone or harmonic explains."""
-    if sample.record is None:
+    if seen.record is None:
         return None
-    hz, volts = spectrum(sample.record)
+    hz, volts = spectrum(seen.record)
     near = (hz > tone_hz / 2) & (hz < 2 * tone_hz)
     hz, volts = hz[near], volts[near]
-    for heard_hz in sample.frequency_hz[sample.heard]:
+    for heard_hz in seen.frequency_hz[seen.heard]:
         off_hz = np.abs(hz - heard_hz * np.round(hz / heard_hz))
-        volts = np.where(off_hz * sample.record.duration_s < 4, np.nan, volts)
-    if np.isnan(volts).all() or np.nanmax(volts) < _STANDS_OUT * np.nanmedian(volts):
+        volts = np.where(off_hz * seen.record.duration_s < 4, np.nan, volts)
+    if np.isnan(volts).all() or np.nanmax(volts) < STANDS_OUT * np.nanmedian(volts):
         return None
     return float(hz[np.nanargmax(volts)])

@@ -16,16 +16,19 @@ class Finding(NamedTuple):
 
 @dataclass
 class Report:
-    """The findings in the order of checking. A bench is `healthy` if none is an error."""
+    """The findings in the order of checking."""
 
     findings: list[Finding] = field(default_factory=list)
 
     @property
     def healthy(self) -> bool:
+        """Whether no finding is an error."""
         return not self.count("error")
 
     def count(self, level: Level) -> int:
+        """How many findings are of this level."""
         return sum(finding.level == level for finding in self.findings)
 
     def add(self, level: Level, subject: str, message: str) -> None:
+        """Note a finding about an instrument, an LED or a detector."""
         self.findings.append(Finding(level, subject, message))

@@ -48,8 +48,9 @@ class Dialect(ABC):
     code_type = "u1"
     divisions = 10
     timebase_steps: tuple[float, ...] = (1, 2, 5)
+    offset_is_centre = False  # Most makers' offset moves the trace, and so has the other sign.
     gap_s = 0.0
-    overhead_s = 0.5  # Real Rigols and Siglents give one to five records a second.
+    overhead_s = 0.5  # Most scopes give one to five records a second.
 
     def __init__(self, link: VisaLink, settings: ScopeSettings, identity: str) -> None:
         self.link = link
@@ -68,12 +69,12 @@ class Dialect(ABC):
     def set_up(self, seconds_per_division: float, depth: int) -> None:
         """Sets the probe, timebase, depth and transfer format, whatever they were."""
 
-    @abstractmethod
     def set_input(self, coupling: str, volts_per_division: float, centre_v: float) -> None:
-        """`coupling` is "ac" or "dc", and `centre_v` the voltage at mid-screen."""
+        """`coupling` is "ac" or "dc", and `centre_v` the voltage at mid-screen.
 
-    def set_channel(self, coupling: str, volts_per_division: float, offset_v: float) -> None:
-        """Sends `input_commands`. A scope may limit the offset, which its next record shows."""
+        A scope may limit the offset, so that is not read back: its next record shows it.
+        """
+        offset_v = centre_v if self.offset_is_centre else 0 - centre_v  # Never "-0".
         *exact, offset = self.input_commands(coupling, volts_per_division, offset_v)
         self.link.set(*exact)
         self.link.send_slowly(offset)
@@ -81,7 +82,7 @@ class Dialect(ABC):
     def input_commands(
         self, coupling: str, volts_per_division: float, offset_v: float
     ) -> list[str]:
-        """As most makers spell them. They differ in the offset's sign."""
+        """The commands for the coupling, the scale and the offset, as most makers spell them."""
         settings = f"COUP {coupling.upper()}", f"SCAL {volts_per_division:g}", f"OFFS {offset_v:g}"
         return [f":CHAN{self.channel}:{setting}" for setting in settings]
 

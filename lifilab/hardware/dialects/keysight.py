@@ -12,6 +12,8 @@ class Keysight(Dialect):
     # and DSO3000, with no X in their names, are Rigols under another badge.
     identities = r"^(KEYSIGHT|AGILENT).*,(DSO|MSO|EDU)(-?X[1-6]|[5-7])\d{3}[A-Z]"
     depths = (*(step * 10**power for power in range(3, 7) for step in (1, 2, 5)), 8_000_000)
+    offset_is_centre = True
+    overhead_s = 0.3
 
     def set_up(self, seconds_per_division: float, depth: int) -> None:
         self.link.send(":STOP")
@@ -27,9 +29,6 @@ class Keysight(Dialect):
         )
         self._depth = depth
         self._screen_s = self.divisions * seconds_per_division
-
-    def set_input(self, coupling: str, volts_per_division: float, centre_v: float) -> None:
-        self.set_channel(coupling, volts_per_division, centre_v)
 
     def arm(self) -> None:
         self.link.send(":DIG " + ",".join(f"CHAN{channel}" for channel in self.channels))

@@ -1,5 +1,7 @@
 """Rigol DS1000Z, MSO5000 and DHO."""
 
+import numpy as np
+
 from lifilab.hardware.dialects.base import Dialect, Scaling, State, with_suffix
 from lifilab.hardware.replies import parse_number
 
@@ -22,7 +24,6 @@ class Rigol(Dialect):
     gap_s = 0.005  # So that two commands do not reach the scope in one packet.
     overhead_s = 0.4
     _format = "BYTE"
-    _width = 1
     _counts_memory = False
 
     @property
@@ -46,9 +47,6 @@ class Rigol(Dialect):
         reply = self.link.query(":ACQ:MDEP?")
         self._points = None if reply == "AUTO" else round(parse_number(reply))
         self._screen_s = self.divisions * seconds_per_division
-
-    def set_input(self, coupling: str, volts_per_division: float, centre_v: float) -> None:
-        self.set_channel(coupling, volts_per_division, 0 - centre_v)
 
     def arm(self) -> None:
         self.link.send(":SING")
@@ -76,7 +74,7 @@ class Rigol(Dialect):
 
     def page(self, start: int, count: int) -> bytes:
         self.link.send(f":WAV:STAR {start + 1}", f":WAV:STOP {start + count}")
-        return self.link.block(":WAV:DATA?", count * self._width)
+        return self.link.block(":WAV:DATA?", count * np.dtype(self.code_type).itemsize)
 
     def _spell(self, depth: int) -> str:
         return str(depth)
@@ -111,5 +109,5 @@ class RigolDho(RigolMso5000):
     identities = r"^RIGOL.*,[DM]HO\d"
     page_points = 125_000
     code_type = "<u2"
+    overhead_s = 0.3
     _format = "WORD"
-    _width = 2

@@ -51,9 +51,6 @@ class Siglent(Dialect):
             f"C{self.channel}:ATTN {self.probe:g}", f"MSIZ {with_suffix(depth).upper()}"
         )
 
-    def set_input(self, coupling: str, volts_per_division: float, centre_v: float) -> None:
-        self.set_channel(coupling, volts_per_division, 0 - centre_v)
-
     def input_commands(
         self, coupling: str, volts_per_division: float, offset_v: float
     ) -> list[str]:

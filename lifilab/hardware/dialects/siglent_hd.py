@@ -54,9 +54,6 @@ class SiglentHd(Dialect):
         )
         self.page_points = max(1, round(self.link.number(":WAV:MAXP?")))
 
-    def set_input(self, coupling: str, volts_per_division: float, centre_v: float) -> None:
-        self.set_channel(coupling, volts_per_division, 0 - centre_v)
-
     def arm(self) -> None:
         self.link.send(":TRIG:MODE SINGLE")
 

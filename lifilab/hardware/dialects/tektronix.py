@@ -32,9 +32,6 @@ class Tektronix(Dialect):
         self._points = self._set_horizontal(seconds_per_division, depth)
         self.link.send("DATA:START 1", f"DATA:STOP {self._points}")
 
-    def set_input(self, coupling: str, volts_per_division: float, centre_v: float) -> None:
-        self.set_channel(coupling, volts_per_division, 0 - centre_v)
-
     def input_commands(
         self, coupling: str, volts_per_division: float, offset_v: float
     ) -> list[str]:
@@ -111,6 +108,7 @@ class TektronixMso(Tektronix):
     # The rates on offer are 1.25, 2.5 and 6.25 times a power of ten.
     depths = tuple(step * 10**power for power in range(1, 6) for step in (125, 250, 625))
     timebase_steps = (1, 2)
+    overhead_s = 0.1
 
     def _set_vertical(self) -> None:
         # The scope senses a probe's gain, and multiplies its attenuation by this one.

@@ -10,6 +10,7 @@ _NUMBER = rb"[-+]?(?:\d{1,20}(?:\.\d{0,30})?|\.\d{1,30})(?:[eE][-+]?\d{1,2})?"
 _ROW = re.compile(rb"%s(?:(?:\s*[,;]\s*|\s+)%s)*[,;]?" % (_NUMBER, _NUMBER))
 _SEPARATORS = bytes.maketrans(b",;", b"  ")
 _LONGEST_LINE = 65_536
+_SPOILED = b"?"  # Put before a line that may lack its beginning, so that it is no row.
 _HABIT = 8  # Lines in a row that show how the logger prints. Noise hardly ever makes so many.
 
 
@@ -19,11 +20,10 @@ class LineParser:
     A line is whole if it holds only numbers, as many as the lines before it, and each with as many
     decimals as the logger pads it to. Any other line counts as a loss. With no `width`, it is
     learned. With a `counter`, lines begin with one more number, which counts them modulo that.
-    `refused` is the last line that was not whole.
     """
 
     def __init__(self, width: int | None = None, counter: int | None = None) -> None:
-        self.refused = b""
+        self._last_line = b""
         self._counter, self._next_count = counter, -1.0
         self._learns_width, self._fields = width is None, (width or 0) + bool(counter and width)
         self._decimals: list[int] = []  # Of the last line's fields.
@@ -35,7 +35,7 @@ class LineParser:
 
     def restart(self) -> None:
         """Bytes were missed, so the next line may lack its beginning."""
-        self._unfinished = b"?"
+        self._unfinished = _SPOILED
 
     def parse(self, data: bytes) -> list[FloatArray | None]:
         """Unbroken runs of (rows, width), and None for each loss between them."""
@@ -51,15 +51,15 @@ class LineParser:
                 runs += [[]] if runs[-1] or len(runs) == 1 else []
             if row:
                 runs[-1].append(row[1:] if self._counter else row)
-            elif line:
-                self.refused = line
+            self._last_line = line or self._last_line
         pieces = [piece for run in runs for piece in (None, np.array(run))][1:]
         return [piece for piece in pieces if piece is None or piece.size]
 
     @property
     def heard(self) -> str:
-        """The beginning of the last text that gave no row, for a message."""
-        return (self.refused or self._unfinished).removeprefix(b"?")[:60].decode("ascii", "replace")
+        """The beginning of the last line in quotes, or else "nothing", for a message."""
+        text = self._last_line.removeprefix(_SPOILED) or self._unfinished.removeprefix(_SPOILED)
+        return repr(text[:60].decode("ascii", "replace")) if text else "nothing"
 
     def _is_double_spaced(self) -> bool:
         """Otherwise a blank line is one that has lost all its digits."""

@@ -80,11 +80,10 @@ class LoggerFeed:
         wanted = "one number for each channel"
         if self._gives_rss:
             wanted = f"{len(self._columns)} numbers, one for each column of RSS"
-        heard = repr(self._parser.heard) if self._parser.heard else "nothing"
         counted = "a count and then " * bool(self._rig.scope.counter)
         return (
-            f"the {self.identity} printed {heard}; check scope.baud, and that each line holds "
-            f"{counted}{wanted}, and ends in a line feed"
+            f"the {self.identity} printed {self._parser.heard}; check scope.baud, and that each "
+            f"line holds {counted}{wanted}, and ends in a line feed"
         )
 
     def close(self) -> None:

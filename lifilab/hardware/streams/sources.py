@@ -32,7 +32,7 @@ _FAR_BEHIND_S = 2.0
 _INSTANT_S = 1e-4  # Keeps times in order, where clocks disagree.
 
 
-class Tally(NamedTuple):
+class Arrivals(NamedTuple):
     """By this time on the run's clock, this many rows had come."""
 
     time_s: float
@@ -40,14 +40,14 @@ class Tally(NamedTuple):
 
 
 class Stream(ABC):
-    """A `Source` on a `Feed`. It reconnects after an error. `tally` shows the device's pace."""
+    """A `Source` on a `Feed`. It reconnects after an error. `arrivals` shows the device's pace."""
 
     continuous: bool
     _feed: Feed
 
     def __init__(self, settings: ScopeSettings, connect: Callable[[], Feed]) -> None:
         self.period_s = 0.0 if settings.paced else settings.frame_s
-        self.tally = Tally(0.0, 0)
+        self.arrivals = Arrivals(0.0, 0)
         self._settings, self._connect, self._rate_hz = settings, connect, settings.line_rate_hz
         self._arrived: deque[tuple[FloatArray | None, float]] = deque()
         self._waited_s = self._silent_s = 0.0
@@ -70,10 +70,10 @@ class Stream(ABC):
         except InstrumentError:
             self.close()
             raise
-        if capture.waveforms or capture.rss is not None:
+        if not capture.is_gap:
             self._no_gap_before_s = -math.inf
         self._latest_s = capture.time_s
-        if clock.time_s - self.tally.time_s > _FAR_BEHIND_S and not self._warned:
+        if clock.time_s - self.arrivals.time_s > _FAR_BEHIND_S and not self._warned:
             self._warned = True
             log.warning("Frames are falling behind the stream; if it lasts, lower frame_rate_hz")
         return capture
@@ -108,7 +108,7 @@ class Stream(ABC):
             self._wait(clock.wait, min(max(due_s - clock.time_s, 0), _LONGEST_WAIT_S))
             pieces, now_s = self._feed.take(), clock.time_s
             if count := sum(len(rows) for rows in pieces if rows is not None):
-                self.tally, self._silent_s = Tally(now_s, self.tally.rows + count), 0.0
+                self.arrivals, self._silent_s = Arrivals(now_s, self.arrivals.rows + count), 0.0
             for rows in pieces:
                 count -= 0 if rows is None else len(rows)
                 self._arrived.append((rows, now_s - count / self._rate_hz))
@@ -180,7 +180,8 @@ class SampleStream(Stream):
             for samples in ([] if feed.damaged(window) else window)
         )
         middle_s = start_s + length_s / 2
-        return Capture(middle_s, _unix_time_s(clock, middle_s + run.drift_s), waveforms)
+        unix_time_s = _unix_time_s(clock, middle_s + run.drift_s)
+        return Capture(middle_s, unix_time_s, waveforms, drift_s=run.drift_s)
 
 
 class RssStream(Stream):

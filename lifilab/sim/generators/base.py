@@ -85,8 +85,7 @@ class SimulatedGenerator(ScpiDevice, ABC):
         self.extremes_v = (math.inf, -math.inf)
         self._scene = scene
         self._levels_v = settings.levels_v
-        wiring = scene.rig.wiring().items()
-        self._leds = {channel: led for led, (board, channel) in wiring if board == settings.name}
+        self._leds = scene.leds_on(settings.name)
         self._emitted: dict[int, OutputState] = {}
         self.reset()
         self.do("*IDN?", lambda: self.identity)

@@ -83,7 +83,7 @@ class SimulatedScope(ScpiDevice, ABC):
     timebase_steps: tuple[float, ...] = (1, 2, 5)
     fastest_hz = 1e9
     arming_s = 0.25
-    bytes_per_s = 1e6
+    bytes_per_s = 2e6
     least_gap_s = 0.0
     deaf_after_timebase_s = 0.0
 
@@ -144,6 +144,27 @@ class SimulatedScope(ScpiDevice, ABC):
         """Declares a query for each field of a preamble."""
         for name in names:
             self.do(f"{prefix}:{name}?", partial(tell, name))
+
+    def declare_channels(self, number_format: str, offset_sign: int) -> None:
+        """Declares the commands that most makers have for a channel's input.
+
+        The volts at mid-screen are the offset times `offset_sign`.
+        """
+
+        def tell(header: str, value: Callable[[Input], float]) -> None:
+            self.on(header, lambda n, _: format(value(self.input(n)), number_format))
+
+        def set_offset(number: int, text: str) -> None:
+            self.set_centre(number, offset_sign * scpi.number(text))
+
+        self.on("CHANnel#:COUPling", self.set_coupling)
+        self.on("CHANnel#:COUPling?", lambda n, _: self.input(n).coupling)
+        self.on("CHANnel#:PROBe", self.set_probe)
+        tell("CHANnel#:PROBe?", lambda channel: channel.probe)
+        self.on("CHANnel#:SCALe", self.set_scale)
+        tell("CHANnel#:SCALe?", lambda channel: channel.scale_v)
+        self.on("CHANnel#:OFFSet", set_offset)
+        tell("CHANnel#:OFFSet?", lambda channel: 0 + offset_sign * channel.centre_v)
 
     def input(self, number: int) -> Input:
         """The channel of that number, or a refusal of the command."""

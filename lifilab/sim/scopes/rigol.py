@@ -31,14 +31,7 @@ class SimulatedRigol(SimulatedScope):
     def declare(self) -> None:
         self.on("CHANnel#:DISPlay", self.set_shown)
         self.on("CHANnel#:DISPlay?", lambda n, _: f"{self.input(n).shown:d}")
-        self.on("CHANnel#:PROBe", self.set_probe)
-        self.on("CHANnel#:PROBe?", lambda n, _: f"{self.input(n).probe:e}")
-        self.on("CHANnel#:COUPling", self.set_coupling)
-        self.on("CHANnel#:COUPling?", lambda n, _: self.input(n).coupling)
-        self.on("CHANnel#:SCALe", self.set_scale)
-        self.on("CHANnel#:SCALe?", lambda n, _: f"{self.input(n).scale_v:e}")
-        self.on("CHANnel#:OFFSet", lambda n, text: self.set_centre(n, -scpi.number(text)))
-        self.on("CHANnel#:OFFSet?", lambda n, _: f"{0 - self.input(n).centre_v:e}")
+        self.declare_channels("e", offset_sign=-1)
         self.on("TIMebase[:MAIN]:SCALe", self.set_timebase)
         self.do("TIMebase[:MAIN]:SCALe?", lambda: f"{self.timebase_s:e}")
         self.option("TIMebase:MODE", "MAIN")
@@ -183,6 +176,7 @@ class SimulatedRigolDho(SimulatedRigolMso5000):
     identity = "RIGOL TECHNOLOGIES,DHO804,SIMULATED,00.01.04"
     depths = (*(10**power for power in range(3, 8)), 25_000_000)
     page_bytes = 500_000
+    arming_s = 0.2
 
     def _converter(self) -> tuple[float, int, int]:
         return (7500, 32768, 65535) if self._words else (7500 / 256, 128, 255)

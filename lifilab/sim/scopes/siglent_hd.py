@@ -34,14 +34,7 @@ class SimulatedSiglentHd(SimulatedScope):
     def declare(self) -> None:
         self.on("CHANnel#:SWITch", self.set_shown)
         self.on("CHANnel#:SWITch?", lambda n, _: "ON" if self.input(n).shown else "OFF")
-        self.on("CHANnel#:PROBe", self._set_probe)
-        self.on("CHANnel#:PROBe?", lambda n, _: f"{self.input(n).probe:.2E}")
-        self.on("CHANnel#:COUPling", self.set_coupling)
-        self.on("CHANnel#:COUPling?", lambda n, _: self.input(n).coupling)
-        self.on("CHANnel#:SCALe", self.set_scale)
-        self.on("CHANnel#:SCALe?", lambda n, _: f"{self.input(n).scale_v:.2E}")
-        self.on("CHANnel#:OFFSet", lambda n, text: self.set_centre(n, -scpi.number(text)))
-        self.on("CHANnel#:OFFSet?", lambda n, _: f"{0 - self.input(n).centre_v:.2E}")
+        self.declare_channels(".2E", offset_sign=-1)
         self.on("TIMebase:SCALe", self.set_timebase)
         self.do("TIMebase:SCALe?", lambda: f"{self.timebase_s:.2E}")
         self.option("ACQuire:TYPE", "NORMal")
@@ -91,10 +84,10 @@ class SimulatedSiglentHd(SimulatedScope):
     def _words(self) -> bool:
         return self.options.get("WAVeform:WIDTh") == "WORD"
 
-    def _set_probe(self, number: int, text: str) -> None:
+    def set_probe(self, number: int, text: str) -> None:
         kind, _, value = text.partition(",")
         scpi.word(kind, ["VALue"])
-        self.set_probe(number, value)
+        super().set_probe(number, value)
 
     def _set_depth(self, _number: int, text: str) -> None:
         if self.phase is Phase.STOPPED:

@@ -24,7 +24,7 @@ class SimulatedTektronix(SimulatedScope):
     def reset(self) -> None:
         super().reset()
         self.headers = True
-        self._length = self.lengths[:2][-1]
+        self._length = self.lengths[:2][-1]  # 10,000, if it has that.
         self._first, self._last = 1, self._length
 
     def declare(self) -> None:
@@ -193,6 +193,7 @@ class SimulatedTektronixMso(SimulatedTektronix):
     """An MSO54, which folds YOFF into YZERO, and whose rate and length are set directly."""
 
     identity = "TEKTRONIX,MSO54,SIMULATED,CF:91.1CT FV:1.44.3.433"
+    arming_s = 0.08
     sensed_gain = 1.0  # Of the probes that are plugged in: 0.1 for a 10x one.
     _rates_hz = tuple(step * 10.0**power for power in range(1, 10) for step in (1.25, 2.5, 6.25))
 

@@ -32,8 +32,7 @@ class SimulatedCard:
         self.name, self.plugged_in = f"SIMULATED {next(_numbers)}", True
         self.converter = _Converter(scene)
         self._scene, self._ports = scene, list["_Port"]()
-        wiring = scene.rig.wiring().items()
-        self._leds = {channel: led for led, (board, channel) in wiring if board == modulator}
+        self._leds = scene.leds_on(modulator)
         VIRTUAL_CARDS[self.name] = self
 
     def record(self, channels: int, rate_hz: float, on_block: OnBlock) -> "_Port":
