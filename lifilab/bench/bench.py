@@ -41,8 +41,12 @@ class Bench:
 
     By default the rig decides where samples, time and truth come from, and `faults` and `seed` act
     on what it simulates. A `source` or `surroundings` of your own replaces the rig's, and stays
-    yours to close. `scene` is the simulated room, or None. `fault` says why the last frame was a
-    gap, and `due` is the `time.monotonic()` at which a paced run takes its next.
+    yours to close.
+
+    `rig` is the loaded `Rig`, and `lights` sets its LEDs. `scope` is the `Scope` that is read or,
+    where there is none, the `source`. `scene` is the simulated room and `twins` are the simulated
+    instruments, or None. `fault` says why the last frame was a gap, and `due` is the
+    `time.monotonic()` at which a paced run takes its next.
     """
 
     def __init__(
@@ -161,7 +165,10 @@ class Bench:
     def frames(
         self, count: int | None = None, paced: bool = True, truth_m: ArrayLike | None = None
     ) -> Iterator[Frame]:
-        """`count` frames, or no end of them. Paced, they come no faster than the rig's rate."""
+        """`count` frames, or no end of them. Paced, they come no faster than the rig's rate.
+
+        `truth_m` is where the receiver rests, as for `capture`.
+        """
         self.due = time.monotonic()
         for _ in itertools.count() if count is None else range(count):
             if paced:

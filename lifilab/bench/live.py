@@ -49,7 +49,7 @@ class LiveLoop:
     def run(
         self, count: int | None = None, paced: bool = True, truth_m: ArrayLike | None = None
     ) -> Iterator[LiveStep]:
-        """A step for each of `Bench.frames`."""
+        """A step for each of `Bench.frames`. `truth_m` is where the receiver rests, if known."""
         return map(self._process, self.bench.frames(count, paced, truth_m))
 
     def _process(self, frame: Frame) -> LiveStep:

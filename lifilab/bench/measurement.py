@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lifilab.core.flags import Flag
+from lifilab.core.flags import Flag, flag_names
 from lifilab.core.waveform import Waveform
 from lifilab.dsp.demodulation import Demodulation, demodulate_waveform
 from lifilab.dsp.windows import StreamDemodulator
@@ -22,7 +22,7 @@ def column_waves(rig: Rig, outputs: Mapping[str, Output]) -> tuple[FloatArray, F
 
     The duty is zero where every LED of the column's signal is off.
     """
-    lit = {led.signal or led.name for led in rig.leds if outputs[led.name].on}
+    lit = {led.signal_name for led in rig.leds if outputs[led.name].on}
     firsts = {signal: outputs[rig.leds[place].name] for signal, place in rig.signals.items()}
     waves = [(wave.tone_hz, wave.duty * (signal in lit)) for signal, wave in firsts.items()]
     tones_hz, duties = np.tile(np.transpose(waves), len(rig.channels))
@@ -76,6 +76,12 @@ def faults_of(rig: Rig, flags: IntArray, duty: FloatArray) -> IntArray:
         enough = np.sum((flags == 0) & (duty > 0), axis=-1, keepdims=True) >= MIN_LEDS
         faults = np.where(enough, faults & ~np.uint8(Flag.TONE_MISSING), faults)
     return faults
+
+
+def faults_in_words(rig: Rig, flags: IntArray, duty: FloatArray) -> list[str]:
+    """Such as "L2 clipped", for each column that has a fault in any of (frames, columns) flags."""
+    faults = zip(rig.columns, np.bitwise_or.reduce(faults_of(rig, flags, duty)), strict=True)
+    return [f"{name} {', '.join(flag_names(bits))}" for name, bits in faults if bits]
 
 
 def shares_tones(rig: Rig) -> bool:

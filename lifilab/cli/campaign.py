@@ -16,21 +16,22 @@ from lifilab.support.progress import silent
 if TYPE_CHECKING:
     from lifilab.bench.campaigns.checks import Campaign
 
-_POINTS_SHOWN = 10
+_MOST_SHOWN = 10
+_OUTPUT_HELP = "The recording (.h5) to write. It is needed unless this is a --dry-run."
 _PLAN_HELP = (
     "A plan file, or the name of a built-in plan. By default, 20 points clear of the walls."
 )
 
 
 def campaign(
-    plan: Annotated[str | None, typer.Argument(help=_PLAN_HELP)] = None,
+    plan: Annotated[str | None, typer.Argument(metavar="[PLAN]", help=_PLAN_HELP)] = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="The recording to write.")
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help=_OUTPUT_HELP)
     ] = None,
     rig: Annotated[
         str | None, typer.Option("--rig", metavar="RIG", help="In place of the plan's own rig.")
     ] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Carry on where a run ended.")] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Carry on with the run in -o.")] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only check the plan, and estimate time and space.")
     ] = False,
@@ -39,7 +40,7 @@ def campaign(
     """Survey the points of a plan, by simulator, by hand or with a stage."""
     from lifilab.bench.campaigns.checks import check_campaign
     from lifilab.bench.campaigns.plan import DEFAULT_PLAN
-    from lifilab.bench.campaigns.run import check_output, run_campaign
+    from lifilab.bench.campaigns.run import check_output, describe_flagged, run_campaign
 
     checked = check_campaign(DEFAULT_PLAN if plan is None else plan, rig)
     if dry_run:
@@ -58,10 +59,13 @@ def campaign(
         say(f"Stopped ({str(stop) or 'interrupted'}). Add --resume to carry on.")
         raise typer.Exit(130) from None
     say(f"{output} is complete, with {len(tally.recorded):,} of {checked.points:,} points")
-    for what, points in (("Flagged", tally.flagged), ("Skipped", tally.skipped)):
-        if points:
-            more = f" and {len(points) - _POINTS_SHOWN:,} more" * (len(points) > _POINTS_SHOWN)
-            say(f"{what}: point {', '.join(map(str, points[:_POINTS_SHOWN]))}{more}")
+    if tally.flagged:
+        say(f"Flagged readings, which training leaves out, are at {len(tally.flagged):,} of them:")
+        for line in describe_flagged(checked, output, tally.flagged[:_MOST_SHOWN]):
+            say(f"  {line}")
+    if stops := sorted({checked.stop_of(point) + 1 for point in tally.skipped}):
+        more = f" and {len(stops) - _MOST_SHOWN:,} more" if len(stops) > _MOST_SHOWN else ""
+        say(f"Skipped: stop {', '.join(map(str, stops[:_MOST_SHOWN]))}{more}")
 
 
 def _print_estimate(checked: "Campaign", json: bool) -> None:

@@ -21,8 +21,11 @@ class Waveforms(StrEnum):
 
 
 WALK_HELP = "How fast a simulated receiver wanders, in m/s."
-WaveformsOption = Annotated[Waveforms, typer.Option(help="What a recording keeps of each record.")]
-Frames = Annotated[int | None, typer.Option(min=1, help="Stop after this many frames.")]
+Walk = Annotated[float, typer.Option(min=0, max=10, metavar="SPEED", help=WALK_HELP)]
+WaveformsOption = Annotated[Waveforms, typer.Option(help="How each frame's samples are stored.")]
+Frames = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Stop after this many frames.")
+]
 At = Annotated[
     str | None, typer.Option(metavar="X,Y[,Z]", help="Where the receiver rests, in metres.")
 ]
@@ -30,7 +33,7 @@ Unpaced = Annotated[bool, typer.Option("--unpaced", help="Ignore the rig's frame
 
 
 def set_going(bench: "Bench", at: str | None, walk: float) -> tuple[float, ...] | None:
-    """Where the receiver rests, if it does."""
+    """Put the receiver where `--at` says and return that place, or else let it `--walk`."""
     if at is not None:
         bench.truth.place(position_m := parse_position(at, bench.rig))
         return position_m
@@ -50,6 +53,7 @@ def until_interrupted(count: int | None) -> Iterator[None]:
 
 
 def parse_position(text: str, rig: "Rig") -> tuple[float, ...]:
+    """The "X,Y" or "X,Y,Z" of `--at`, which must be in the room."""
     try:
         position_m = tuple(map(float, text.split(",")))
     except ValueError:

@@ -1,3 +1,5 @@
+"""`lifilab doctor`"""
+
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +9,10 @@ import typer
 from lifilab.cli.capture import parse_position
 from lifilab.cli.console import print_json, progress_bars, say
 from lifilab.cli.options import DEFAULT_RIG, Force, Json, RigOption
+from lifilab.errors import InputError
 from lifilab.support.progress import silent
+
+_AT_HELP = "Where the receiver is. Give it twice or more, and you are asked to move it to each."
 
 
 def doctor(
@@ -20,18 +25,20 @@ def doctor(
         Path | None, typer.Option(metavar="LOG", help="Examine saved traffic instead of a bench.")
     ] = None,
     model: Annotated[
-        Path | None, typer.Option(help="A model of this bench, with which to find swapped leads.")
+        Path | None,
+        typer.Option(
+            metavar="MODEL.h5", help="A model of this bench, with which to find swapped leads."
+        ),
     ] = None,
     at: Annotated[
         list[str] | None,
-        typer.Option(metavar="X,Y[,Z]", help="Where the receiver is, then where it is moved to."),
+        typer.Option(metavar="X,Y[,Z]", help=_AT_HELP),
     ] = None,
     force: Force = False,
     json: Json = False,
 ) -> None:
     """Check a bench's instruments and each of its LEDs, and say what to fix."""
     from lifilab.bench.doctor.examination import examine, examine_traffic
-    from lifilab.errors import InputError
     from lifilab.hardware.traffic import TrafficLog
     from lifilab.rig.files import load_rig
     from lifilab.storage import load_model

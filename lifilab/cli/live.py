@@ -18,17 +18,21 @@ _OUTPUT_HELP = (
 
 
 def live(
-    model: Annotated[Path, typer.Option(help="A model file from `lifilab train`.")],
+    model: Annotated[
+        Path, typer.Option(metavar="MODEL.h5", help="A model file from `lifilab train`.")
+    ],
     rig: Annotated[
         str | None,
         typer.Option("--rig", metavar="RIG", help="By default, the rig that the model trained on."),
     ] = None,
-    output: Annotated[list[Path] | None, typer.Option("--output", "-o", help=_OUTPUT_HELP)] = None,
+    output: Annotated[
+        list[Path] | None, typer.Option("--output", "-o", metavar="FILE", help=_OUTPUT_HELP)
+    ] = None,
     udp: Udp = None,
     frames: capture.Frames = None,
     ahead: Ahead = None,
     at: capture.At = None,
-    walk: Annotated[float, typer.Option(min=0, max=10, help=capture.WALK_HELP)] = 0.5,
+    walk: capture.Walk = 0.5,
     waveforms: capture.WaveformsOption = capture.Waveforms.decimated,
     unpaced: capture.Unpaced = False,
     seed: Seed = 0,

@@ -1,21 +1,24 @@
 """`lifilab record`"""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from lifilab.cli import capture
 from lifilab.cli.console import print_frame, progress_bars, say
-from lifilab.cli.options import DEFAULT_RIG, Json, OutputFile, RigOption, Seed
+from lifilab.cli.options import DEFAULT_RIG, Json, RigOption, Seed
 from lifilab.support.progress import Step
+
+_OUTPUT_HELP = "The recording (.h5) to write. It is never replaced."
 
 
 def record(
-    output: OutputFile,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help=_OUTPUT_HELP)],
     rig: RigOption = DEFAULT_RIG,
     frames: capture.Frames = None,
     at: capture.At = None,
-    walk: Annotated[float, typer.Option(min=0, max=10, help=capture.WALK_HELP)] = 0.0,
+    walk: capture.Walk = 0.0,
     waveforms: capture.WaveformsOption = capture.Waveforms.decimated,
     unpaced: capture.Unpaced = False,
     seed: Seed = 0,

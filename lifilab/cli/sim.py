@@ -12,7 +12,7 @@ import typer
 
 from lifilab.cli.capture import At, parse_position
 from lifilab.cli.console import say
-from lifilab.cli.options import DEFAULT_RIG, Force, OutputFile, RigOption
+from lifilab.cli.options import DEFAULT_RIG, Force, RigOption
 from lifilab.errors import InputError
 
 sim = typer.Typer(help="Simulated instruments.", no_args_is_help=True, rich_markup_mode=None)
@@ -29,7 +29,9 @@ ScopeOption = Annotated[
 
 @sim.command()
 def serve(
-    output: OutputFile,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="The rig file to write.")
+    ],
     rig: RigOption = DEFAULT_RIG,
     scope: ScopeOption = None,
     at: At = None,

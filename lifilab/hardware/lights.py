@@ -37,7 +37,7 @@ def require_workable(rig: Rig, outputs: Mapping[str, Output]) -> None:
             raise InputError(f"LED {name} needs a positive tone, and a duty between 0 and 1")
     signals: dict[str, str] = {}
     for led in (led for led in rig.leds if led.name in outputs):
-        first = signals.setdefault(led.signal or led.name, led.name)
+        first = signals.setdefault(led.signal_name, led.name)
         if not _same_wave(outputs[first], outputs[led.name]):
             raise InputError(
                 f"LEDs {first} and {led.name} share a signal, so they need the same tone and duty"
@@ -60,7 +60,7 @@ class Lights:
         self._rig = rig
         self._wiring = rig.wiring()
         self._outputs = rig_outputs(rig)
-        self._signals = {led.name: led.signal or led.name for led in rig.leds}
+        self._signals = {led.name: led.signal_name for led in rig.leds}
         safe: dict[str, dict[int, Output]] = {settings.name: {} for settings in rig.modulators}
         for name, output in self._safe_outputs().items():
             board, channel = self._wiring[name]

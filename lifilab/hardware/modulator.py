@@ -151,7 +151,7 @@ class SerialModulator:
         if reply.startswith("ERR syntax"):
             raise InstrumentError(
                 f"{self._name} has older firmware, which would leave the LEDs lit if this program "
-                "died; reflash it with this release's firmware, as docs/firmware.md describes"
+                "died; reflash it from a clone of lifilab's repository, as docs/firmware.md says"
             )
         if reply != "OK":
             raise self._unexpected("LEASE START", reply)

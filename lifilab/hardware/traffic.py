@@ -11,6 +11,7 @@ from lifilab import __version__
 from lifilab.errors import InputError, StorageError
 from lifilab.rig.files import dump_rig, parse_rig
 from lifilab.rig.rig import Rig
+from lifilab.support.limits import require_known_version
 from lifilab.support.outputs import StrPath, require_writable
 
 TRAFFIC_VERSION = 2  # Laid out as version 1, whose drivers took no lease and read less back.
@@ -133,6 +134,5 @@ def read_traffic(path: StrPath) -> Traffic:
 def _read_header(header: dict[str, Any], path: StrPath) -> tuple[str, int]:
     if header["format"] != _FORMAT:
         raise InputError(f"{path} is not a traffic log")
-    if header["version"] > TRAFFIC_VERSION:
-        raise InputError(f"{path} was written by a newer release; upgrade lifilab")
+    require_known_version(header["version"], TRAFFIC_VERSION, path)
     return str(header["rig"]), header["version"]

@@ -77,7 +77,7 @@ class Scene:
             self._tones_hz[led], self._duties[led], self._on[led] = frequency_hz, duty, on
 
     def play(self, led_name: str, drive: FloatArray | None, rate_hz: float = 0.0) -> None:
-        """Repeat a generator's `drive`, from 0 to 1, in place of the square wave; None ends it."""
+        """Repeat `drive`, (samples,) from 0 to 1, in place of the square wave. None ends it."""
         (led,) = column_order(self._names, [led_name])
         with self._lock:
             self._played.pop(led, None)
@@ -179,7 +179,8 @@ class Scene:
     ) -> FloatArray:
         """As `mean_rss`, but what one frame at each pose would read, without making its samples.
 
-        It adds fluctuation, an ideal demodulator's noise, and the beats of LEDs on one signal.
+        The result is (poses, columns), in volts. It adds fluctuation, an ideal demodulator's noise,
+        and the beats of LEDs on one signal.
         """
         rig = self.rig
         rss = self._led_rss(positions_m, normals, headings_rad, time_s, receiver)

@@ -142,6 +142,16 @@ def test_two_swapped_leads_are_found(cell, model, monkeypatch, swap, known):
     assert not swap or " and ".join(swap) in message
 
 
+def test_a_person_is_sent_to_each_of_several_places(cell):
+    scene, places_m = Scene(cell), [(0.1, 0.5), (1.7, 1.2)]
+    unvisited = iter(places_m)
+    with SimulatedInstruments(cell, scene) as served:
+        report = examine(
+            served.rig, at=places_m, ask=lambda _: scene.move_to(next(unvisited)) or ""
+        )
+    assert report.findings[-1][:2] == ("ok", "leads")
+
+
 def test_a_place_that_cannot_show_a_swap_is_not_called_fine(cli):
     assert "would look the same" in cli("doctor", "--at", "0.9,0.9").stdout
 

@@ -12,6 +12,7 @@ import pytest
 
 from benchmarks.halls import hall
 from lifilab.bench import Plan, Points, Sweep, check_campaign, run_campaign
+from lifilab.bench.campaigns.run import describe_flagged
 from lifilab.core.flags import Flag
 from lifilab.errors import Cancelled, InputError, InstrumentError, StorageError
 from lifilab.positioning.calibrated import Calibrated
@@ -98,7 +99,7 @@ def test_a_person_confirms_skips_redoes_and_quits(cli, run, tmp_path, monkeypatc
     ended = cli("campaign", plan, "-o", run, "--resume")
     assert (ended.returncode, outcome(run)) == (0, "completed")
     assert kept(run, "truth_m").tolist() == [CORNERS[0], *CORNERS[2:]]
-    assert "Skipped: point 1" in ended.stderr
+    assert "Skipped: stop 2" in ended.stderr
 
 
 def test_a_bad_point_is_flagged_and_the_person_is_told(cell, run):
@@ -109,6 +110,8 @@ def test_a_bad_point_is_flagged_and_the_person_is_told(cell, run):
     assert tally.flagged == [0]
     assert kept(run, "flags").tolist() == [[0, *[Flag.TONE_MISSING] * 3]]
     assert "flagged: L2 tone-missing; L3" in prompts[-1]
+    (line,) = describe_flagged(check_campaign(plan, narrow), run, tally.flagged)
+    assert line.startswith("Stop 1, at (0, 0, 0) m: L2 tone-missing; L3")
 
 
 def test_an_alarm_during_a_reading_fails_the_run_without_storing_it(cell, run, monkeypatch):

@@ -110,7 +110,7 @@ def test_a_bad_log_is_refused_by_its_cause(cell, tmp_path):
         ("[1]\n", "is not a traffic log"),
         ("x,y\n1,2\n", "is not a traffic log"),
         (header + '{"device": "sco', "damaged at line 2"),
-        (json.dumps(json.loads(header) | {"version": 3}), "newer release"),
+        (json.dumps(json.loads(header) | {"version": 3}), "upgrade lifilab"),
     ]:
         path.write_text(text)
         with pytest.raises(InputError, match=cause):

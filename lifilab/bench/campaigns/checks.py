@@ -54,6 +54,10 @@ class Campaign:
         """The numbers of a stop's points. Both count from 0."""
         return range(stop * len(self.settings), (stop + 1) * len(self.settings))
 
+    def stop_of(self, point: int) -> int:
+        """The stop at which a point is measured."""
+        return point // len(self.settings)
+
     def duration_s(self) -> float:
         """On a real bench, with no retakes. A simulated scope counts as a real one."""
         rig = self.rig
@@ -86,7 +90,6 @@ def check_campaign(plan: StrPath | Plan, rig: StrPath | Rig | None = None) -> Ca
     plan = load_plan(plan)
     rig = load_rig(rig or plan.rig)
     mover = _choose_mover(plan, rig)
-    require_runnable(rig)
     campaign = Campaign(plan, rig, mover, plan_points(plan, rig), plan_settings(plan, rig))
     require_few_enough(campaign.points)
     if plan.then_suggest and len(np.unique(campaign.positions_m, axis=0)) < _POINTS_TO_CALIBRATE:
@@ -108,4 +111,6 @@ def _choose_mover(plan: Plan, rig: Rig) -> str:
         raise InputError(f"the simulator cannot move the receiver of {rig.name}, a real bench")
     if mover == "stage" and not rig.stage:
         raise InputError(f"the plan needs a stage, and {rig.name} has no [stage]")
+    if mover == "stage":
+        require_runnable(rig)
     return mover

@@ -1,7 +1,7 @@
 """Running a campaign: a plain loop over its stops."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,11 +15,11 @@ from lifilab.bench.campaigns.movers import Answer, Ask, Person, ask_at_terminal
 from lifilab.bench.campaigns.plan import Plan, Points
 from lifilab.bench.campaigns.points import plan_points
 from lifilab.bench.campaigns.resume import plan_text, recorded_points, require_unchanged
-from lifilab.bench.measurement import faults_of
+from lifilab.bench.measurement import faults_in_words
 from lifilab.bench.survey import MovementWatch, take_point
-from lifilab.core.flags import flag_names
 from lifilab.core.frame import Frame
 from lifilab.errors import InstrumentError, StorageError
+from lifilab.hardware.stage import spelled
 from lifilab.rig.rig import Rig
 from lifilab.storage import load_data
 from lifilab.storage.recordings.columns import Columns
@@ -29,7 +29,7 @@ from lifilab.support.arrays import FloatArray
 from lifilab.support.outputs import StrPath
 from lifilab.support.progress import Progress, Step, silent
 
-_CANDIDATES_A_SIDE = 20
+_CANDIDATES_A_SIDE = 20  # Of the grid of places that a stage may be sent to next.
 _TRIES_BY_HAND = 3
 _UNMOVED = "the readings have not changed since an earlier stop, so the receiver has not moved"
 
@@ -100,6 +100,19 @@ def check_output(campaign: Campaign, path: Path, resume: bool) -> bool:
     return True
 
 
+def describe_flagged(campaign: Campaign, path: StrPath, points: Sequence[int]) -> list[str]:
+    """For each of these points of a recording, its stop, its place and what was wrong there."""
+    with Recording(path) as recording:
+        columns = recording.columns(["point", "discarded", "flags", "duty", "truth_m"])
+    lines = []
+    for point in points:
+        rows = (columns["point"] == point) & (columns["discarded"] == 0)
+        faults = faults_in_words(campaign.rig, columns["flags"][rows], columns["duty"][rows])
+        place = spelled(columns["truth_m"][rows][0])
+        lines.append(f"Stop {campaign.stop_of(point) + 1}, at {place} m: {'; '.join(faults)}")
+    return lines
+
+
 def _extra_columns(plan: Plan) -> Columns:
     if not plan.link:
         return {}
@@ -109,6 +122,8 @@ def _extra_columns(plan: Plan) -> Columns:
 
 
 class _Run:
+    """Goes from stop to stop, and leaves out the points that the recording has already."""
+
     def __init__(
         self,
         campaign: Campaign,
@@ -180,18 +195,12 @@ class _Run:
             extras = measure_point(self._bench)
             frames = [replace(frame, extras=extras) for frame in frames]
         if self._person:
-            self._person.tell(self._problems(frames))
+            flags, duty = np.array([f.flags for f in frames]), np.array([f.duty for f in frames])
+            self._person.tell(faults_in_words(self._campaign.rig, flags, duty))
         for frame in self._recorder.append(*frames):
             if self._on_frame:
                 self._on_frame(frame)
         return True
-
-    def _problems(self, frames: list[Frame]) -> list[str]:
-        flags = np.bitwise_or.reduce(
-            [faults_of(self._campaign.rig, f.flags, f.duty) for f in frames]
-        )
-        flagged = zip(self._campaign.rig.columns, flags, strict=True)
-        return [f"{name} {', '.join(flag_names(bits))}" for name, bits in flagged if bits]
 
     def _discard(self, stop: int) -> None:
         for point in self._campaign.points_at(stop):
@@ -215,7 +224,8 @@ class _Run:
         if self._campaign.mover == "stage" and rig.stage:
             floor_m = plan_points(Plan(points=Points(grid=_CANDIDATES_A_SIDE)), rig)
             among = np.unique(np.clip(floor_m, *rig.stage.reach_m), axis=0)
-        return model.suggest(declined + 1, among)[-1]
+        place_m = model.suggest(declined + 1, among)[-1]
+        return np.append(place_m[:2].round(2), place_m[2]) if self._person else place_m
 
     def _report(self) -> None:
         self._progress(Step("points", len(self._finished), self._campaign.points))

@@ -48,7 +48,7 @@ def examine(
     """Check every instrument, then light one LED at a time. A stage is not moved.
 
     Swapped leads are looked for if there is a `model` of this bench, or known places (x, y[, z])
-    in `at`. The receiver starts at the first, and `ask` has a person take it to each of the others.
+    in `at`. One place is where the receiver is. For several, `ask` has a person take it to each.
     """
     rig = load_rig(rig)
     require_workable(rig, rig_outputs(rig))
@@ -89,7 +89,7 @@ class _Doctor:
         self._rig, self._around, self._traffic, self._opened = rig, around, traffic, opened
         self._served, self._clock = around.rig, around.clock
         self._boards: list[Lights] = []
-        self._signal_of = {led.name: led.signal or led.name for led in rig.leds}
+        self._signal_of = {led.name: led.signal_name for led in rig.leds}
 
     def check_source(self) -> Source | None:
         with self._noting(SCOPE):
@@ -169,8 +169,8 @@ class _Doctor:
         self, source: Source, model: Estimator | None, places_m: list[FloatArray], ask: Ask
     ) -> None:
         with self._noting(LEADS):
-            observed = [self._observe(source)]
-            for place_m in places_m[1:]:
+            observed = [] if len(places_m) > 1 else [self._observe(source)]
+            for place_m in places_m[len(observed) :]:
                 prompt = f"Put the receiver at {spelled(place_m)} m, stand clear and press Enter: "
                 if not self._rig.simulated and ask(prompt) is None:
                     raise InputError("there is nobody at the terminal to move the receiver")
