@@ -72,8 +72,11 @@ class Beliefs(NamedTuple):
         return Beliefs._make(column[index] for column in self)
 
     def extended(self, count: int) -> "Beliefs":
-        """The last row, followed by `count` rows for the filter to fill in."""
-        return Beliefs._make(np.repeat(column[-1:], count + 1, axis=0) for column in self)
+        """The last row, followed by `count` rows of zeros for the filter to fill in."""
+        longer = Beliefs._make(np.zeros((count + 1, *c.shape[1:]), c.dtype) for c in self)
+        for column, own in zip(longer, self, strict=True):
+            column[0] = own[-1]
+        return longer
 
     def in_mode(self, mode: int) -> "Beliefs":
         """That mode alone, as if it were certain."""
@@ -102,23 +105,23 @@ def run_filter(
     and its own uncertainty, since the system was linearised there. Returns how many rows kept near.
     """
     modes, size = beliefs.mean.shape[1:]
-    log_weights = np.empty(modes)
+    log_weights = np.zeros(modes)
     for row in range(len(nominal)):
+        best = 0
         for mode in range(modes):
             mean, covariance = beliefs.mean[row + 1, mode], beliefs.covariance[row + 1, mode]
             left_out = beliefs.left_out[row + 1, mode]
             log_weights[mode] = _mix(beliefs, row, dynamics.switching[row], mode)
-            _predict(mean, covariance, dynamics, row, mode)
-            log_weights[mode] += _hold(mean, covariance, dynamics, row, mode)
+            log_weights[mode] += _predict(mean, covariance, dynamics, row, mode)
             log_weights[mode] += _update(mean, covariance, left_out, measurements, row)
-        best = np.argmax(log_weights)
+            best = mode if log_weights[mode] > log_weights[best] else best
         total = 0.0
         for mode in range(modes):
             total += math.exp(log_weights[mode] - log_weights[best])
         log_total = log_weights[best] + math.log(total)
         for mode in range(modes):
             probability = math.exp(log_weights[mode] - log_total)
-            beliefs.probability[row + 1, mode] = max(probability, _LEAST_PROBABILITY)
+            beliefs.probability[row + 1, mode] = probability + _LEAST_PROBABILITY
         beliefs.log_evidence[row + 1] = beliefs.log_evidence[row] + log_total
         for i in range(size):
             stray = beliefs.mean[row + 1, best, i] - nominal[row, i]
@@ -132,12 +135,11 @@ def _mix(beliefs: Beliefs, row: int, switching: FloatArray, mode: int) -> float:
     """Start the mode's next belief from all that may switch to it. Returns its log probability."""
     modes, size = beliefs.mean.shape[1:]
     mean, covariance = beliefs.mean[row + 1, mode], beliefs.covariance[row + 1, mode]
-    weights = np.empty(modes)
+    weights, total, likeliest = np.zeros(modes), 0.0, 0
     for source in range(modes):
         weights[source] = beliefs.probability[row, source] * switching[source, mode] + 1e-300
-    total = weights.sum()
-    mean.fill(0)
-    covariance.fill(0)
+        total += weights[source]
+        likeliest = source if weights[source] > weights[likeliest] else likeliest
     for source in range(modes):
         for i in range(size):
             mean[i] += weights[source] / total * beliefs.mean[row, source, i]
@@ -148,7 +150,6 @@ def _mix(beliefs: Beliefs, row: int, switching: FloatArray, mode: int) -> float:
             apart = its_mean[i] - mean[i]
             for j in range(size):
                 covariance[i, j] += share * (its_covariance[i, j] + apart * (its_mean[j] - mean[j]))
-    likeliest = np.argmax(weights)
     for j in range(beliefs.left_out.shape[2]):
         beliefs.left_out[row + 1, mode, j] = beliefs.left_out[row, likeliest, j]
     return math.log(total)
@@ -157,28 +158,24 @@ def _mix(beliefs: Beliefs, row: int, switching: FloatArray, mode: int) -> float:
 @kernel
 def _predict(
     mean: FloatArray, covariance: FloatArray, dynamics: Dynamics, row: int, mode: int
-) -> None:
-    transition, noise = dynamics.transition[row, mode], dynamics.noise[row, mode]
-    moved = np.dot(transition, mean)
-    spread = np.dot(np.dot(transition, covariance), transition.T)
+) -> float:
+    """Move the belief on, and condition it on what the mode holds. Returns a log likelihood.
+
+    What a mode holds is no data, so it can only count against the mode.
+    """
+    moved, spread = _project(dynamics.transition[row, mode], mean, covariance)
+    noise = dynamics.noise[row, mode]
     for i in range(len(mean)):
         mean[i] = moved[i] + dynamics.offset[row, mode, i]
         for j in range(len(mean)):
             covariance[i, j] = (spread[i, j] + spread[j, i]) / 2 + noise[i, j]
-
-
-@kernel
-def _hold(
-    mean: FloatArray, covariance: FloatArray, dynamics: Dynamics, row: int, mode: int
-) -> float:
-    """Condition on what the mode assumes. That can only count against it, as it is no data."""
-    log_likelihood = 0.0
+    log_likelihood, picked = 0.0, np.zeros(len(mean))
     for i in range(len(mean)):
-        variance = covariance[i, i] + dynamics.held_variance[row, mode, i]
-        if math.isfinite(variance):
-            residual = dynamics.held_at[row, i] - mean[i]
-            _condition(mean, covariance, covariance[i].copy(), residual, variance)
-            log_likelihood -= residual**2 / variance / 2
+        value, variance = dynamics.held_at[row, i], dynamics.held_variance[row, mode, i]
+        if variance < np.inf:
+            picked[i] = 1
+            log_likelihood -= _observe(mean, covariance, picked, value, variance) / 2
+            picked[i] = 0
     return log_likelihood
 
 
@@ -187,46 +184,75 @@ def _update(
     mean: FloatArray, covariance: FloatArray, left_out: BoolArray, given: Measurements, row: int
 ) -> float:
     """Take in the row's inliers, and mark the rest `left_out`. Returns the log likelihood."""
-    jacobian, value = given.jacobian[row], given.value[row]
-    spread = np.dot(np.dot(jacobian, covariance), jacobian.T)
-    residual, low_score = np.dot(jacobian, mean), np.empty(len(value))
-    for j in range(len(value)):
-        residual[j] = value[j] - residual[j]
-        low_score[j] = given.still_low_score[row, j] if left_out[j] else given.low_score[row, j]
-    variance, high_score = given.variance[row].copy(), given.high_score[row]
-    was_left_out, log_wary_odds = left_out.copy(), math.log(given.wary_odds[row])
-    log_likelihood, outliers = find_outliers(
-        spread, variance, residual, low_score, high_score, left_out
-    )
-    if outliers:
-        onset = True
-        for j in range(len(value)):
-            variance[j] += given.wary_variance[row, j]
-            low_score[j] += 0 if was_left_out[j] else log_wary_odds
-            onset = onset and not (was_left_out[j] and math.isfinite(value[j]))
-        log_likelihood, _ = find_outliers(
-            spread, variance, residual, low_score, high_score, left_out
+    jacobian, value, count = given.jacobian[row], given.value[row], len(left_out)
+    residual, spread = _project(jacobian, mean, covariance)
+    variance, low_score, extra_odds = np.zeros(count), np.zeros(count), np.zeros(count)
+    log_wary_odds = onset_odds = math.log(given.wary_odds[row])
+    for j in range(count):
+        residual[j], variance[j] = value[j] - residual[j], given.variance[row, j]
+        if left_out[j]:
+            low_score[j] = given.still_low_score[row, j]
+            onset_odds = onset_odds if math.isnan(value[j]) else 0.0
+        else:
+            low_score[j], extra_odds[j] = given.low_score[row, j], log_wary_odds
+    log_likelihood = 0.0
+    for wary in range(2):
+        log_likelihood, outliers = find_outliers(
+            spread, variance, residual, low_score, given.high_score[row], left_out
         )
-        log_likelihood -= log_wary_odds if onset else 0  # The first was as rare as ever.
-    for j in range(len(value)):
+        log_likelihood -= wary * onset_odds  # The first outlier was as rare as ever.
+        if wary or not outliers:
+            break
+        for j in range(count):
+            variance[j] += given.wary_variance[row, j]
+            low_score[j] += extra_odds[j]
+    for j in range(count):
         if not left_out[j]:
-            cross = np.dot(covariance, jacobian[j])
-            surprise = value[j] - np.dot(jacobian[j], mean)
             noise = variance[j] + given.repeated_variance[row, j]
-            _condition(mean, covariance, cross, surprise, np.dot(jacobian[j], cross) + noise)
+            _observe(mean, covariance, jacobian[j], value[j], noise)
     return log_likelihood
 
 
 @kernel
-def _condition(
-    mean: FloatArray, covariance: FloatArray, cross: FloatArray, residual: float, variance: float
-) -> None:
-    """The Kalman update for one number, whose covariance with the state is `cross`."""
+def _project(
+    matrix: FloatArray, mean: FloatArray, covariance: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """The mean and the covariance of `matrix` @ state. Most of a matrix here is zero."""
+    count, size = matrix.shape
+    projected, cross, spread = np.zeros(count), np.zeros((count, size)), np.zeros((count, count))
+    for i in range(count):
+        for k in range(size):
+            factor = matrix[i, k]
+            if factor != 0:
+                projected[i] += factor * mean[k]
+                for j in range(size):
+                    cross[i, j] += factor * covariance[k, j]
+    for i in range(count):
+        for k in range(size):
+            factor = matrix[i, k]
+            if factor != 0:
+                for j in range(count):
+                    spread[i, j] += factor * cross[j, k]
+    return projected, spread
+
+
+@kernel
+def _observe(
+    mean: FloatArray, covariance: FloatArray, slopes: FloatArray, value: float, variance: float
+) -> float:
+    """The Kalman update for value = `slopes` @ state + noise. Returns the residual's χ²."""
+    cross, residual = np.zeros(len(mean)), value
+    for i in range(len(mean)):
+        residual -= slopes[i] * mean[i]
+        for j in range(len(mean)):
+            cross[i] += covariance[i, j] * slopes[j]
+        variance += slopes[i] * cross[i]
     for i in range(len(mean)):
         gain = cross[i] / variance
         mean[i] += gain * residual
         for j in range(len(mean)):
             covariance[i, j] -= gain * cross[j]
+    return residual**2 / variance
 
 
 @kernel
@@ -243,15 +269,14 @@ def find_outliers(
     Inliers' residuals are Gaussian, with the covariance `spread` (m, m) plus `variance` (m,).
     The search climbs from the guess, from no outliers and from all, and keeps the best summit.
     """
-    best, outliers, guess = -np.inf, 0, left_out.copy()
+    best, outliers, trial = -np.inf, 0, np.zeros(len(left_out), np.bool_)
     for start in range(3):
-        trial = np.empty(len(guess), np.bool_)
-        for j in range(len(guess)):
-            trial[j] = (guess[j], False, True)[start] or math.isnan(residual[j])
+        for j in range(len(trial)):
+            trial[j] = (left_out[j], False, True)[start] or math.isnan(residual[j])
         score, count = _climb(spread, variance, residual, low_score, high_score, trial)
         if score > best:
             best, outliers = score, count
-            for j in range(len(guess)):
+            for j in range(len(trial)):
                 left_out[j] = trial[j]
         if not outliers:
             break
@@ -281,14 +306,14 @@ def _climb(
             log_likelihood += _given_inliers(table, j)[1]
             _sweep(table, j)
     for _ in range(2 * count):
-        mover, most_gain = -1, 0.0
+        mover, most_gain = count, 0.0
         for j in range(count):
             surprise, as_inlier = _given_inliers(table, j)
             as_outlier = low_score[j] if surprise < 0 else high_score[j]
             gain = as_inlier - as_outlier if left_out[j] else as_outlier - as_inlier
             if gain > most_gain and not math.isnan(residual[j]):
                 mover, most_gain = j, gain
-        if mover < 0:
+        if mover == count:
             break
         log_likelihood += (1 if left_out[mover] else -1) * _given_inliers(table, mover)[1]
         left_out[mover] = not left_out[mover]
@@ -320,7 +345,7 @@ def _sweep(table: FloatArray, k: int) -> None:
             factor = table[i, k] / pivot
             for j in range(table.shape[1]):
                 table[i, j] -= factor * table[k, j]
-            table[i, k] = factor * np.sign(pivot)
+            table[i, k] = factor * math.copysign(1.0, pivot)
     for j in range(table.shape[1]):
         table[k, j] /= abs(pivot)
     table[k, k] = -1 / pivot
