@@ -40,10 +40,11 @@ def smooth_light(
     """Each row's pose from the rows before and after it."""
     tracker = LightTracker(model, remember=True)
     tracker.add_imu(imu)
-    fixes = tracker.update(readings, progress=progress)
+    own_fixes = model.locate_readings(readings, progress)
+    fixes = tracker.update(readings, own_fixes, progress)
     if tracker.distrusts_imu:
         return smooth_light(model, readings, inertial.no_samples(), progress)
-    stretch, done = stretch_of(model.as_trained(readings), imu), 0
+    stretch, done = stretch_of(model.as_trained(readings), own_fixes, imu), 0
     for hypothesis, rows in _lineage(tracker.best, len(readings)):
         if fixes.status[rows.stop - 1] == Status.AMBIGUOUS.value:
             continue

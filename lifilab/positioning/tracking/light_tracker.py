@@ -12,6 +12,7 @@ from lifilab.core.imu import ImuSamples
 from lifilab.core.readings import Readings
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.tracking import inertial
+from lifilab.positioning.tracking.observation import on_floor
 from lifilab.positioning.tracking.starts import Place, new_tracks
 from lifilab.positioning.tracking.state import MOST_FOLLOWED
 from lifilab.positioning.tracking.stretch import Stretch, stretch_of
@@ -81,7 +82,9 @@ class LightTracker:
         """Track one or more rows with times. Their own `fixes` save locating any of them again."""
         if readings.imu is not None:
             self.add_imu(inertial.samples_in(readings))
-        stretch = stretch_of(self.model.as_trained(readings), self._imu, self._earlier)
+        if on_floor(self.model):
+            fixes = fixes or self.model.locate_readings(readings)
+        stretch = stretch_of(self.model.as_trained(readings), fixes, self._imu, self._earlier)
         earlier = self._earlier or stretch.rows(slice(1))
         measured = stretch.steps.measured
         restarts = ~stretch.continues | np.diff(measured, prepend=earlier.steps.measured)
@@ -111,7 +114,7 @@ class LightTracker:
 
     def _follow(self, stretch: Stretch, readings: Readings, fixes: Fixes | None) -> Fixes:
         """Advance every hypothesis, and start new ones wherever a row's own fix surprises them."""
-        # A track seldom needs each row's own fix, and in a large hall those are slow to find.
+        # In a room, a track seldom needs each row's own fix.
         single = cache(lambda: fixes or self.model.locate_readings(readings))
         before = [hypothesis.log_evidence for hypothesis in self._hypotheses]
         estimates = [self._advance(hypothesis, stretch, 0) for hypothesis in self._hypotheses]

@@ -22,6 +22,7 @@ _ROUGH_SHARE = 0.6  # Of the model's error.
 _ROUGH_LASTS_S = 0.3
 _OWN_ERROR = 1.0  # Of each detector, against what it shares with each other one.
 
+_NEAR_FIX_RADII = 3.0  # Times a fix's r95. Further off, it is of a place that only looks alike.
 _LEAST_SPAN_S = 0.1  # Over less, vibration hides the motion.
 _DISAGREES = 12.0  # χ² with two degrees of freedom, which chance passes once in 400.
 _ANYWHERE_M = 1.0
@@ -64,6 +65,11 @@ def poses_of(path: Nominal, stretch: Stretch) -> Poses:
     return Poses(path.state[:, at.POSITION] + mean_velocity * ahead_s, rotation, move, turn)
 
 
+def on_floor(model: Calibrated) -> bool:
+    """Whether lamps share tones. Walls and doorways make the light of such a floor rough."""
+    return model.layout is not None and model.layout.shares_tones
+
+
 def linearise_light(
     model: Calibrated, path: Nominal, poses: Poses, stretch: Stretch
 ) -> tuple[Measurements, FloatArray]:
@@ -72,7 +78,9 @@ def linearise_light(
     Also returns (rows,), how far in metres the model's light as a whole may be displaced.
     """
     rows = len(path.state)
-    positions, rotations = poses.position_m[:, None] + _MOVES, _TURNS @ poses.rotation[:, None]
+    to_fix_m = _to_own_fix(poses, stretch) if on_floor(model) else np.zeros((rows, 3))
+    positions = (poses.position_m + to_fix_m)[:, None] + _MOVES
+    rotations = _TURNS @ poses.rotation[:, None]
     light = model.predict_light(positions.reshape(-1, 3), rotations.reshape(-1, 3, 3))
     picked = np.arange(rows)[:, None], path.columns
     around = np.maximum(light.rss, light.floor).reshape(rows, len(_MOVES), -1).mT[picked]
@@ -83,7 +91,7 @@ def linearise_light(
     by_move, by_turn = np.split((around[..., 1:] - around[..., :1]) / _NUDGE, 2, axis=2)
 
     jacobian = by_move @ poses.move + by_turn @ poses.turn
-    value = rss - expected + np.matvec(jacobian, path.state)
+    value = rss - expected + np.matvec(jacobian, path.state) + np.matvec(by_move, to_fix_m)
     jacobian[..., at.COMMON_GAIN] = expected
     jacobian[..., at.GAIN_ERROR] = expected * light.gain_sd[:: len(_MOVES), None]
     jacobian[..., at.MODEL_ERRORS] = model_sd[..., None] * _error_mixing(model, path.columns)
@@ -131,6 +139,16 @@ def check_against_light(
     move_m = np.linalg.solve(information, gradient[..., None])[..., 0]
     clear = np.vecdot(move_m, gradient) > _DISAGREES
     return np.fmax.reduce(residual, axis=1, initial=0), move_m * clear[:, None]
+
+
+def _to_own_fix(poses: Poses, stretch: Stretch) -> FloatArray:
+    """(rows, 3): the way to each row's own fix, or zero where that is elsewhere or missing.
+
+    Rough light is linearised there. Its slopes at a track that has strayed would not lead back.
+    """
+    apart_m = stretch.fix_m - poses.position_m
+    near = np.linalg.norm(apart_m, axis=1) < _NEAR_FIX_RADII * stretch.fix_r95_m
+    return np.where(near[:, None], apart_m, 0)
 
 
 def _error_mixing(model: Calibrated, columns: IntArray) -> FloatArray:

@@ -9,6 +9,7 @@ from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.tracking import state as at
 from lifilab.positioning.tracking.inertial import NOISE_WINDOW_S
 from lifilab.positioning.tracking.motion import Freedom
+from lifilab.positioning.tracking.observation import on_floor
 from lifilab.positioning.tracking.rotations import rotation_matrix, tilt_vector
 from lifilab.positioning.tracking.state import Nominal
 from lifilab.positioning.tracking.stretch import Stretch
@@ -71,12 +72,11 @@ def _rotations(system: System, place: Place, row: Stretch) -> FloatArray:
 
 def _freedom(model: Calibrated, place: Place) -> Freedom:
     light, layout = model.predict_light(place.position_m[None]), model.layout
-    on_floor = layout is not None and layout.shares_tones
     # A tilt of one radian changes the light by about all of itself.
     hidden_rad = float(np.nansum(light.model_sd * light.rss) / np.nansum(light.rss**2))
     return Freedom(
         height_m=None if model.solves_height else float(place.position_m[2]),
         heading=layout is not None and layout.detectors is not None,
-        least_tilt_rad=min(hidden_rad, _FLOOR_TILT_RAD) if on_floor else hidden_rad,
-        error_length_m=_FLOOR_ERROR_LENGTH_M if on_floor else _ROOM_ERROR_LENGTH_M,
+        least_tilt_rad=min(hidden_rad, _FLOOR_TILT_RAD) if on_floor(model) else hidden_rad,
+        error_length_m=_FLOOR_ERROR_LENGTH_M if on_floor(model) else _ROOM_ERROR_LENGTH_M,
     )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lifilab.core.fixes import Fixes
 from lifilab.core.imu import ImuSamples
 from lifilab.core.readings import Readings
 from lifilab.optics.lambertian import UP
@@ -25,7 +26,8 @@ class Stretch(NamedTuple):
     `rss`, its standard error `rss_sd` and its `change` since the row before are (rows, columns).
     `jitter` (rows,) is the variance that has lately been new in each row, as a share of RSS².
     `normals` (rows, 3) is the way that the receiver is stated to face. `continues` (rows,) is
-    False after a pause. The IMU's `steps` end `shift_s` (rows,) after each row's `time_s`.
+    False after a pause. `fix_m` (rows, 3) and `fix_r95_m` (rows,) are the row's own fix, or NaN.
+    The IMU's `steps` end `shift_s` (rows,) after each row's `time_s`.
     """
 
     time_s: FloatArray
@@ -35,6 +37,8 @@ class Stretch(NamedTuple):
     change: FloatArray
     jitter: FloatArray
     normals: FloatArray
+    fix_m: FloatArray
+    fix_r95_m: FloatArray
     shift_s: FloatArray
     steps: Steps
     imu: ImuSamples
@@ -45,7 +49,9 @@ class Stretch(NamedTuple):
         )
 
 
-def stretch_of(readings: Readings, imu: ImuSamples, earlier: Stretch | None = None) -> Stretch:
+def stretch_of(
+    readings: Readings, fixes: Fixes | None, imu: ImuSamples, earlier: Stretch | None = None
+) -> Stretch:
     """`readings` have times, and `earlier` ends with the row before them."""
     time_s, trusted = np.asarray(readings.time_s, float), readings.trusted_rss()
     starts_s = np.append(earlier.time_s[-1] if earlier else -np.inf, time_s[:-1])
@@ -65,6 +71,8 @@ def stretch_of(readings: Readings, imu: ImuSamples, earlier: Stretch | None = No
         change=change,
         jitter=_jitter(rss, change, earlier.jitter[-1] if earlier else _FIRST_JITTER),
         normals=normals,
+        fix_m=fixes.position_m if fixes else np.full((len(rss), 3), np.nan),
+        fix_r95_m=fixes.r95_m if fixes else np.full(len(rss), np.nan),
         shift_s=np.zeros(len(rss)),
         steps=steps_between(np.where(continues, starts_s, time_s), time_s, imu),
         imu=imu,
