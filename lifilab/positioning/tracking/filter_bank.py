@@ -16,8 +16,11 @@ from lifilab.support.arrays import FloatArray, IntArray
 from lifilab.support.kernels import kernel
 
 LOST, COASTED, REJECTED, USED = range(4)
-PROCESS_NOISES = 30 * 15.0 ** -np.arange(7)  # m²/s³, from a flick of the hand down to rest.
-SHARES = 5 * 5.0 ** -np.arange(7)
+# The bank has a group of filters for each share, and in it one filter for each process noise.
+_PROCESS_NOISES = 30 * 15.0 ** -np.arange(7)  # m²/s³, from a flick of the hand down to rest.
+_SHARES = 5 * 5.0 ** -np.arange(7)
+_GROUP = len(_PROCESS_NOISES)
+FILTERS = len(_SHARES) * _GROUP
 
 _MANOEUVRE_S = 4.0  # How long a process noise lasts.
 _MOST_SWITCHING = 0.1
@@ -30,14 +33,14 @@ _START_SPEED_M_PER_S = 1.0
 
 
 class Gaussians(NamedTuple):
-    """`mean` is (..., 6) and `covariance` (..., 6, 6)."""
+    """`mean` is (count, 6) and `covariance` (count, 6, 6)."""
 
     mean: FloatArray
     covariance: FloatArray
 
     @classmethod
-    def zeros(cls, *shape: int) -> "Gaussians":
-        return cls(np.zeros((*shape, 6)), np.zeros((*shape, 6, 6)))
+    def zeros(cls, count: int) -> "Gaussians":
+        return cls(np.zeros((count, 6)), np.zeros((count, 6, 6)))
 
 
 class TrackState(NamedTuple):
@@ -50,7 +53,7 @@ class TrackState(NamedTuple):
 
 
 class Outputs(NamedTuple):
-    """For each row: the belief before its fix and after it, the likely share, and the outcome."""
+    """Zeros to fill in: each row's belief before its fix and after, likely share, and outcome."""
 
     before: Gaussians
     after: Gaussians
@@ -68,22 +71,19 @@ def run_filters(
     max_coast_s: float,
     out: Outputs,
 ) -> TrackState:
-    """Carry the `bank` and its `weights` (shares, process noises) through the fixes, in place.
+    """Carry the `bank` and its `weights` (FILTERS,) through the fixes, in place.
 
     `fixes` are (rows, 3) and (rows, 3, 3), and a NaN one is missing.
     """
     axes, last_s, used_at_s, rejections = track
-    means, covariances = bank.mean.reshape(-1, 6), bank.covariance.reshape(-1, 6, 6)
-    every_weight = weights.reshape(-1)
+    means, covariances = bank
     for row in range(len(time_s)):
         step_s, last_s, outcome = time_s[row] - last_s, time_s[row], LOST
         if not (step_s >= 0 and last_s - used_at_s <= max_coast_s):
             axes = 0
         if axes:
             _predict(bank, weights, step_s, axes)
-            _merge(
-                means, covariances, every_weight, out.before.mean[row], out.before.covariance[row]
-            )
+            _merge(means, covariances, weights, out.before.mean[row], out.before.covariance[row])
             outcome = COASTED
         fix, covariance = fixes.mean[row], fixes.covariance[row]
         if not math.isnan(fix[0]):
@@ -97,10 +97,10 @@ def run_filters(
         if outcome == USED:
             used_at_s, rejections = last_s, 0
         if axes:
-            _merge(means, covariances, every_weight, out.after.mean[row], out.after.covariance[row])
+            _merge(means, covariances, weights, out.after.mean[row], out.after.covariance[row])
         out.outcomes[row] = outcome
-        for k in range(len(SHARES)):
-            out.shares[row] += weights[k].sum() * min(SHARES[k], 1)
+        for k in range(FILTERS):
+            out.shares[row] += weights[k] * min(_SHARES[k // _GROUP], 1.0)
     return TrackState(axes, last_s, used_at_s, rejections)
 
 
@@ -108,17 +108,29 @@ def run_filters(
 def _start(
     bank: Gaussians, weights: FloatArray, fix: FloatArray, covariance: FloatArray, axes: int
 ) -> None:
-    """A new track keeps what was learned of the noise."""
-    bank.mean.fill(0)
-    bank.covariance.fill(0)
-    for k in range(len(SHARES)):
-        weights[k].fill(weights[k].mean())
-        for mode in range(len(PROCESS_NOISES)):
+    """A new track keeps what was learned of the share."""
+    for first in range(0, FILTERS, _GROUP):
+        total = _total(weights[first : first + _GROUP])
+        for k in range(first, first + _GROUP):
+            weights[k] = total / _GROUP
+            for i in range(6):
+                bank.mean[k, i] = 0
+                for j in range(6):
+                    bank.covariance[k, i, j] = 0
             for i in range(axes):
-                bank.mean[k, mode, 2 * i] = fix[i]
-                bank.covariance[k, mode, 2 * i + 1, 2 * i + 1] = _START_SPEED_M_PER_S**2
+                bank.mean[k, 2 * i] = fix[i]
+                bank.covariance[k, 2 * i + 1, 2 * i + 1] = _START_SPEED_M_PER_S**2
                 for j in range(axes):
-                    bank.covariance[k, mode, 2 * i, 2 * j] = SHARES[k] * covariance[i, j]
+                    bank.covariance[k, 2 * i, 2 * j] = _SHARES[k // _GROUP] * covariance[i, j]
+
+
+@kernel
+def _total(weights: FloatArray) -> float:
+    """Their sum. numba's own takes much longer to compile."""
+    total = 0.0
+    for weight in weights:
+        total += weight
+    return total
 
 
 @kernel
@@ -129,10 +141,8 @@ def _merge(
     mean: FloatArray,
     covariance: FloatArray,
 ) -> None:
-    """Set `mean` and `covariance` to those of a mixture."""
-    total = weights.sum()
-    mean.fill(0)
-    covariance.fill(0)
+    """Fill `mean` and `covariance`, which are zero, with those of a mixture."""
+    total = _total(weights)
     for k in range(len(weights)):
         for i in range(6):
             mean[i] += weights[k] / total * means[k, i]
@@ -147,26 +157,26 @@ def _merge(
 def _predict(bank: Gaussians, weights: FloatArray, step_s: float, axes: int) -> None:
     """Let each filter take in those that may have switched to it, and then move it on."""
     switching = min(step_s / _MANOEUVRE_S, _MOST_SWITCHING)
-    merged_mean, merged_covariance = np.empty(6), np.empty((6, 6))
-    for k in range(len(SHARES)):
-        total = weights[k].sum()
-        _merge(bank.mean[k], bank.covariance[k], weights[k], merged_mean, merged_covariance)
-        revived = 1 - _SHARE_SWITCHING + _SHARE_SWITCHING / (len(SHARES) * total)
-        arriving = switching * total / len(PROCESS_NOISES)
-        for mode in range(len(PROCESS_NOISES)):
-            mean, covariance = bank.mean[k, mode], bank.covariance[k, mode]
-            weight = (1 - switching) * weights[k, mode] + arriving
-            weights[k, mode], blend = weight * revived, arriving / weight
+    for first in range(0, FILTERS, _GROUP):
+        group = slice(first, first + _GROUP)
+        total, merged, merged_covariance = _total(weights[group]), np.zeros(6), np.zeros((6, 6))
+        _merge(bank.mean[group], bank.covariance[group], weights[group], merged, merged_covariance)
+        revived = 1 - _SHARE_SWITCHING + _SHARE_SWITCHING / (len(_SHARES) * total)
+        arriving = switching * total / _GROUP
+        for k in range(first, first + _GROUP):
+            mean, covariance = bank.mean[k], bank.covariance[k]
+            weight = (1 - switching) * weights[k] + arriving
+            weights[k], blend = weight * revived, arriving / weight
             for i in range(6):
                 for j in range(6):
-                    spread = (1 - blend) * (merged_mean[i] - mean[i]) * (merged_mean[j] - mean[j])
+                    spread = (1 - blend) * (merged[i] - mean[i]) * (merged[j] - mean[j])
                     covariance[i, j] += blend * (
                         merged_covariance[i, j] - covariance[i, j] + spread
                     )
             for i in range(6):
-                mean[i] += blend * (merged_mean[i] - mean[i])
+                mean[i] += blend * (merged[i] - mean[i])
             for i in range(0, 2 * axes, 2):
-                _coast(mean, covariance, i, step_s, PROCESS_NOISES[mode])
+                _coast(mean, covariance, i, step_s, _PROCESS_NOISES[k - first])
 
 
 @kernel
@@ -186,9 +196,9 @@ def _coast(mean: FloatArray, covariance: FloatArray, i: int, step_s: float, dens
 @kernel
 def _whitening(covariance: FloatArray) -> FloatArray:
     """(3, 3): the inverse of the Cholesky factor, whose rows give independent measurements."""
-    rows = np.eye(3)
+    rows = np.zeros((3, 3))
     for i in range(3):
-        variance = covariance[i, i]
+        rows[i, i], variance = 1, covariance[i, i]
         for k in range(i):
             shared = rows[k, 0] * covariance[0, i] + rows[k, 1] * covariance[1, i]
             variance -= shared**2
@@ -204,34 +214,33 @@ def _correct(
     bank: Gaussians, weights: FloatArray, fix: FloatArray, covariance: FloatArray, axes: int
 ) -> bool:
     """Take in a fix, unless it is beyond a walker's gate and likelier to be an outlier."""
-    means, covariances, posterior = bank.mean.copy(), bank.covariance.copy(), weights.copy()
+    means, covariances, posterior = bank.mean.copy(), bank.covariance.copy(), np.zeros(FILTERS)
     whitening, cross, inside, density = _whitening(covariance), np.zeros(6), 0.0, 1.0
     for axis in range(axes):
         density *= whitening[axis, axis] / math.sqrt(2 * math.pi)
-    for k in range(len(SHARES)):
-        for mode in range(len(PROCESS_NOISES)):
-            mean, spread, distance, volume = means[k, mode], covariances[k, mode], 0.0, 1.0
-            for axis in range(axes):
-                a, b, c = whitening[axis, 0], whitening[axis, 1], whitening[axis, 2]
-                for i in range(6):
-                    cross[i] = a * spread[0, i] + b * spread[2, i] + c * spread[4, i]
-                precision = 1 / (SHARES[k] + a * cross[0] + b * cross[2] + c * cross[4])
-                surprise = a * (fix[0] - mean[0]) + b * (fix[1] - mean[2]) + c * (fix[2] - mean[4])
-                distance, volume = distance + surprise**2 * precision, volume * precision
-                for i in range(6):
-                    mean[i] += cross[i] * precision * surprise
-                    for j in range(6):
-                        spread[i, j] -= cross[i] * cross[j] * precision
-            posterior[k, mode] *= math.sqrt(volume) * math.exp(-min(distance, 400) / 2)
-            if mode == _WALKING and distance < _GATE:
-                inside += weights[k].sum()
-    evidence = posterior.sum()
+    for k in range(FILTERS):
+        mean, spread, distance, volume = means[k], covariances[k], 0.0, 1.0
+        for axis in range(axes):
+            a, b, c = whitening[axis, 0], whitening[axis, 1], whitening[axis, 2]
+            for i in range(6):
+                cross[i] = a * spread[0, i] + b * spread[2, i] + c * spread[4, i]
+            precision = 1 / (_SHARES[k // _GROUP] + a * cross[0] + b * cross[2] + c * cross[4])
+            surprise = a * (fix[0] - mean[0]) + b * (fix[1] - mean[2]) + c * (fix[2] - mean[4])
+            distance, volume = distance + surprise**2 * precision, volume * precision
+            for i in range(6):
+                mean[i] += cross[i] * precision * surprise
+                for j in range(6):
+                    spread[i, j] -= cross[i] * cross[j] * precision
+        posterior[k] = weights[k] * math.sqrt(volume) * math.exp(-min(distance, 400.0) / 2)
+        if k % _GROUP == _WALKING and distance < _GATE:
+            inside += _total(weights[k - _WALKING : k - _WALKING + _GROUP])
+    evidence = _total(posterior)
     if not (evidence * density > _OUTLIER_DENSITY or inside > 0.5):
         return False
-    for k, mode in np.ndindex(weights.shape):
-        weights[k, mode] = posterior[k, mode] / evidence + 1e-30
+    for k in range(FILTERS):
+        weights[k] = posterior[k] / evidence + 1e-30
         for i in range(6):
-            bank.mean[k, mode, i] = means[k, mode, i]
+            bank.mean[k, i] = means[k, i]
             for j in range(6):
-                bank.covariance[k, mode, i, j] = covariances[k, mode, i, j]
+                bank.covariance[k, i, j] = covariances[k, i, j]
     return True

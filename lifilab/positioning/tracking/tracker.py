@@ -48,9 +48,8 @@ class Tracker:
 
     def reset(self) -> None:
         """Forget the track."""
-        modes = len(bank.SHARES), len(bank.PROCESS_NOISES)
-        self._bank, self._track = bank.Gaussians.zeros(*modes), bank.TrackState()
-        self._weights = np.full(modes, 1 / np.prod(modes))
+        self._bank, self._track = bank.Gaussians.zeros(bank.FILTERS), bank.TrackState()
+        self._weights = np.full(bank.FILTERS, 1 / bank.FILTERS)
         self._held_m, self._held_m2 = np.full((1, 3), np.nan), np.full((1, 3, 3), np.nan)
 
     def update(self, time_s: float, fix: Fix) -> Fix:
@@ -60,7 +59,7 @@ class Tracker:
         return self.update_many([time_s], row)[0]
 
     def update_many(self, time_s: ArrayLike, fixes: Fixes) -> Fixes:
-        """The same as `update`, row after row."""
+        """The same as `update`, row after row. `time_s` is (rows,), in seconds."""
         times, tracked = checked_times(time_s, len(fixes)), []
         for start in range(0, max(len(fixes), 1), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
@@ -97,7 +96,10 @@ class Tracker:
 
 
 def smooth(time_s: ArrayLike, fixes: Fixes, max_coast_s: float = MAX_COAST_S) -> Fixes:
-    """Each position from the fixes before and after it: a tracker run each way, then fused."""
+    """Each position from the fixes before and after it: a tracker run each way, then fused.
+
+    `time_s` is (rows,), in seconds.
+    """
     times, smoothed = checked_times(time_s, len(fixes)), []
     for start in range(0, max(len(fixes), 1), _ROWS_AT_ONCE):
         lead = min(start, _OVERLAP)
