@@ -24,7 +24,7 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 def shared():
     """The folder of other people's data, beside the checkout."""
     if not (SHARED / "measured").is_dir():
-        pytest.skip("the measured data is not in ../shared")
+        pytest.skip("the measured data is not beside the checkout")
     return SHARED
 
 

@@ -19,7 +19,6 @@ from lifilab.support.arrays import FloatArray
 from lifilab.support.columns import DETECTOR_MARK, column_names
 
 _TIMES = ("time_s", "unix_time_s")
-_WATCHED_AT_ONCE = 256  # So that a misfit that comes and goes within one call is still named.
 _REHEARSED_FRAMES, _REHEARSED_FRAME_S, _IMU_SAMPLES_A_FRAME = 3, 0.02, 4
 
 
@@ -193,12 +192,6 @@ class _Follower:
             series.append(self._tracker.update(readings, fixes))
         if readings.time_s is not None and self._look_ahead:
             ahead_m = self._look_ahead.update_many(readings.time_s, fixes.position_m)
-        parts, misfit = [], None
-        for start in range(0, max(len(readings), 1), _WATCHED_AT_ONCE):
-            rows = slice(start, start + _WATCHED_AT_ONCE)
-            parts.append(
-                self._watch.update_all(readings.rows(rows), [f.rows(rows) for f in series])
-            )
-            misfit = self._watch.finding or misfit
-        own, *tracked = map(Fixes.joined, zip(*parts, strict=True))
+        own, *tracked = self._watch.update_all(readings, series)
+        misfit = self._watch.recent_finding
         return LocatedRows(own, tracked[0] if tracked else None, ahead_m, misfit)

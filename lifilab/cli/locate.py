@@ -16,7 +16,9 @@ def locate(
     model: Annotated[Path, typer.Option(metavar="MODEL.h5", help="From `lifilab train`.")],
     output: Annotated[
         Path,
-        typer.Option("--output", "-o", help="A .csv table, a .tum trajectory or a .mcap bag."),
+        typer.Option(
+            "--output", "-o", help="A .csv table, a .tum trajectory, or a .mcap or .ros2 bag."
+        ),
     ],
     track: Annotated[
         bool, typer.Option("--track", help="Follow the receiver, using no later row.")
@@ -32,7 +34,10 @@ def locate(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Write x, y, z, r95 and a status for each row of readings."""
+    """Write x, y, z, r95 and a status for each row of readings.
+
+    Each row is placed by itself, unless you give --track or --smooth.
+    """
     import numpy as np
 
     from lifilab.bench.locating import Mode, locate_file

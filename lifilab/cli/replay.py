@@ -17,15 +17,18 @@ _OUTPUT_HELP = "Write the positions to this file: .csv, .tum, .mcap or .ros2."
 
 
 def replay(
-    data: Annotated[Path, typer.Argument(help="A recording or a table.")],
-    model: Annotated[Path | None, typer.Option(help="Without a model, RSS is shown.")] = None,
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A recording or a table.")],
+    model: Annotated[
+        Path | None,
+        typer.Option(metavar="MODEL.h5", help="From `lifilab train`. With none, RSS is shown."),
+    ] = None,
     speed: Annotated[
         float, typer.Option(min=0, help="Times real time; 0 is as fast as it can go.")
     ] = 0.0,
     stored_rss: Annotated[
         bool, typer.Option("--stored-rss", help="Do not demodulate the waveforms again.")
     ] = False,
-    track: Annotated[bool, typer.Option(help="Also track, which takes longer.")] = True,
+    track: Annotated[bool, typer.Option(help="Give a tracked fix beside each frame's own.")] = True,
     ahead: Ahead = None,
     rig: Annotated[
         str | None, typer.Option("--rig", metavar="RIG", help="The rig that a table came from.")
@@ -36,7 +39,7 @@ def replay(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Run a recording or a table through the live chain."""
+    """Locate a recording or a table frame by frame, as `live` would have."""
     from lifilab.bench.locator import Locator
     from lifilab.bench.positions import PositionLog, open_run
     from lifilab.bench.replay import replay as replayed

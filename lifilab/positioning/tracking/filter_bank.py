@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lifilab.support.arrays import FloatArray, IntArray
-from lifilab.support.kernels import kernel
+from lifilab.support.kernels import kernel, subkernel
 
 LOST, COASTED, REJECTED, USED = range(4)
 # The bank has a group of filters for each share, and in it one filter for each process noise.
@@ -104,7 +104,7 @@ def run_filters(
     return TrackState(axes, last_s, used_at_s, rejections)
 
 
-@kernel
+@subkernel
 def _start(
     bank: Gaussians, weights: FloatArray, fix: FloatArray, covariance: FloatArray, axes: int
 ) -> None:
@@ -124,7 +124,7 @@ def _start(
                     bank.covariance[k, 2 * i, 2 * j] = _SHARES[k // _GROUP] * covariance[i, j]
 
 
-@kernel
+@subkernel
 def _total(weights: FloatArray) -> float:
     """Their sum. numba's own takes much longer to compile."""
     total = 0.0
@@ -133,7 +133,7 @@ def _total(weights: FloatArray) -> float:
     return total
 
 
-@kernel
+@subkernel
 def _merge(
     means: FloatArray,
     covariances: FloatArray,
@@ -153,7 +153,7 @@ def _merge(
                 covariance[i, j] += weights[k] / total * (covariances[k, i, j] + spread)
 
 
-@kernel
+@subkernel
 def _predict(bank: Gaussians, weights: FloatArray, step_s: float, axes: int) -> None:
     """Let each filter take in those that may have switched to it, and then move it on."""
     switching = min(step_s / _MANOEUVRE_S, _MOST_SWITCHING)
@@ -179,7 +179,7 @@ def _predict(bank: Gaussians, weights: FloatArray, step_s: float, axes: int) -> 
                 _coast(mean, covariance, i, step_s, _PROCESS_NOISES[k - first])
 
 
-@kernel
+@subkernel
 def _coast(mean: FloatArray, covariance: FloatArray, i: int, step_s: float, density: float) -> None:
     """Move coordinate i by its velocity, under white acceleration of this density."""
     mean[i] += step_s * mean[i + 1]
@@ -193,7 +193,7 @@ def _coast(mean: FloatArray, covariance: FloatArray, i: int, step_s: float, dens
     covariance[i + 1, i + 1] += density * step_s
 
 
-@kernel
+@subkernel
 def _whitening(covariance: FloatArray) -> FloatArray:
     """(3, 3): the inverse of the Cholesky factor, whose rows give independent measurements."""
     rows = np.zeros((3, 3))
@@ -209,7 +209,7 @@ def _whitening(covariance: FloatArray) -> FloatArray:
     return rows
 
 
-@kernel
+@subkernel
 def _correct(
     bank: Gaussians, weights: FloatArray, fix: FloatArray, covariance: FloatArray, axes: int
 ) -> bool:

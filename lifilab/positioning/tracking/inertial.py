@@ -9,7 +9,7 @@ from lifilab.core.imu import ImuSamples
 from lifilab.core.readings import Readings
 from lifilab.errors import InputError
 from lifilab.support.arrays import BoolArray, FloatArray
-from lifilab.support.kernels import kernel
+from lifilab.support.kernels import kernel, subkernel
 
 GRAVITY = np.array([0, 0, -9.80665])  # m/s²
 LONGEST_GAP_S = 0.25
@@ -137,7 +137,7 @@ def _integrate(
             )
 
 
-@kernel
+@subkernel
 def _add_sample(gyro: FloatArray, accel: FloatArray, held_s: float, steps: Steps, row: int) -> None:
     rotation, share = steps.rotation[row], held_s / max(steps.duration_s[row], 1e-9)
     _turn(rotation, gyro, held_s / 2)
@@ -151,7 +151,7 @@ def _add_sample(gyro: FloatArray, accel: FloatArray, held_s: float, steps: Steps
     _turn(rotation, gyro, held_s / 2)
 
 
-@kernel
+@subkernel
 def _turn(rotation: FloatArray, rate: FloatArray, duration_s: float) -> None:
     """Turn about the receiver's axes in turn, which for so short a time is all at once."""
     for axis in range(3):
@@ -163,7 +163,7 @@ def _turn(rotation: FloatArray, rate: FloatArray, duration_s: float) -> None:
             rotation[i, k] = cosine * along_k - sine * along_j
 
 
-@kernel
+@subkernel
 def _variances(samples: FloatArray) -> tuple[float, float]:
     """The variance of the white noise, from successive differences, and the whole variance."""
     noise = whole = 0.0

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lifilab.support.arrays import BoolArray, FloatArray
-from lifilab.support.kernels import kernel
+from lifilab.support.kernels import kernel, subkernel
 
 _LOG_2PI = math.log(2 * math.pi)
 _LEAST_PROBABILITY = 1e-30
@@ -130,7 +130,7 @@ def run_filter(
     return len(nominal)
 
 
-@kernel
+@subkernel
 def _mix(beliefs: Beliefs, row: int, switching: FloatArray, mode: int) -> float:
     """Start the mode's next belief from all that may switch to it. Returns its log probability."""
     modes, size = beliefs.mean.shape[1:]
@@ -155,7 +155,7 @@ def _mix(beliefs: Beliefs, row: int, switching: FloatArray, mode: int) -> float:
     return math.log(total)
 
 
-@kernel
+@subkernel
 def _predict(
     mean: FloatArray, covariance: FloatArray, dynamics: Dynamics, row: int, mode: int
 ) -> float:
@@ -179,7 +179,7 @@ def _predict(
     return log_likelihood
 
 
-@kernel
+@subkernel
 def _update(
     mean: FloatArray, covariance: FloatArray, left_out: BoolArray, given: Measurements, row: int
 ) -> float:
@@ -213,7 +213,7 @@ def _update(
     return log_likelihood
 
 
-@kernel
+@subkernel
 def _project(
     matrix: FloatArray, mean: FloatArray, covariance: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
@@ -236,7 +236,7 @@ def _project(
     return projected, spread
 
 
-@kernel
+@subkernel
 def _observe(
     mean: FloatArray, covariance: FloatArray, slopes: FloatArray, value: float, variance: float
 ) -> float:
@@ -283,7 +283,7 @@ def find_outliers(
     return best, outliers
 
 
-@kernel
+@subkernel
 def _climb(
     spread: FloatArray,
     variance: FloatArray,
@@ -326,7 +326,7 @@ def _climb(
     return log_likelihood, outliers
 
 
-@kernel
+@subkernel
 def _given_inliers(table: FloatArray, j: int) -> tuple[float, float]:
     """Measurement j's residual and log density, given the other inliers."""
     variance, surprise = table[j, j], table[j, -1]
@@ -336,7 +336,7 @@ def _given_inliers(table: FloatArray, j: int) -> tuple[float, float]:
     return surprise, -(_LOG_2PI + math.log(variance) + surprise**2 / variance) / 2
 
 
-@kernel
+@subkernel
 def _sweep(table: FloatArray, k: int) -> None:
     """Goodnight's sweep operator: condition the table [covariance | residual] on k, or undo it."""
     pivot = table[k, k]

@@ -22,7 +22,7 @@ from lifilab.support.arrays import BoolArray, FloatArray, IntArray, concatenated
 
 HEADINGS = 4
 """How many headings to start from, since the filter finds one that is within about 45°."""
-_ROWS_AT_ONCE = 16
+_ROWS_AT_ONCE = 50
 _MOST_ITERATIONS = 5
 # Light is linear to about 0.2% within these distances of the nominal path.
 _LINEAR_WITHIN_M = 0.04
