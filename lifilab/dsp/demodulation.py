@@ -149,7 +149,7 @@ def fit_record(
         nominal = np.minimum(nominal * common_clock(spectrum, bands), count / 2)
         bands = bands_of(nominal, drift, count)
     fit = fit_tones(record, spectrum, bands, sampling)
-    lost = gain_lost(fit.residual, fit.phasor, fit.bins, fit.noise, sampling)
+    lost = gain_lost(fit.residual, fit.phasor, fit.bins, fit.noise)
     if lost <= MOST_GAIN_LOST:  # Otherwise the lines that compression makes would pass for lights.
         fit = fit_among_foreign(record, fit, bands, sampling)
     return fit, bands, lost

@@ -149,7 +149,7 @@ class PhaseLock:
         amplitude = np.maximum((phasor * np.exp(-1j * phase)).real, 0)
         amplitude /= hann_response(np.clip(shift, -_MOST_SHIFT_BINS, _MOST_SHIFT_BINS))
         missing = amplitude <= self._threshold * self._noise + 2 * crosstalk + misfit
-        lost = gain_lost(transform, phasor, self._bins, self._noise, self._sampling)
+        lost = gain_lost(transform, phasor, self._bins, self._noise)
         interference = np.hypot(crosstalk, misfit)
         return reading(
             window, self._sampling, lost, amplitude, self._bins, self._noise, interference, missing

@@ -18,7 +18,6 @@ from lifilab.rig.tones import TonePlanner, signal_tones_hz
 from lifilab.storage import read_table
 
 AMPLITUDES = np.array([1, 0.2, 0.5, 0.3])
-UNSOLVED = hard_records.a_flat_top_under_later_noise
 
 
 @pytest.fixture
@@ -26,7 +25,7 @@ def rng():
     return np.random.default_rng(8)
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if case is not UNSOLVED])
+@pytest.mark.parametrize("case", CASES)
 def test_few_readings_are_sure_and_wrong(case):
     records = 15 if "sixteen" in case.__name__ else 100
     *_, wrong = trial(demodulate, case, records, seed=2)
