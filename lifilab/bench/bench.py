@@ -4,7 +4,7 @@ import itertools
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from typing import Any, Self
 
@@ -189,6 +189,8 @@ class Bench:
             self._tones_hz, self._duties = column_waves(self.rig, outputs)
             if self.source.continuous:
                 self._meter = StreamMeter(self.rig, self._tones_hz)
+                with suppress(InstrumentError):  # It mends a fault that no frame has seen yet.
+                    self.lights.verify()
             self.source.discard()
 
     def _read(self) -> Capture:

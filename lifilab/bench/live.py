@@ -1,20 +1,24 @@
 """The live loop: capture a frame, store it, and locate it."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from numpy.typing import ArrayLike
 
 from lifilab.bench.bench import Bench
-from lifilab.bench.locator import LocatedRows, Locator
 from lifilab.core.frame import Frame
 from lifilab.core.readings import Readings, readings_of
 from lifilab.errors import InputError
-from lifilab.positioning.estimator import Estimator
 from lifilab.rig.files import load_rig
 from lifilab.rig.rig import Rig
 from lifilab.storage.recordings.recorder import Recorder
+
+if TYPE_CHECKING:  # A run that only records starts sooner without them.
+    from lifilab.bench.locator import LocatedRows, Locator
+    from lifilab.positioning.estimator import Estimator
 
 
 class LiveStep(NamedTuple):

@@ -113,6 +113,21 @@ def test_after_a_discard_only_later_light_comes_and_an_old_loss_is_no_gap():
     assert moved_s < numbers(read(stream, device, 1))[0] / RATE_HZ < moved_s + 0.1
 
 
+def test_a_backlog_that_is_slow_to_parse_passes_no_old_light_for_new():
+    class SlowToParse(Device):
+        def take(self):
+            pieces = super().take()
+            self.wait(0.1 * sum(map(len, pieces)) / self.rate_hz)
+            return pieces
+
+    stream = stream_of(device := SlowToParse(), timeout_s=60)
+    device.wait(4)
+    moved_s = device.time_s
+    captures = read(stream, device, 30)
+    assert numbers(captures)[0] / RATE_HZ > moved_s
+    assert (np.diff(numbers(captures)) == 1).all()
+
+
 def test_short_windows_skip_the_samples_between_them():
     stream = stream_of(device := Device(), record_s=0.012)
     windows = numbers(read(stream, device, 20)).reshape(20, 12)

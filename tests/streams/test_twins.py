@@ -51,6 +51,14 @@ def test_rss_follows_a_moving_receiver_on_each_channel(kind, card_rig, logger_ri
     assert not any(map(is_gap, frames))
 
 
+def test_a_break_in_the_output_before_the_first_frame_costs_no_frame(card_rig):
+    with lifilab.Bench(card_rig) as bench:
+        output = bench.twins.cards["modulator main"]
+        output.unplug()
+        output.plugged_in = True
+        assert not bench.capture().flags.any()
+
+
 def test_a_cards_outputs_drive_the_leds_and_fall_silent(card_rig):
     with lifilab.Bench(card_rig) as bench:
         lit = bench.capture()

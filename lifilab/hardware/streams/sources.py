@@ -6,6 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -106,14 +107,24 @@ class Stream(ABC):
         """Rows, or None for a loss, and when they ended. None are expected before `due_s`."""
         while not self._arrived:
             self._wait(clock.wait, min(max(due_s - clock.time_s, 0), _LONGEST_WAIT_S))
-            pieces, now_s = self._feed.take(), clock.time_s
-            if count := sum(len(rows) for rows in pieces if rows is not None):
+            pieces, now_s = self._take_up_to_now(), clock.time_s
+            if count := _row_count(pieces):
                 self.arrivals, self._silent_s = Arrivals(now_s, self.arrivals.rows + count), 0.0
             for rows in pieces:
                 count -= 0 if rows is None else len(rows)
                 self._arrived.append((rows, now_s - count / self._rate_hz))
             due_s = max(due_s, now_s + _POLL_S)
         return self._arrived.popleft()
+
+    def _take_up_to_now(self) -> list[FloatArray | None]:
+        """Rows are timed back from the last, and more arrive while a long backlog is parsed."""
+        pieces = self._feed.take()
+        latest, before = _row_count(pieces), math.inf
+        with suppress(InstrumentError):  # The next take raises it again.
+            while self._feed.latency_s * self._rate_hz < latest < before:
+                pieces += (more := self._feed.take())
+                latest, before = _row_count(more), latest
+        return pieces
 
     def _wait(self, wait: Callable[[float], None], seconds: float) -> None:
         """Only waiting counts against the device, since this program may itself be held up."""
@@ -214,6 +225,10 @@ def open_stream(rig: Rig, traffic: TrafficLog | None = None) -> Stream:
         return SampleStream(rig.scope, partial(CardFeed, rig))
     kind = RssStream if rig.scope.lines == "rss" else SampleStream
     return kind(rig.scope, partial(LoggerFeed, rig, traffic))
+
+
+def _row_count(pieces: list[FloatArray | None]) -> int:
+    return sum(len(rows) for rows in pieces if rows is not None)
 
 
 def _unix_time_s(clock: Clock, time_s: float) -> float:
