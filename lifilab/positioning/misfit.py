@@ -21,7 +21,7 @@ _LONGEST_STEP = 12  # Frames between two samples: a quarter of a second of a liv
 _SAMPLES_OF_A_FILE = 1000  # More would take longer than locating all of a large file.
 _SHORTEST_GAP, _LONGEST_GAP = 4, 20  # Samples between two looks.
 _GROWTH = 12  # Steps and gaps are this fraction of the time so far, so a bad start shows at once.
-_SUDDEN = 0.4  # A jump in the share of usual samples that calls for a look: two of the latest four.
+_SUDDEN = 0.4  # A jump in the share of odd samples that calls for a look: two of the latest four.
 # How many samples back each one in a look lies: all recent ones, and some from other places.
 _AGES = np.concatenate([np.arange(12), np.arange(12, 72, 3)])
 _OFFSET_QUANTILE, _OFFSET_MARGIN = 0.9, 1.2  # A few offsets are shadows, and new places add more.
@@ -30,14 +30,15 @@ _OFFSET_QUANTILE, _OFFSET_MARGIN = 0.9, 1.2  # A few offsets are shadows, and ne
 class _Samples(NamedTuple):
     """Frames of a run, oldest first, and `diagnosis.solve_both_ways` of them.
 
-    `fixes_m` (frames, series, 2) is where the caller's fixes put them, and `usual` says which of
-    them `diagnosis.fit_as_trained`.
+    `fixes_m` (frames, series, 2) is where the caller's fixes put them, `changed` says which of
+    them fit best with something changed since training, and `odd` adds those that fit in reverse.
     """
 
     frames: Readings
     solved: Any
     fixes_m: FloatArray
-    usual: BoolArray
+    changed: BoolArray
+    odd: BoolArray
 
     def rows(self, index: IntArray | slice) -> Self:
         return type(self)(self.frames.rows(index), *(part[index] for part in self[1:]))
@@ -68,7 +69,7 @@ class MisfitWatch:
         self._frames_seen, self._next_frame = 0, 1
         self._samples: _Samples | None = None
         self._sampled = self._last_look = self._settled_since = 0  # These count samples.
-        self._usual_share, self._suspected = 1.0, False  # At the last look.
+        self._odd_share, self._suspected = 0.0, False  # At the last look.
         self._biases_m: FloatArray | float = 0.0
 
     def update(self, readings: Readings, fixes: Fixes) -> Fixes:
@@ -88,10 +89,10 @@ class MisfitWatch:
             fixes_m = np.stack([fixes.position_m[due, :2] for fixes in series], axis=1)
             samples = self._solved(readings.rows(due), fixes_m)
             samples = self._samples.followed_by(samples) if self._samples else samples
-            for count, row in enumerate(due, len(samples.usual) - len(due) + 1):
+            for count, row in enumerate(due, len(samples.odd) - len(due) + 1):
                 self._sampled += 1
-                if self._is_time_to_look(samples.usual[:count]):
-                    self._look(samples.rows(_to_look_at(samples.usual[:count])))
+                if self._is_time_to_look(samples.odd[:count]):
+                    self._look(samples.rows(_to_look_at(samples.changed[:count])))
                     biases_m[row:] = self._biases_m
             self._samples = samples.rows(slice(-_AGES[-1], None))
         return [_with_bias(*pair) for pair in zip(series, biases_m.T, strict=True)]
@@ -112,13 +113,14 @@ class MisfitWatch:
         assert self._model.light_model
         frames, calibration = _with_every_column(frames), self._model.light_model.calibration_
         solved = diagnosis.solve_both_ways(calibration, frames)
-        return _Samples(frames, solved, fixes_m, diagnosis.fit_as_trained(solved))
+        changed, backwards = diagnosis.signs_of_change(solved)
+        return _Samples(frames, solved, fixes_m, changed, changed | backwards)
 
-    def _is_time_to_look(self, usual: BoolArray) -> bool:
+    def _is_time_to_look(self, odd: BoolArray) -> bool:
         if self._sampled % _SHORTEST_GAP:
             return self._sampled < _SHORTEST_GAP
         gap = min((self._sampled - self._settled_since) // _GROWTH, _LONGEST_GAP)
-        jump = abs(usual[-_SHORTEST_GAP:].mean() - self._usual_share)
+        jump = abs(odd[-_SHORTEST_GAP:].mean() - self._odd_share)
         return self._sampled - self._last_look >= gap or jump > _SUDDEN
 
     def _look(self, samples: _Samples) -> None:
@@ -128,7 +130,7 @@ class MisfitWatch:
         calibration, layout = self._model.light_model.calibration_, self._model.layout
         signals = layout.signal_names if layout else samples.frames.names
         found = diagnose(calibration, signals, samples.frames, samples.solved)
-        self._last_look, self._usual_share = self._sampled, float(samples.usual.mean())
+        self._last_look, self._odd_share = self._sampled, float(samples.odd.mean())
         if self._suspected != (found is not None):
             self._suspected, self._settled_since = found is not None, self._sampled
         if found is None:
@@ -145,11 +147,11 @@ class MisfitWatch:
         self._biases_m = _OFFSET_MARGIN * usual_m.max(axis=0)
 
 
-def _to_look_at(usual: BoolArray) -> IntArray:
+def _to_look_at(changed: BoolArray) -> IntArray:
     """Samples at `_AGES`, newest first. After a sudden change, only those since."""
-    excess = np.cumsum(0.5 - usual[::-1][: _AGES[-1] + 1])
+    excess = np.cumsum(changed[::-1][: _AGES[-1] + 1] - 0.5)
     span = excess.argmax() + 1 if excess.max() >= _SHORTEST_GAP / 2 else len(excess)
-    return len(usual) - 1 - _AGES[span > _AGES]
+    return len(changed) - 1 - _AGES[span > _AGES]
 
 
 def watched(model: Estimator, readings: Readings, fixes: Fixes) -> Fixes:

@@ -54,11 +54,10 @@ def solve_both_ways(calibration: Calibration, frames: Readings) -> Solutions:
     return _best_solutions(calibration, frames, [same, same[::-1]]).T
 
 
-def fit_as_trained(solved: Solutions) -> BoolArray:
-    """(frames,): whether `solve_both_ways` gives no sign of a change since training."""
+def signs_of_change(solved: Solutions) -> tuple[BoolArray, BoolArray]:
+    """Which frames fit best if something has changed, and which if their columns are reversed."""
     best, backwards = solved.T
-    forwards = best["cost"] - backwards["cost"] < const.REVERSED_LOG_ODDS
-    return is_usual(best) & forwards
+    return ~is_usual(best), best["cost"] - backwards["cost"] > const.REVERSED_LOG_ODDS
 
 
 def diagnose(
