@@ -231,6 +231,8 @@ class SolverSettings(NamedTuple):
     freedom: float = 5.0  # Of Student's t: measured errors have tails about this heavy.
     area_freedom: float = 2.0  # The receiver may well leave its area.
     additive_knee: float = ADDITIVE_KNEE
+    min_cosine: float = MIN_COSINE
+    least_level: float = MIN_SQRT_RSS / 10  # A spline may dip to zero, and it is a divisor.
     cut_off_share: float = math.sqrt(CUT_OFF_SHARE)
     max_steps: int = 30  # A usual search takes about five.
     full_steps: float = 2.0  # After these, the longest step shrinks, which ends any oscillation.

@@ -12,7 +12,7 @@ import numpy as np
 
 from lifilab.positioning.calibrated.constants import SOLVER
 from lifilab.support.arrays import FloatArray, IntArray
-from lifilab.support.kernels import kernel
+from lifilab.support.kernels import kernel, subkernel
 
 X, Y, Z, GAIN, TILT_X, TILT_Y, HEADING = range(7)
 UNKNOWNS = 7
@@ -57,6 +57,7 @@ TERM = np.dtype(
 WORKSPACE = np.dtype(
     [
         ("terms", int),  # How many are filled in.
+        ("gain", float),  # The factor on `sqrt_rss` that the state's log gain stands for.
         ("rotation", float, (3, 3)),
         ("turn_axes", float, (3, 3)),  # What TILT_X, TILT_Y and HEADING turn the receiver about.
         ("covariance", float, (UNKNOWNS, UNKNOWNS)),
@@ -71,13 +72,13 @@ DETECTOR = np.dtype(
     [
         ("offset", float, 3),  # These two are in the receiver's frame,
         ("axis", float, 3),
-        ("position", float, 3),  # and these follow the state.
+        ("arm", float, 3),  # and these follow the state. The arm is the offset, turned.
+        ("position", float, 3),
         ("normal", float, 3),
         ("cell", int, 3),  # The spline's first coefficient along each axis,
         ("basis", float, (3, 4)),  # the weights of it and the next three,
         ("basis_slope", float, (3, 4)),  # and their derivatives.
         ("walls", float, 4),  # The terms of the present LED's `WallLight` here.
-        ("gradient", float, 3),  # Of the spline that was last interpolated here.
     ]
 )
 LED = np.dtype(
@@ -106,17 +107,7 @@ ROOM = np.dtype(
     ]
 )
 Record = Any
-
-
-class Splines(NamedTuple):
-    """The fields of a `LightTable`, as (LEDs or 1, z, x, y) coefficients."""
-
-    sqrt_rss: FloatArray
-    model_variance: FloatArray
-    gain_variance: FloatArray
-    position_variance: FloatArray
-    walls: FloatArray  # The four terms of each LED's `WallLight` in turn, or none at all.
-    sources: FloatArray  # Where LEDs share signals: (signals, x, y, 3), the brightest one's place.
+Vector = tuple[float, float, float]
 
 
 class Frames(NamedTuple):
@@ -134,40 +125,55 @@ class Frames(NamedTuple):
 
 @kernel
 def refine(
-    solutions: Any, frames: Frames, splines: Splines, leds: Any, detectors: Any, room: Record
+    solutions: Any,
+    frames: Frames,
+    splines: FloatArray,
+    sources: FloatArray,
+    room: Record,
+    leds: Any,
+    detectors: Any,
+    terms: Any,
+    work: Record,
 ) -> None:
-    """Iterate each solution from its first guess. `leds` and `detectors` are written to."""
-    terms = np.zeros(frames.observed[0].size + UNKNOWNS, TERM)
-    work = np.zeros(1, WORKSPACE)[0]
-    sqrt_rss, model_variance, gain_variances, position_variance, walls, sources = splines
-    for solution in solutions:
+    """Iterate each solution from its first guess. The last four arguments are written to.
+
+    `splines` is (fields, z, x, y) coefficients. The fields are every LED's `sqrt_rss`, then their
+    model variances, the variances of the gain and of the position, and the four terms of each LED's
+    `WallLight` if there is one. Where LEDs share signals, `sources` (signals, x, y, 3) is the place
+    of the brightest. `terms` needs room for a frame's readings and the priors.
+    """
+    count, first = len(leds), detectors[0]
+    gain_field, position_field, wall_fields = 2 * count, 2 * count + 1, 2 * count + 2
+    for number in range(len(solutions)):
+        solution = solutions[number]
         # Graduated non-convexity: while steps are long, errors of their size are no outliers.
         row, blur = solution.row, room.spacing * room.first_blur
         for iteration in range(room.max_steps):
             _begin(solution, work)
-            for number in range(len(detectors)):
-                _place(detectors[number], solution, room, work)
+            for detector in range(len(detectors)):
+                _place(detectors[detector], solution, room, work)
             for place in range(frames.leds.shape[1]):
                 if place == solution.omitted and blur > 0:
                     continue
-                led = frames.leds[row, place]
-                variance = _interpolate(model_variance, led, detectors[0])
-                for i in range(3 if len(sources) else 0):
-                    cell = detectors[0].cell
-                    leds[led].position[i] = sources[led, cell[X], cell[Y], i]
-                for number in range(len(detectors)):
-                    at, term = detectors[number], terms[work.terms]
-                    for k in range(4 if len(walls) else 0):
-                        at.walls[k] = _interpolate(walls, 4 * led + k, at)
-                    level = max(_interpolate(sqrt_rss, led, at), 1e-4)
-                    if number == 0:
+                column = frames.leds[row, place]
+                led, variance = leds[column], _interpolate(splines, count + column, first)[0]
+                for i in range(sources.shape[3]):
+                    led.position[i] = sources[column, first.cell[X], first.cell[Y], i]
+                for detector in range(len(detectors)):
+                    at, term = detectors[detector], terms[work.terms]
+                    for k in range(4 if len(splines) > wall_fields else 0):
+                        at.walls[k] = _interpolate(splines, wall_fields + 4 * column + k, at)[0]
+                    level, gradient = _interpolate(splines, column, at)
+                    level = max(level, room.least_level)
+                    if detector == 0:
                         _begin_led(variance / level**2, solution, work)
-                    expected, cosine = _predict(level, leds[led], at, solution, room, term, work)
-                    read = frames.observed[row, place, number], frames.variance[row, place, number]
-                    cut_off = cosine < room.cos_view and read[0] < room.cut_off_share * expected
-                    if not (cut_off or math.isnan(read[0])):
-                        _add_reading(read, expected, blur, leds[led], solution, room, term, work)
-            gain_variance = _interpolate(gain_variances, 0, detectors[0])
+                    cosine = _predict(level, gradient, led, at, room, term, work)
+                    observed = frames.observed[row, place, detector]
+                    dim = observed < room.cut_off_share * term.expected
+                    if not (math.isnan(observed) or (dim and cosine < room.cos_view)):
+                        noise = frames.variance[row, place, detector]
+                        _add_reading(observed, noise, blur, led, solution, room, term, work)
+            gain_variance = _interpolate(splines, gain_field, first)[0]
             tilts = frames.tilts[row, 0], frames.tilts[row, 1]
             for unknown in range(UNKNOWNS):
                 _add_prior(unknown, gain_variance, tilts, solution, room, terms[work.terms], work)
@@ -181,20 +187,21 @@ def refine(
             if blur**2 < room.negligible_blur * spread2 or iteration > room.blurred_steps:
                 blur = 0.0
         solution.cost = solution.prior_cost + math.log(determinant) / 2
-        solution.position_variance = _interpolate(position_variance, 0, detectors[0])
+        solution.position_variance = _interpolate(splines, position_field, first)[0]
         for i in range(3):
             for j in range(3):
                 solution.covariance[i, j] = work.covariance[i, j]
-        for number in range(work.terms):
-            _tally(terms[number], solution, room)
-            _protect(terms[number], solution, room, work)
+        for index in range(work.terms):
+            _tally(terms[index], solution, room)
+            _protect(terms[index], solution, room, work)
 
 
-@kernel
+@subkernel
 def _begin(solution: Record, work: Record) -> None:
     """Start the terms afresh, and turn the receiver as the state says."""
     work.terms = solution.agreeing = 0
     state, rotation, axes = solution.state, work.rotation, work.turn_axes
+    work.gain = math.exp(state[GAIN] / 2)
     sa, sb, sh = math.sin(state[TILT_X]), math.sin(state[TILT_Y]), math.sin(state[HEADING])
     ca, cb, ch = math.cos(state[TILT_X]), math.cos(state[TILT_Y]), math.cos(state[HEADING])
     x, y, up = (ca, 0.0, -sa), (-sa * sb, cb, -ca * sb), (sa * cb, sb, ca * cb)
@@ -204,17 +211,19 @@ def _begin(solution: Record, work: Record) -> None:
         axes[0, i], axes[1, i], axes[2, i] = i == Y, -x[i], up[i]
 
 
-@kernel
+@subkernel
 def _place(detector: Record, solution: Record, room: Record, work: Record) -> None:
     """A detector's pose in the room, and the cubic B-spline's weights there."""
     for i in range(3):
-        detector.position[i], detector.normal[i] = solution.state[i], 0.0
+        arm = normal = 0.0
         for j in range(3):
-            detector.position[i] += work.rotation[i, j] * detector.offset[j]
-            detector.normal[i] += work.rotation[i, j] * detector.axis[j]
+            arm += work.rotation[i, j] * detector.offset[j]
+            normal += work.rotation[i, j] * detector.axis[j]
+        position = solution.state[i] + arm
+        detector.arm[i], detector.position[i], detector.normal[i] = arm, position, normal
         per_step = 1 / room.steps[i]
-        place = (detector.position[i] - room.box[0, i]) * per_step
-        detector.cell[i] = max(min(int(place), room.shape[i] - 4), 0)
+        place = (position - room.box[0, i]) * per_step
+        detector.cell[i] = max(0.0, min(room.shape[i] - 4.0, place))  # In this order NaN is safe.
         t = place - detector.cell[i]
         s = 1 - t
         basis = s * s * s, t * t * (3 * t - 6) + 4, s * s * (3 * s - 6) + 4, t * t * t
@@ -226,87 +235,88 @@ def _place(detector: Record, solution: Record, room: Record, work: Record) -> No
         detector.basis[Z, 0], detector.basis_slope[Z, 0] = 1.0, 0.0
 
 
-@kernel
-def _interpolate(spline: FloatArray, led: int, at: Record) -> float:
-    """A spline's value at a detector. Its derivatives go into the detector's `gradient`."""
-    total = at.gradient[X] = at.gradient[Y] = at.gradient[Z] = 0.0
-    x, y = np.uint64(at.cell[X]), np.uint64(at.cell[Y])  # Unsigned indices need no wrapping.
-    for k in range(min(spline.shape[1], 4)):
+@subkernel
+def _interpolate(splines: FloatArray, field: int, at: Record) -> tuple[float, Vector]:
+    """A field's value at a detector, and its gradient."""
+    basis, basis_slope, cell = at.basis, at.basis_slope, at.cell
+    total = slope_x = slope_y = slope_z = 0.0
+    x, y = np.uint64(cell[X]), np.uint64(cell[Y])  # Unsigned indices need no wrapping.
+    for k in range(4 if splines.shape[1] > 1 else 1):
+        layer = splines[np.uint64(field), np.uint64(cell[Z] + k)]
         value = along_x = along_y = 0.0
         for i in range(4):
             line = slope = 0.0
             for j in range(4):
-                coefficient = spline[led, at.cell[Z] + k, x + np.uint64(i), y + np.uint64(j)]
-                line += at.basis[Y, j] * coefficient
-                slope += at.basis_slope[Y, j] * coefficient
-            value += at.basis[X, i] * line
-            along_x += at.basis_slope[X, i] * line
-            along_y += at.basis[X, i] * slope
-        total += at.basis[Z, k] * value
-        at.gradient[X] += at.basis[Z, k] * along_x
-        at.gradient[Y] += at.basis[Z, k] * along_y
-        at.gradient[Z] += at.basis_slope[Z, k] * value
-    return total
+                coefficient = layer[x + np.uint64(i), y + np.uint64(j)]
+                line += basis[Y, j] * coefficient
+                slope += basis_slope[Y, j] * coefficient
+            value += basis[X, i] * line
+            along_x += basis_slope[X, i] * line
+            along_y += basis[X, i] * slope
+        total += basis[Z, k] * value
+        slope_x += basis[Z, k] * along_x
+        slope_y += basis[Z, k] * along_y
+        slope_z += basis_slope[Z, k] * value
+    return total, (slope_x, slope_y, slope_z)
 
 
-@kernel
+@subkernel
 def _predict(
     level: float,
+    gradient: Vector,
     led: Record,
     at: Record,
-    solution: Record,
     room: Record,
     term: Record,
     work: Record,
-) -> tuple[float, float]:
-    """A detector's expected `sqrt_rss` and its cosine of incidence. Begins its term.
+) -> float:
+    """Begin a reading's term with what is expected. Returns the cosine of incidence.
 
     `level` is what a level detector reads there. A tilted one reads the ratio of the two cosines
     of incidence, to the power of the exponent, times as much.
     """
-    per_rise = 1 / max(led.position[Z] - at.position[Z], 1e-3)
-    u, v = (
-        (led.position[X] - at.position[X]) * per_rise,
-        (led.position[Y] - at.position[Y]) * per_rise,
-    )
-    normal, slopes = at.normal, term.slopes
-    sideways = normal[X] * u + normal[Y] * v
-    ratio = max(normal[Z] + sideways, 1e-3)
-    gain, walls = math.exp(solution.state[GAIN] / 2), at.walls
+    source, position, walls, slopes = led.position, at.position, at.walls, term.slopes
+    nx, ny, nz, gain = at.normal[X], at.normal[Y], at.normal[Z], work.gain
+    per_rise = 1 / max(source[Z] - position[Z], room.min_cosine)
+    u, v = (source[X] - position[X]) * per_rise, (source[Y] - position[Y]) * per_rise
+    sideways = nx * u + ny * v
+    ratio = max(nz + sideways, room.min_cosine)
     scale = gain * math.exp(room.exponent / 2 * math.log(ratio))
-    reflected = walls[0] + walls[1] * normal[X] + walls[2] * normal[Y] + walls[3] * normal[Z]
-    direct = scale * level
-    expected = math.sqrt(direct**2 + gain**2 * reflected) if reflected > 0 else direct
-    term.variance = (room.wall_error * gain**2 * max(reflected, 0) / (2 * expected)) ** 2
-    scale *= direct / expected  # The walls' light changes too slowly to help with the position.
-    per_ratio, per_wall = room.exponent / 2 * scale * level / ratio, gain**2 / (2 * expected)
-    slopes[X] = scale * at.gradient[X] - per_ratio * normal[X] * per_rise
-    slopes[Y] = scale * at.gradient[Y] - per_ratio * normal[Y] * per_rise
-    slopes[Z] = scale * at.gradient[Z] + per_ratio * sideways * per_rise
-    slopes[GAIN] = expected / 2
+    expected = direct = scale * level
+    reflected = gain**2 * (walls[0] + walls[1] * nx + walls[2] * ny + walls[3] * nz)
+    term.variance = per_wall = 0.0
+    if reflected > 0:
+        expected = math.sqrt(direct**2 + reflected)
+        term.variance = (room.wall_error * reflected / (2 * expected)) ** 2
+        per_wall = gain**2 / (2 * expected)
+        scale *= direct / expected  # The walls' light changes too slowly to help with the position.
+    per_ratio = room.exponent / 2 * scale * level / ratio
+    per_x = scale * gradient[X] - per_ratio * nx * per_rise
+    per_y = scale * gradient[Y] - per_ratio * ny * per_rise
+    per_z = scale * gradient[Z] + per_ratio * sideways * per_rise
+    slopes[X], slopes[Y], slopes[Z], slopes[GAIN] = per_x, per_y, per_z, expected / 2
     per_normal = (
         per_ratio * u + per_wall * walls[1],
         per_ratio * v + per_wall * walls[2],
         per_ratio + per_wall * walls[3],
     )
     # A turn swings the normal, and carries the detector round the receiver's centre.
-    state, position = solution.state, at.position
-    arm = position[X] - state[X], position[Y] - state[Y], position[Z] - state[Z]
-    swing = _cross((normal[X], normal[Y], normal[Z]), per_normal)
-    carry = _cross(arm, (slopes[X], slopes[Y], slopes[Z]))
+    swing = _cross((nx, ny, nz), per_normal)
+    carry = _cross((at.arm[X], at.arm[Y], at.arm[Z]), (per_x, per_y, per_z))
+    about_x, about_y, about_z = swing[X] + carry[X], swing[Y] + carry[Y], swing[Z] + carry[Z]
     for angle in range(3):
-        slopes[TILT_X + angle] = 0.0
-        for i in range(3):
-            slopes[TILT_X + angle] += work.turn_axes[angle, i] * (swing[i] + carry[i])
-    return expected, ratio / math.sqrt(1 + u * u + v * v)
+        axis = work.turn_axes[angle]
+        slopes[TILT_X + angle] = axis[X] * about_x + axis[Y] * about_y + axis[Z] * about_z
+    term.expected = expected
+    return ratio / math.sqrt(1 + u * u + v * v)
 
 
-@kernel
-def _cross(a: tuple[float, ...], b: tuple[float, ...]) -> tuple[float, float, float]:
+@subkernel
+def _cross(a: Vector, b: Vector) -> Vector:
     return a[Y] * b[Z] - a[Z] * b[Y], a[Z] * b[X] - a[X] * b[Z], a[X] * b[Y] - a[Y] * b[X]
 
 
-@kernel
+@subkernel
 def _begin_led(relative_variance: float, solution: Record, work: Record) -> None:
     """The model's relative error in one LED is common to all detectors, and at first unknown."""
     work.common_error, work.common_variance = 0.0, relative_variance + solution.led_variance / 4
@@ -314,10 +324,10 @@ def _begin_led(relative_variance: float, solution: Record, work: Record) -> None
         work.common_slopes[i] = 0.0
 
 
-@kernel
+@subkernel
 def _add_reading(
-    read: tuple[float, float],
-    expected: float,
+    observed: float,
+    stated_variance: float,
     blur: float,
     led: Record,
     solution: Record,
@@ -325,12 +335,12 @@ def _add_reading(
     term: Record,
     work: Record,
 ) -> None:
-    """Complete the term of a reading, which is a value and its stated variance.
+    """Complete the term of a reading.
 
     It is conditioned on the same LED's readings before it, as in a Kalman filter, and that makes
     the terms independent.
     """
-    observed, stated_variance = read
+    expected, slopes, common_slopes = term.expected, term.slopes, work.common_slopes
     censored, power = observed <= led.floor, expected**2
     term.error = max(observed, led.floor) - expected * (1 + work.common_error)
     if censored and term.error >= 0:
@@ -339,10 +349,8 @@ def _add_reading(
     noise = led.additive / (4 * (power + room.additive_knee)) + led.shot + led.proportional * power
     variance = term.variance + max(noise, stated_variance) + power * work.common_variance
     for i in range(3):
-        variance += (blur * term.slopes[i]) ** 2 + (
-            blur * room.turn_blur * term.slopes[TILT_X + i]
-        ) ** 2
-    term.kind, term.expected, term.variance = CENSORED if censored else READING, expected, variance
+        variance += blur**2 * (slopes[i] ** 2 + (room.turn_blur * slopes[TILT_X + i]) ** 2)
+    term.kind, term.variance = CENSORED if censored else READING, variance
     term.weight = _student_weight(term, room.freedom)
     low = term.error < 0 and term.error**2 > room.least_shadow_chi2 * variance
     if low and _shadow_cost(term, room) < _student_cost(term, room.freedom):
@@ -354,30 +362,32 @@ def _add_reading(
     if term.weight == 0:  # A shadow falls on all detectors, though not quite alike.
         work.common_variance = (room.shadow_sd * work.common_error) ** 2
     for i in range(UNKNOWNS):
-        term.slopes[i] -= expected * work.common_slopes[i]
-        work.common_slopes[i] += kalman_gain * term.slopes[i]
+        slopes[i] -= expected * common_slopes[i]
+        common_slopes[i] += kalman_gain * slopes[i]
 
 
-@kernel
+@subkernel
 def _student_weight(term: Record, freedom: float) -> float:
     """The weight with which least squares has the gradient of Student's t."""
     return (freedom + 1) / (freedom * term.variance + term.error**2)
 
 
-@kernel
+@subkernel
 def _student_cost(term: Record, freedom: float) -> float:
     """Minus the log likelihood, less a constant. A bound has no density to spread by a variance."""
     cost = (freedom + 1) / 2 * math.log(1 + term.error**2 / (freedom * term.variance))
-    return cost if term.kind in (CENSORED, POSITION_PRIOR) else cost + math.log(term.variance) / 2
+    if term.kind == CENSORED or term.kind == POSITION_PRIOR:
+        return cost
+    return cost + math.log(term.variance) / 2
 
 
-@kernel
+@subkernel
 def _shadow_cost(term: Record, room: Record) -> float:
     """The same for a shadow, which leaves any share of the light with equal chance."""
     return room.shadow_cost + (math.log(term.expected) if term.kind == READING else 0.0)
 
 
-@kernel
+@subkernel
 def _add_prior(
     unknown: int,
     gain_variance: float,
@@ -410,7 +420,7 @@ def _add_prior(
         term.weight = _student_weight(term, room.freedom)
 
 
-@kernel
+@subkernel
 def _solve_normal_equations(terms: Any, work: Record) -> float:
     """Fill in the covariance and the step. Returns the information matrix's determinant."""
     matrix, gradient = work.covariance, work.gradient
@@ -444,7 +454,7 @@ def _solve_normal_equations(terms: Any, work: Record) -> float:
     return determinant
 
 
-@kernel
+@subkernel
 def _take_step(
     solution: Record, longest_m: float, room: Record, work: Record
 ) -> tuple[float, float]:
@@ -454,7 +464,7 @@ def _take_step(
         sigmas2 += step[i] * work.gradient[i]
         largest_change = max(largest_change, abs(step[i]) * (i > Z))
     length_m = math.sqrt(step[X] ** 2 + step[Y] ** 2 + step[Z] ** 2)
-    share = 1 / max(1.0, length_m / longest_m, largest_change / room.max_change)
+    share = 1 / max(1.0, max(length_m / longest_m, largest_change / room.max_change))
     for i in range(UNKNOWNS):
         solution.state[i] += share * step[i]
     for i in range(3):
@@ -462,7 +472,7 @@ def _take_step(
     return sigmas2, share * (length_m + 2 * room.spacing * largest_change)
 
 
-@kernel
+@subkernel
 def _tally(term: Record, solution: Record, room: Record) -> None:
     """Add a term to the solution's cost, and count it as agreeing or as an outlier."""
     if term.kind == POSITION_PRIOR:
@@ -485,7 +495,7 @@ def _tally(term: Record, solution: Record, room: Record) -> None:
         solution.too_bright += 1
 
 
-@kernel
+@subkernel
 def _protect(term: Record, solution: Record, room: Record, work: Record) -> None:
     """Raise the solution's protection level to cover a fault in this term, if one is plausible.
 
@@ -498,15 +508,16 @@ def _protect(term: Record, solution: Record, room: Record, work: Record) -> None
     prior_sd, prior_odds = room.shadow_sd * term.expected, room.shadow_odds
     if term.kind == CHANGE_PRIOR:
         prior_sd, prior_odds = room.gain_change_sd, room.gain_change_odds
-    covariance, residual = work.covariance, term.error
+    covariance, slopes, residual = work.covariance, term.slopes, term.error
     leverage = move_x = move_y = 0.0  # The moves are the fix's, for a unit error in this term.
     for i in range(UNKNOWNS):
-        residual -= term.slopes[i] * work.step[i]
-        move_x += term.weight * term.slopes[i] * covariance[X, i]
-        move_y += term.weight * term.slopes[i] * covariance[Y, i]
+        weighted = term.weight * slopes[i]
+        residual -= slopes[i] * work.step[i]
+        move_x += weighted * covariance[X, i]
+        move_y += weighted * covariance[Y, i]
         for j in range(UNKNOWNS):
-            leverage += term.weight * term.slopes[i] * covariance[i, j] * term.slopes[j]
-    fault_variance = 1 / (term.weight * max(1 - leverage, 0) + 1 / prior_sd**2)
+            leverage += weighted * covariance[i, j] * slopes[j]
+    fault_variance = 1 / (term.weight * max(1 - leverage, 0.0) + 1 / prior_sd**2)
     fault, move = fault_variance * term.weight * residual, math.sqrt(move_x**2 + move_y**2)
     if term.kind == CHANGE_PRIOR:
         solution.gain_sd = math.sqrt(fault_variance)

@@ -10,15 +10,8 @@ import numpy as np
 from lifilab.positioning.calibrated import constants as const
 from lifilab.positioning.calibrated.constants import Hypothesis
 from lifilab.positioning.calibrated.locate import newton
-from lifilab.positioning.calibrated.locate.newton import (
-    DETECTOR,
-    LED,
-    ROOM,
-    SOLUTION,
-    Frames,
-    Splines,
-)
-from lifilab.positioning.calibrated.locate.sites import Sites, best_sites
+from lifilab.positioning.calibrated.locate.newton import DETECTOR, LED, ROOM, SOLUTION, Frames
+from lifilab.positioning.calibrated.locate.sites import Sites
 from lifilab.positioning.calibrated.model.receiver import Photodiodes, rotations, tilts_of
 from lifilab.positioning.calibrated.model.table import LightTable
 from lifilab.positioning.calibrated.model.wall_light import WallLight
@@ -41,12 +34,13 @@ class Search:
         self.sees_tilt = len(table.scales) * len(photodiodes) > grid.spans.sum() + 2
         variances = table.model_variance, table.gain_variance, table.position_variance_m2
         splines = [grid.spline(table.sqrt_rss), *map(grid.positive_spline, variances)]
-        splines.append(grid.spline(walls.terms_at(grid.nodes_m())) if walls else np.empty((0,) * 4))
-        sources: FloatArray = np.empty((0,) * 4)
+        splines += [grid.spline(walls.terms_at(grid.nodes_m()))] if walls else []
+        self.splines = np.concatenate(splines, axis=3).transpose(3, 2, 0, 1).copy()
+        self.sources: FloatArray = np.empty((0,) * 4)
         if table.sources:
             brightest = table.leds_at(grid.nodes_m()).reshape(*grid.shape, -1)
-            sources = table.leds_m[brightest[:, :, grid.shape[2] // 2]].transpose(2, 0, 1, 3).copy()
-        self.splines = Splines._make([*(s.transpose(3, 2, 0, 1).copy() for s in splines), sources])
+            places = table.leds_m[brightest[:, :, grid.shape[2] // 2]]
+            self.sources = places.transpose(2, 0, 1, 3).copy()
         self.leds = np.zeros(len(table.scales), LED)
         self.leds["position"] = table.leds_m[table.leds_at(table.area_m[:1])[0]]
         self.leds["floor"] = self.sites.floors
@@ -148,12 +142,12 @@ class Search:
         settings = const.SITES
         if self.table.sources:  # Under every hypothesis, each look-alike needs a start of its own.
             count, settings = const.FLOOR_SITES_TRIED, const.FLOOR_SITES
-        numbers, log_gains = best_sites(
-            frames.leds[rows], levels, normals, free_gain, count, self.sites, settings
+        numbers, log_gains = self.sites.best(
+            frames.leds[rows], levels, normals, free_gain, count, settings
         )
         asked, rank = np.nonzero(numbers >= 0)
         state = np.zeros((len(asked), newton.UNKNOWNS))
-        state[:, :3] = self.sites.positions.T[numbers[asked, rank]]
+        state[:, :3] = self.sites.positions[numbers[asked, rank]]
         state[:, newton.GAIN] = log_gains[asked, rank]
         state[:, [newton.TILT_X, newton.TILT_Y]] = tilts[asked]
         solutions = guesses(rows[asked], hypothesis, state, omitted[asked])
@@ -166,9 +160,9 @@ class Search:
 
     def refine(self, solutions: Solutions, frames: Frames) -> Solutions:
         if len(solutions):
-            newton.refine(
-                solutions, frames, self.splines, self.leds.copy(), self.detectors.copy(), self.room
-            )
+            terms = np.zeros(frames.observed[0].size + newton.UNKNOWNS, newton.TERM)
+            work = self.leds.copy(), self.detectors.copy(), terms, np.zeros(1, newton.WORKSPACE)[0]
+            newton.refine(solutions, frames, self.splines, self.sources, self.room, *work)
         return solutions
 
     def _each_heading(self, solutions: Solutions) -> Solutions:

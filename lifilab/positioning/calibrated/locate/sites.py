@@ -9,11 +9,11 @@ from lifilab.positioning.calibrated import constants as const
 from lifilab.positioning.calibrated.constants import SiteSettings
 from lifilab.positioning.calibrated.model.table import LightTable
 from lifilab.support.arrays import FloatArray, IntArray
-from lifilab.support.kernels import kernel
+from lifilab.support.kernels import kernel, subkernel
 
 
 class Sites(NamedTuple):
-    """`positions` is (3, sites) and `prior_cost` (sites,). The next four are (LEDs, sites).
+    """`positions` is (sites, 3) and `prior_cost` (sites,). The next four are (LEDs, sites).
 
     `toward_x` and `toward_y` are the tangents of the way to each LED. `floors` is (LEDs,).
     """
@@ -46,101 +46,125 @@ class Sites(NamedTuple):
         prior *= const.SOLVER.area_freedom + 1
         if table.sources:  # Unsurveyed parts of a floor are so uncertain that they fit anything.
             prior += np.log(variance).sum(axis=1)
-        arrays = positions.T, prior, expected.T, 1 / variance.T, *toward.T
+        arrays = positions, prior, expected.T, 1 / variance.T, *toward.T
         singles = (np.ascontiguousarray(array, np.float32) for array in arrays)
         return cls._make([*singles, np.sqrt(table.floors), spacing])
 
+    def best(
+        self,
+        leds: IntArray,
+        observed: FloatArray,
+        normals: FloatArray,
+        free_gain: bool,
+        count: int,
+        settings: SiteSettings,
+    ) -> tuple[IntArray, FloatArray]:
+        """For each row of (rows, K) readings, up to `count` good sites that are not neighbours.
+
+        Returns (rows, count) of their numbers, -1 where there are no more, and of their log gains.
+        """
+        numbers, log_gains = np.full((len(leds), count), -1), np.zeros((len(leds), count))
+        work = _Work(*np.ones((3, len(self.prior_cost)), np.float32))
+        _search(leds, observed, normals, free_gain, self, settings, work, numbers, log_gains)
+        return numbers, log_gains
+
+
+class _Work(NamedTuple):
+    """For each site: its cost, the factor on the readings, and one LED's light if tilted."""
+
+    costs: FloatArray
+    factors: FloatArray
+    tilted: FloatArray
+
 
 @kernel
-def best_sites(
+def _search(
     leds: IntArray,
     observed: FloatArray,
     normals: FloatArray,
     free_gain: bool,
-    count: int,
     sites: Sites,
     settings: SiteSettings,
-) -> tuple[IntArray, FloatArray]:
-    """For each row of (rows, K) readings, up to `count` good sites that are not neighbours.
-
-    Returns (rows, count) of their numbers, -1 where there are no more, and of their log gains.
-    """
-    numbers, log_gains = np.full((len(leds), count), -1), np.zeros((len(leds), count))
-    costs, factors = np.empty_like(sites.prior_cost), np.ones_like(sites.prior_cost)
-    x, y, z = sites.positions[0], sites.positions[1], sites.positions[2]
-    near2 = np.float32((settings.neighbourhood * sites.spacing) ** 2)
-    for row in range(len(leds)):
-        if free_gain:
-            _fit_factors(leds[row], observed[row], sites, settings, factors, costs)
-        _score(leds[row], observed[row], normals[row], factors, sites, settings, costs)
-        limit = math.inf
-        for rank in range(count):
-            site, least = 0, costs[0]
-            for other in range(len(costs)):
-                if costs[other] < least:
-                    site, least = other, costs[other]
-            if rank and not least < limit:  # Even an absurd reading gets one start.
-                break
-            limit = min(limit, least + settings.rival_chi2)
-            numbers[row, rank], log_gains[row, rank] = site, -2 * math.log(factors[site])
-            here_x, here_y, here_z = x[site], y[site], z[site]
-            for other in range(len(costs)):
-                dx, dy, dz = x[other] - here_x, y[other] - here_y, z[other] - here_z
-                near = dx * dx + dy * dy + dz * dz < near2
-                costs[other] = np.float32(math.inf) if near else costs[other]
-    return numbers, log_gains
-
-
-@kernel
-def _fit_factors(
-    leds: IntArray,
-    observed: FloatArray,
-    sites: Sites,
-    settings: SiteSettings,
-    factors: FloatArray,
-    scratch: FloatArray,
+    work: _Work,
+    numbers: IntArray,
+    log_gains: FloatArray,
 ) -> None:
-    """The factor on the readings that fits each site best, by least squares."""
-    energy, overlap = 1e-6, scratch
-    overlap[:] = 1e-6
-    for place, led in enumerate(leds):
-        if observed[place] > sites.floors[led]:
-            energy += observed[place] ** 2
-            for site in range(len(factors)):
-                overlap[site] += np.float32(observed[place]) * sites.expected[led, site]
-    for site in range(len(factors)):
-        factors[site] = max(overlap[site] / energy, settings.least_factor)
-
-
-@kernel
-def _score(
-    leds: IntArray,
-    observed: FloatArray,
-    normal: FloatArray,
-    factors: FloatArray,
-    sites: Sites,
-    settings: SiteSettings,
-    costs: FloatArray,
-) -> None:
-    """A capped chi-square at every site. Single precision doubles the sites that go at once."""
-    nx, ny, nz = np.float32(normal[0]), np.float32(normal[1]), np.float32(normal[2])
+    """Score every site by a capped chi-square. Single precision doubles those that go at once."""
+    costs, factors, tilted = work
     dark_cap, bright_cap = np.float32(settings.dark_cap), np.float32(settings.bright_cap)
     zero, bright_slope = np.float32(0), np.float32(settings.bright_slope)
-    for site in range(len(costs)):
-        costs[site] = sites.prior_cost[site]
+    for row in range(len(leds)):
+        if free_gain:
+            _fit_factors(leds[row], observed[row], sites, settings.least_factor, factors)
+        for site in range(len(costs)):
+            costs[site] = sites.prior_cost[site]
+        for place in range(leds.shape[1]):
+            led, value = leds[row, place], np.float32(observed[row, place])
+            if math.isnan(value):
+                continue
+            expected, weight, most = sites.expected[led], sites.weight[led], np.float32(math.inf)
+            if observed[row, place] <= sites.floors[led]:
+                value, most = np.float32(sites.floors[led]), zero
+            if normals[row, 2] < 1:
+                _tilt(expected, normals[row], sites.toward_x[led], sites.toward_y[led], tilted)
+                expected = tilted
+            for site in range(len(costs)):  # With min() in it, this loop would not be vectorised.
+                error = value * factors[site] - expected[site]
+                error = error if error < most else most
+                chi2 = error * error * weight[site]
+                cap = dark_cap if error < zero else bright_cap + bright_slope * chi2
+                costs[site] += chi2 if chi2 < cap else cap
+        near2 = (settings.neighbourhood * sites.spacing) ** 2
+        for rank in range(_pick(costs, sites.positions, near2, settings.rival_chi2, numbers[row])):
+            log_gains[row, rank] = -2 * math.log(factors[numbers[row, rank]])
+
+
+@subkernel
+def _fit_factors(
+    leds: IntArray, observed: FloatArray, sites: Sites, least: float, factors: FloatArray
+) -> None:
+    """The factor on the readings that fits each site best, by least squares."""
+    energy = 1e-6  # With nothing read, the factor is 1.
+    for site in range(len(factors)):
+        factors[site] = energy
     for place in range(len(leds)):
-        led = leds[place]
-        if math.isnan(observed[place]):
-            continue
-        value = np.float32(max(observed[place], sites.floors[led]))
-        most = zero if observed[place] <= sites.floors[led] else np.float32(math.inf)
-        expected, weight = sites.expected[led], sites.weight[led]
-        if nz < 1:
-            ratios = nz + nx * sites.toward_x[led] + ny * sites.toward_y[led]
-            expected = expected * np.sqrt(np.maximum(ratios, zero))
-        for site in range(len(costs)):  # With min() in it, this loop would not be vectorised.
-            error = value * factors[site] - expected[site]
-            error = error if error < most else most
-            chi2 = error * error * weight[site]
-            cap = dark_cap if error < zero else bright_cap + bright_slope * chi2
-            costs[site] += chi2 if chi2 < cap else cap
+        if observed[place] > sites.floors[leds[place]]:
+            value, expected = np.float32(observed[place]), sites.expected[leds[place]]
+            energy += value * value
+            for site in range(len(factors)):
+                factors[site] += value * expected[site]
+    for site in range(len(factors)):
+        factors[site] = factors[site] / energy if factors[site] > least * energy else least
+
+
+@subkernel
+def _tilt(
+    level: FloatArray, normal: FloatArray, x: FloatArray, y: FloatArray, tilted: FloatArray
+) -> None:
+    for site in range(len(level)):
+        ratio = normal[2] + normal[0] * x[site] + normal[1] * y[site]
+        tilted[site] = level[site] * math.sqrt(ratio if ratio > 0 else 0.0)
+
+
+@subkernel
+def _pick(
+    costs: FloatArray, positions: FloatArray, near2: float, rival_chi2: float, numbers: IntArray
+) -> int:
+    """The cheapest site, and its rivals that are not near one before them. Returns how many."""
+    numbers[0], limit = 0, math.inf  # Even an absurd reading gets one start.
+    for rank in range(len(numbers)):
+        least = limit
+        for site in range(len(costs)):
+            if costs[site] < least:
+                apart = True
+                for earlier in range(rank):
+                    distance2 = 0.0
+                    for i in range(3):
+                        distance2 += (positions[site, i] - positions[numbers[earlier], i]) ** 2
+                    apart &= distance2 >= near2
+                if apart:
+                    numbers[rank], least = site, costs[site]
+        if numbers[rank] < 0:
+            return rank
+        limit = limit if rank else least + rival_chi2
+    return len(numbers)
