@@ -1,4 +1,4 @@
-"""A sound card's stream: how fast it is worked through, and how it fares in real time.
+"""A sound card's or a logger's stream: how fast it is worked through, and in real time.
 
 `python -m benchmarks.bench_streams SECONDS` runs only the real-time part, for that long.
 """
@@ -24,6 +24,7 @@ from lifilab.bench.surroundings import Surroundings
 from lifilab.bench.survey import grid_points
 from lifilab.core.readings import Readings
 from lifilab.hardware.streams.cards import VIRTUAL_CARDS, find_card
+from lifilab.hardware.streams.lines import LineParser
 from lifilab.sim.scene import Scene
 
 RATE_HZ, FRAME_S = 192_000, 0.02
@@ -31,6 +32,7 @@ CASE = "2 channels, 192 kSa/s, 16 tones"
 CARD = "benchmark"
 SOAK_S = 20
 WARM_UP_FRAMES = 150
+PORT_BYTES, FAST_BAUD = 1024, 2e6
 
 
 def sixteen_lamps():
@@ -105,6 +107,30 @@ def throughput(rig, seconds: int = 10) -> Result:
     return Result("Stream", "Python", CASE, *best_times(work), "real time", seconds, 20)
 
 
+def logger_lines(count: int) -> Iterator[Result]:
+    """From a logger's text, as a port hands it over, to rows of a count and two channels."""
+    codes = np.random.default_rng(0).integers(4096, size=(count, 2)).tolist()
+    text = "".join(f"{k % 1000},{a},{b}\r\n" for k, (a, b) in enumerate(codes)).encode()
+    pieces = [text[start : start + PORT_BYTES] for start in range(0, len(text), PORT_BYTES)]
+
+    def ours() -> int:
+        parser = LineParser(counter=1000)
+        return sum(len(r) for piece in pieces for r in parser.parse(piece) if r is not None)
+
+    def split_and_float() -> None:
+        rest = b""
+        for piece in pieces:
+            *lines, rest = (rest + piece).split(b"\n")
+            np.array([[float(field) for field in line.split(b",")] for line in lines])
+
+    assert ours() > count - 10  # The first few show it the lines' width.
+    our_s, their_s = best_times(ours, split_and_float)
+    case = f"{count:,} lines"
+    yield Result("Logger", "Python", case, our_s, "split and float, unchecked", their_s)
+    wire_s = len(text) * 10 / FAST_BAUD
+    yield Result("Logger", "Python", case, our_s, "their time at 2 Mbaud", wire_s, 5)
+
+
 def soak(rig, scratch: Path, seconds: float) -> Iterator[Result]:
     """Another program plays through PortAudio, while this one records, locates and tracks.
 
@@ -176,6 +202,8 @@ def _place_of(window: np.ndarray, twice: np.ndarray) -> int | None:
 def run(scratch: Path) -> Iterator[Result]:
     rig = sixteen_lamps()
     yield throughput(rig)
+    for count in (40_000, 400_000):
+        yield from logger_lines(count)
     if pulse.installed():
         yield from soak(rig, scratch, SOAK_S)
     else:
