@@ -260,3 +260,25 @@ def test_a_misfit_widens_a_long_track_as_it_would_a_live_one(model, caplog):
     assert "does not fit the model" in caplog.text
     live = ReceiverTracker(model).update(run.rows(slice(1400)))
     np.testing.assert_allclose(whole.r95_m[:1400], live.r95_m, rtol=1e-6)
+
+
+@pytest.mark.parametrize("smoothed", [False, True])
+def test_times_in_whole_seconds_track_as_well_and_are_kept(smoothed):
+    truth_m, _ = pose(TIME_S)
+    run = replace(run_of(truth_m), time_s=np.floor(TIME_S))
+    fixes = track(surveyed(), run, smoothed=smoothed)
+    assert errors(fixes, truth_m)[60:].mean() < 0.02
+    np.testing.assert_array_equal(fixes.time_s, run.time_s)
+
+
+def test_times_in_milliseconds_are_pointed_out(caplog):
+    run = run_of(pose(TIME_S[:5])[0])
+    track(surveyed(), replace(run, time_s=1000 * run.time_s))
+    assert "should be in seconds" in caplog.text
+
+
+@pytest.mark.parametrize("smoothed", [False, True])
+def test_a_tilt_that_the_imu_measures_is_no_misfit(caplog, smoothed):
+    truth_m, turn = pose(TIME_S, 0.15)
+    track(surveyed(), run_of(truth_m, turn.as_matrix()[..., 2]), imu_of(0.15), smoothed=smoothed)
+    assert not caplog.text

@@ -36,8 +36,8 @@ _LONGEST_MOVE_M = 0.3
 
 def smooth_light(
     model: Calibrated, readings: Readings, imu: ImuSamples, progress: Progress
-) -> Fixes:
-    """Each row's pose from the rows before and after it."""
+) -> tuple[Fixes, bool]:
+    """Each row's pose from the rows before and after it, and whether the IMU was used."""
     tracker = LightTracker(model, remember=True)
     tracker.add_imu(imu)
     own_fixes = model.locate_readings(readings, progress)
@@ -55,7 +55,7 @@ def smooth_light(
             _overwrite(fixes, start, fixes_of(estimates, np.zeros(count, bool)))
             start, done = start + count, done + count
             progress(Step("Smoothing", done, len(readings)))
-    return fixes
+    return fixes, tracker.uses_imu
 
 
 def _overwrite(fixes: Fixes, start: int, smoothed: Fixes) -> None:

@@ -73,6 +73,11 @@ class LightTracker:
         """Whether the light has long been followed better without the IMU than with it."""
         return self._without_imu_s > _IMU_TRIAL_S
 
+    @property
+    def uses_imu(self) -> bool:
+        """Whether an IMU gives the motion of the likeliest track."""
+        return self.best is not None and self.best.track.system.inertial
+
     def add_imu(self, samples: ImuSamples) -> None:
         self._imu = inertial.joined(self._imu, samples)
 
@@ -134,7 +139,7 @@ class LightTracker:
         if not estimates:
             return no_fixes(single().status)
         self.best = max(self._hypotheses, key=lambda hypothesis: hypothesis.log_evidence)
-        if stretch.steps.measured[0] and not self.best.track.system.inertial:
+        if stretch.steps.measured[0] and not self.uses_imu:
             self._without_imu_s += float(stretch.steps.duration_s.sum())
         tracked = fixes_of(*blend(estimates))
         if (lost := tracked.status == Status.NO_FIT.value).any():
