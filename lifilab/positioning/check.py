@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lifilab.core.fixes import STATUS_DTYPE, Fixes, Status
+from lifilab.core.fixes import STATUS_DTYPE, Fixes
 from lifilab.core.readings import Readings
 from lifilab.errors import InputError
 from lifilab.positioning.inputs import SenselessSurvey
+from lifilab.positioning.uncertainty import ROUND_SIGMAS
 from lifilab.rig.layout import Layout
 from lifilab.support.arrays import BoolArray, FloatArray
 from lifilab.support.progress import Progress, silent
@@ -23,14 +24,11 @@ from lifilab.support.progress import Progress, silent
 if TYPE_CHECKING:
     from lifilab.positioning.calibrated import Calibrated
 
-# A round Gaussian holds 95% within 2.448 deviations of its mean, and 95% on the near side of a
-# line 1.645 deviations away. A radius about a point far from the mean tends to the second.
-_R95_DEVIATIONS = 2.448
-_ONE_SIDED_SHARE = 1.645 / _R95_DEVIATIONS
+# A round Gaussian holds 95% within ROUND_SIGMAS of its mean, and 95% on the near side of a line
+# 1.645 deviations away. A radius about a point far from the mean tends to the second.
+_ONE_SIDED_SHARE = 1.645 / ROUND_SIGMAS
 # A shadow: an LED expected at over a quarter of the brightest one reads under half of that.
 _BRIGHT_SHARE, _SHADOW_SHARE = 0.25, 0.5
-# It has misled a method that is outside the check's r95, or this share of the survey's width away.
-_ASTRAY_SHARE = 0.05
 
 
 def fit_check(
@@ -55,25 +53,23 @@ def fit_check(
 def checked(
     locate: Callable[[Readings], Fixes], check: "Calibrated", readings: Readings, fill_gaps: bool
 ) -> Fixes:
-    """`locate`'s fixes with error bars, less the rows that `check` refuses or a shadow misleads."""
-    reference = check._locate(readings)
+    """`locate`'s fixes with error bars, less the rows that `check` refuses.
+
+    A shadowed LED counts as an empty cell. With `fill_gaps`, those get the RSS that it expects.
+    """
+    reference, shadowed = check._locate(readings), True
     rss = np.where(reference.located[:, None], readings.rss, np.nan)
-    if fill_gaps and (gaps := reference.located & np.isnan(rss).any(axis=1)).any():
-        expected = _expected_rss(check, readings, reference, gaps)
-        rss[gaps] = np.where(np.isnan(rss[gaps]), expected, rss[gaps])
+    if (rows := reference.located & (shadowed | np.isnan(rss).any(axis=1))).any():
+        expected = _expected_rss(check, readings, reference, rows)
+        bright = expected > _BRIGHT_SHARE * expected.max(axis=1, keepdims=True)
+        gaps = np.isnan(rss[rows]) | (bright & (rss[rows] < _SHADOW_SHARE * expected))
+        rss[rows] = np.where(gaps, expected if fill_gaps else np.nan, rss[rows])
     fixes = locate(replace(readings, rss=rss))
 
-    offset_m = fixes.position_m - reference.position_m
-    apart_m = np.hypot(offset_m[:, 0], offset_m[:, 1])
     status = np.where(reference.located, fixes.status, reference.status).astype(STATUS_DTYPE)
-    near_m = np.fmin(reference.r95_m, _ASTRAY_SHARE * np.linalg.norm(np.ptp(check.extent_m_, 0)))
-    if (astray := (status == Status.OK.value) & (apart_m > near_m)).any():
-        expected = _expected_rss(check, readings, reference, astray)
-        bright = expected > _BRIGHT_SHARE * expected.max(axis=1, keepdims=True)
-        shadowed = (bright & (readings.rss[astray] < _SHADOW_SHARE * expected)).any(axis=1)
-        status[np.flatnonzero(astray)[shadowed]] = Status.BLOCKED.value
+    offset_m = fixes.position_m - reference.position_m
     covariance_m2 = reference.covariance_m2 + offset_m[:, :, None] * offset_m[:, None]
-    radius_m = offset_r95(reference.r95_m, apart_m)
+    radius_m = offset_r95(reference.r95_m, np.hypot(offset_m[:, 0], offset_m[:, 1]))
     return _at_least(replace(fixes, status=status), covariance_m2, radius_m)
 
 
@@ -82,7 +78,7 @@ def unchecked(fixes: Fixes, extent_m: FloatArray) -> Fixes:
     low, high = extent_m[:, :2]
     from_centre_m = np.linalg.norm(fixes.position_m[:, :2] - (low + high) / 2, axis=1)
     radius_m = from_centre_m + np.linalg.norm(high - low)
-    variance_m2 = (radius_m / _R95_DEVIATIONS) ** 2
+    variance_m2 = (radius_m / ROUND_SIGMAS) ** 2
     return _at_least(fixes, variance_m2[:, None, None] * np.diag([1, 1, 0]), radius_m)
 
 

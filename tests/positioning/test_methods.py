@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from benchmarks.accuracy.estimators import split_errors
-from benchmarks.bench_estimators import room, survey
+from benchmarks.bench_estimators import fit_alone, room, survey
 from lifilab import load_model, load_rig, save_model
 from lifilab.errors import InputError
-from lifilab.positioning.evaluation import error_statistics
+from lifilab.positioning.errors import error_statistics
 from lifilab.positioning.kernel_ridge import KernelRidge
 from lifilab.positioning.methods.lstm.windows import histories
 from lifilab.positioning.methods.mmbp import MMBP
@@ -196,6 +196,16 @@ def test_lstm_learns_a_recorded_track_in_three_dimensions():
     assert mean_error(model, rss[700:], truth[700:]) < 0.06
 
 
+def test_knn_is_scikit_learns():
+    from sklearn.neighbors import KNeighborsRegressor
+
+    rss, places = survey(room(4), 60)
+    model = fit_alone(make_estimator("knn"), rss[:40], places[:40])
+    features = model.scaling_.features(rss)
+    peer = KNeighborsRegressor(3, weights="distance").fit(features[:40], places[:40])
+    np.testing.assert_allclose(model.predict(rss)[:, :2], peer.predict(features), atol=1e-9)
+
+
 def test_kernel_ridge_is_scikit_learns_gaussian_process_mean():
     from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
@@ -224,22 +234,25 @@ def test_a_real_survey_with_a_floor_is_located(shared, method):
     assert statistics.mean_m < 0.25
 
 
-def test_a_shadow_down_to_the_floor_is_seldom_taken_for_a_new_place():
+def test_a_shadow_down_to_the_floor_is_not_taken_for_a_new_place():
     rss, places = survey(room(9), 500)
     rss = np.maximum(rss, 0.005)
     model = make_estimator("gp").fit(rss[:200], places[:200])
     assert model.locate(rss[200:]).located.all()
     rss[np.arange(500), rss.argmax(axis=1)] = 0.005
-    assert model.locate(rss[200:]).located.mean() < 0.05
+    errors_m = np.linalg.norm(model.predict(rss[200:]) - places[200:], axis=1)
+    assert np.mean(errors_m < 0.15) > 0.9
+    assert np.mean(errors_m > 0.25) < 0.01
 
 
 @pytest.mark.parametrize("leds", [4, 9])
 def test_a_shadow_is_told_from_a_sparse_survey(leds):
     rss, places = survey(room(leds), 415)
     model = make_estimator("gp").fit(rss[:15], places[:15])
-    assert model.locate(rss[15:]).located.mean() > 0.95
+    clear_m = model.predict(rss[15:])
+    assert np.isfinite(clear_m).mean() > 0.95
     rss[np.arange(415), rss.argsort(axis=1)[:, -2]] *= 0.1
-    assert model.locate(rss[15:]).located.mean() < 0.05
+    assert np.mean(np.linalg.norm(model.predict(rss[15:]) - clear_m, axis=1) > 0.15) < 0.02
 
 
 @pytest.mark.parametrize("method", ["knn", "gp"])

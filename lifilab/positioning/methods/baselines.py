@@ -1,4 +1,4 @@
-"""The fingerprinting baselines, from scikit-learn."""
+"""The fingerprinting baselines: nearest neighbours, and a Gaussian process."""
 
 import warnings
 from typing import Any
@@ -10,11 +10,11 @@ from lifilab.positioning.kernel_ridge import KernelRidge
 from lifilab.positioning.learned import Learned
 from lifilab.rig.layout import Layout
 from lifilab.support.arrays import FloatArray
-from lifilab.support.progress import Progress, Step
+from lifilab.support.progress import Progress, Step, silent
 from lifilab.support.state import State
 
-_POINTS_FOR_KERNEL = 300
-_MOST_CENTRES = 800
+_POINTS_FOR_KERNEL, _MOST_CENTRES = 300, 800  # Time grows with the cube of each.
+_LEAST_DISTANCE = 1e-100  # A reading that was trained on takes all the weight.
 
 
 class KNN(Learned):
@@ -31,26 +31,24 @@ class KNN(Learned):
     ) -> None:
         super().__init__(layout, height_m, seed)
         self.neighbours = neighbours
-        self._regressor: Any = None
 
     def _get_state(self) -> State:
-        return {"features_": self.features_, "targets_": self.targets_}
+        return {"features_": self.tree_.data, "targets_": self.targets_}
 
     def _set_state(self, state: State) -> None:
-        self.features_, self.targets_ = state["features_"], state["targets_"]
+        self._learn(state["features_"], state["targets_"], silent)
 
     def _learn(self, features: FloatArray, targets: FloatArray, progress: Progress) -> None:
+        from scipy.spatial import KDTree
+
         if not 1 <= self.neighbours <= len(targets):
             raise InputError(f"neighbours must be from 1 to the {len(targets)} training points")
-        self.features_, self.targets_, self._regressor = features, targets, None
+        self.tree_, self.targets_ = KDTree(features), targets
 
     def _regress(self, features: FloatArray) -> FloatArray:
-        if self._regressor is None:
-            from sklearn.neighbors import KNeighborsRegressor
-
-            regressor = KNeighborsRegressor(self.neighbours, weights="distance")
-            self._regressor = regressor.fit(self.features_, self.targets_)
-        return self._regressor.predict(features)
+        distances, nearest = self.tree_.query(features, range(1, self.neighbours + 1))
+        weights = 1 / np.maximum(distances, _LEAST_DISTANCE)
+        return np.vecmat(weights / weights.sum(axis=1, keepdims=True), self.targets_[nearest])
 
 
 class GP(Learned):
