@@ -1,8 +1,10 @@
 from .calibrated import Calibrated as Calibrated
 from .comparison import Comparison as Comparison
 from .contract import check_estimator as check_estimator
+from .coverage import Coverage as Coverage
 from .coverage import accuracy_bound_m as accuracy_bound_m
 from .coverage import predict_coverage as predict_coverage
+from .coverage_map import plot_coverage as plot_coverage
 from .error_figures import plot_cdf as plot_cdf
 from .error_figures import plot_error_map as plot_error_map
 from .error_figures import plot_error_over_time as plot_error_over_time
@@ -22,5 +24,7 @@ from .methods.adapters import SklearnMethod as SklearnMethod
 from .methods.adapters import TorchMethod as TorchMethod
 from .methods.registry import make_estimator as make_estimator
 from .misfit import MisfitWatch as MisfitWatch
+from .tone_plan import assign_tones as assign_tones
+from .tone_plan import look_alike_share as look_alike_share
 from .tracking.tracker import Tracker as Tracker
 from .tracking.tracker import smooth as smooth

@@ -1,6 +1,7 @@
 """What a layout of LEDs will give: light, SNR and the best possible accuracy."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +16,14 @@ from lifilab.support.arrays import FloatArray
 from lifilab.support.limits import require_within
 
 MAX_PLACES = 1_000_000
+MAP_LABELS = {
+    "illuminance_lx": ("Illuminance (lx)", 1),
+    "snr_db": ("Third strongest SNR (dB)", 1),
+    "bound_m": ("Least RMS error (cm)", 100),
+    "facing_bound_deg": ("Least error of facing (deg)", 1),
+    "link_bps": ("Link rate (Mb/s)", 1e-6),
+}
+"""What a table or a figure calls each map, and the factor into that label's unit."""
 _PLACES_PER_SIDE = 60
 _NUDGE = 1e-3  # In metres and radians, for central differences.
 _CELLS_AT_ONCE = 200_000
@@ -30,6 +39,7 @@ class Coverage:
     `snr_db` is that of the third strongest signal, since a fix needs three. `bound_m` is the least
     RMS error of any unbiased estimator, and infinite where the LEDs do not determine a position.
     `facing_bound_deg` is the same for the receiver's normal, and None where that is taken as known.
+    `link_bps` is the data link's rate, which `lifilab plan` adds for a rig with a generator.
     """
 
     positions_m: FloatArray
@@ -38,6 +48,37 @@ class Coverage:
     snr_db: FloatArray
     bound_m: FloatArray
     facing_bound_deg: FloatArray | None = None
+    link_bps: FloatArray | None = None
+
+    def __repr__(self) -> str:
+        bound = f"median bound {100 * np.median(self.bound_m):.3g} cm"
+        return f"Coverage({len(self.bound_m):,} places, {self.covered:.0%} covered, {bound})"
+
+    @property
+    def covered(self) -> float:
+        """The share of the places at which the LEDs determine a position."""
+        return float(np.isfinite(self.bound_m).mean())
+
+    def maps(self) -> dict[str, FloatArray]:
+        """The maps that it has, each (places,), by their fields' names."""
+        return {name: values for name in MAP_LABELS if (values := getattr(self, name)) is not None}
+
+    def ranges(self) -> dict[str, dict[str, float]]:
+        """The "min", "median" and "max" of each map."""
+        return {
+            name: {"min": values.min(), "median": np.median(values), "max": values.max()}
+            for name, values in self.maps().items()
+        }
+
+    def columns(self) -> dict[str, FloatArray]:
+        """As a table with a row for each place: x, y and z, then the maps."""
+        return dict(zip("xyz", self.positions_m.T, strict=True)) | self.maps()
+
+    def to_pandas(self) -> Any:
+        """`columns` as a data frame."""
+        import pandas
+
+        return pandas.DataFrame(self.columns())
 
 
 def predict_coverage(
@@ -58,9 +99,8 @@ def predict_coverage(
         raise InputError(f"{rig.name} has lasers, and only Lambertian LEDs can be planned")
     height = rig.receiver.height_m if height_m is None else height_m
     low, high = np.array(rig.room.area_m)
-    if not rig.room.contains((*low, height)) or height >= max(
-        led.position_m[2] for led in rig.leds
-    ):
+    highest_led_m = max(led.position_m[2] for led in rig.leds)
+    if not rig.room.contains((*low, height)) or height >= highest_led_m:
         raise InputError(f"a height of {height:g} m is not inside the room and below its LEDs")
     step = float(np.max(high - low)) / _PLACES_PER_SIDE if step_m is None else step_m
     if not 0 < step < np.inf:

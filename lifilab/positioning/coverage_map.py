@@ -1,38 +1,50 @@
 """The picture of a layout's coverage."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lifilab.positioning.coverage import Coverage
+from lifilab.errors import InputError
+from lifilab.positioning.coverage import MAP_LABELS, Coverage
 from lifilab.rig.rig import Rig
-from lifilab.support.figures import COLOURS, literal, new_figure
+from lifilab.support.figures import COLOURS, literal, new_panels
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+_TOP_QUANTILE = 0.98  # A bound soars in a few places, which must not take the whole colour scale.
+
+
+def plot_coverage(axes: "Axes", coverage: Coverage, name: str = "bound_m", norm: Any = None) -> Any:
+    """One of `coverage.maps()`, in the unit that its title gives. Bright is good, and grey is none.
+
+    Give panels that are compared the same matplotlib `norm`. It returns what `colorbar` takes.
+    """
+    if name not in (maps := coverage.maps()):
+        raise InputError(f"there is no map {name!r}; there are {', '.join(maps)}")
+    label, scale = MAP_LABELS[name]
+    values = np.ma.masked_invalid(scale * maps[name].reshape(coverage.shape))
+    x, y = coverage.positions_m[:, :2].T.reshape(2, *coverage.shape)
+    colours = "viridis_r" if "bound" in name else "viridis"
+    mesh = axes.pcolormesh(x, y, values, cmap=colours, norm=norm, rasterized=True)
+    if norm is None and values.count():
+        mesh.set_clim(vmax=np.quantile(values.compressed(), _TOP_QUANTILE))
+    axes.set(title=label, xlabel="x (m)", ylabel="y (m)", aspect="equal", facecolor="0.85")
+    axes.grid(False)
+    return mesh
 
 
 def draw_coverage(rig: Rig, coverage: Coverage) -> "Figure":
-    """Bright is good in every panel. Grey marks where there is no signal, or no bound."""
-    maps = [
-        ("Illuminance (lx)", coverage.illuminance_lx, "viridis"),
-        ("SNR of the third strongest LED (dB)", coverage.snr_db, "viridis"),
-        ("Cramér-Rao bound (cm RMS)", 100 * coverage.bound_m, "viridis_r"),
-    ]
-    if coverage.facing_bound_deg is not None:
-        maps.append(("Bound on the facing (deg RMS)", coverage.facing_bound_deg, "viridis_r"))
-    size = (4.7 * len(maps), 4.4)
-    figure, panels = new_figure(1, len(maps), figsize=size, sharex=True, sharey=True)
-    x, y = coverage.positions_m[:, :2].T.reshape(2, *coverage.shape)
-    leds = rig.layout().positions_m
-    for panel, (title, values, colours) in zip(panels, maps, strict=True):
-        known = np.ma.masked_invalid(values.reshape(coverage.shape))
-        top = np.quantile(known.compressed(), 0.98) if known.count() else None
-        mesh = panel.pcolormesh(x, y, known, cmap=colours, vmax=top, shading="nearest")
-        figure.colorbar(mesh, ax=panel, extend="max")
-        panel.plot(*leds[:, :2].T, "*", color=COLOURS[1], mec="k", markersize=12, clip_on=False)
-        panel.set(title=title, xlabel="x (m)", aspect="equal", facecolor="0.85")
-        panel.grid(False)
-    panels[0].set_ylabel("y (m)")
+    """A `plot_coverage` for each map, with the LEDs as stars."""
+    names, (rows, columns) = list(coverage.maps()), coverage.shape
+    figure, panels = new_panels(names, aspect=np.clip(0.75 * rows / columns, 0.3, 1.2) + 0.1)
+    x, y, _ = rig.layout().positions_m.T
+    for axes, name in zip(panels, names, strict=True):
+        mesh = plot_coverage(axes, coverage, name)
+        bar = figure.colorbar(mesh, axes.inset_axes((1.04, 0, 0.05, 1)), extend="max")
+        bar.ax.tick_params(labelsize="x-small")
+        axes.scatter(x, y, min(50, 1000 / len(x)), COLOURS[4], marker="*", lw=0, clip_on=False)
+        axes.label_outer()
     figure.suptitle(literal(f"{rig.name}, at a height of {coverage.positions_m[0, 2]:g} m"))
     return figure

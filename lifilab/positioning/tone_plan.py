@@ -5,11 +5,12 @@ keeps their beats small, and no group of neighbouring lamps should have the tone
 """
 
 from collections import Counter
+from itertools import repeat
 
 import numpy as np
 
 from lifilab.errors import InputError
-from lifilab.positioning.calibrated.shared.start import nominal_lamps
+from lifilab.optics.lambertian import UP, falloff
 from lifilab.positioning.inputs import MIN_LEDS
 from lifilab.rig.layout import Layout
 from lifilab.rig.rig import Rig
@@ -23,6 +24,7 @@ _NEIGHBOURS = 48  # Further lamps add nothing to that.
 _MOST_SWEEPS = 12  # Most layouts stop changing sooner.
 _PLACES_PER_REACH = 8  # Neighbouring places then differ by far less than `_ALIKE`.
 _MOST_PLACES, _PLACES_TRIED = 250_000, 2000  # They bound the time, and give the share to 1%.
+_PLACES_AT_ONCE = 2000
 _ALIKE = 0.08  # In sqrt(RSS) over that under a lamp: about what a real floor's model misses by.
 
 
@@ -56,7 +58,8 @@ def look_alike_share(layout: Layout) -> float:
     from scipy.spatial import KDTree
 
     places_m, reach_m = _places(layout)
-    light = nominal_lamps(layout, layout.height_m or 0.0).lamps.sqrt_rss(places_m).T
+    parts = np.array_split(places_m, len(places_m) // _PLACES_AT_ONCE + 1)
+    light = np.vstack([_direct_light(layout, part) for part in parts])
     tried = np.random.default_rng(0).permutation(len(places_m))[:_PLACES_TRIED]
     tree = KDTree(light)
     furthest_m = [
@@ -64,6 +67,20 @@ def look_alike_share(layout: Layout) -> float:
         for place in tried
     ]
     return float(np.mean(np.greater(furthest_m, reach_m)))
+
+
+def _direct_light(layout: Layout, places_m: FloatArray) -> FloatArray:
+    """(places, signals): sqrt(RSS), near 1 under a lamp. Lamps on one tone add their powers."""
+    from scipy.spatial import KDTree
+
+    nearest = range(1, min(_NEIGHBOURS, len(layout)) + 1)
+    leds = KDTree(layout.positions_m).query(places_m, nearest)[1]
+    gains = layout.gains if (layout.gains > 0).all() else np.ones(len(layout))
+    lamps = layout.positions_m[leds], layout.axes[leds], _orders(layout)[leds]
+    rss = gains[leds] * falloff(*lamps, places_m[:, None], UP, layout.fov_deg)
+    power = np.zeros((len(places_m), len(layout.signal_names)))
+    np.add.at(power, (np.arange(len(places_m))[:, None], layout.signal_of_led[leds]), rss**2)
+    return np.sqrt(np.sqrt(power) * _drop_m(layout) ** 2 / np.median(gains))
 
 
 def _choose(layout: Layout, count: int, random: np.random.Generator) -> IntArray:
@@ -99,16 +116,16 @@ class _Groups:
     def __init__(
         self, nearest: IntArray, tones: IntArray, count: int, random: np.random.Generator
     ) -> None:
-        self.numbers: list[int] = random.integers(2**60, size=count).tolist()
+        self.numbers = random.integers(2**60, size=count)
         groups = [
             group
             for size in _GROUP_COSTS
             if size <= nearest.shape[1]
             for group in np.unique(np.sort(nearest[:, :size]), axis=0)
         ]
-        self.costs = [_GROUP_COSTS[len(group)] for group in groups]
-        self.keys = [sum(self.numbers[tone] for tone in tones[group]) for group in groups]
-        self.uses = Counter(self.keys)
+        self.costs = np.array([_GROUP_COSTS[len(group)] for group in groups])
+        self.keys = np.array([self.numbers[tones[group]].sum() for group in groups])
+        self.uses = Counter(self.keys.tolist())
         self.of_led: list[list[int]] = [[] for _ in tones]
         for number, group in enumerate(groups):
             for led in group:
@@ -117,22 +134,21 @@ class _Groups:
     def retune(self, led: int, tone: int, costs: FloatArray) -> int:
         """Move a lamp to the tone that costs least, with its repeats added to `costs` (tones,)."""
         own = self.of_led[led]
-        self.uses.subtract(self.keys[group] for group in own)
-        for group in own:
-            self.keys[group] -= self.numbers[tone]
-            repeats = [self.uses.get(self.keys[group] + number, 0) for number in self.numbers]
-            costs += self.costs[group] * np.array(repeats)
+        self.uses.subtract(self.keys[own].tolist())
+        keys = self.keys[own, None] - self.numbers[tone] + self.numbers  # (groups, tones)
+        repeats = np.fromiter(map(self.uses.get, keys.ravel().tolist(), repeat(0)), float)
+        costs = np.vstack([costs, self.costs[own, None] * repeats.reshape(keys.shape)]).sum(axis=0)
         best = tone if costs[tone] == costs.min() else int(costs.argmin())
-        for group in own:
-            self.keys[group] += self.numbers[best]
-        self.uses.update(self.keys[group] for group in own)
+        self.keys[own] = keys[:, best]
+        self.uses.update(self.keys[own].tolist())
         return best
 
 
 def _places(layout: Layout) -> tuple[FloatArray, float]:
     """A grid (places, 3) over the work area, or else under the lamps, and one lamp's reach."""
     height_m = layout.height_m or 0.0
-    reach_m = nominal_lamps(layout, height_m).lamps.reach_m(height_m)
+    # The width of a lamp's footprint, which is its drop where the order is 1.
+    reach_m = 2 * _drop_m(layout) / float(np.median(_orders(layout)) + 3) ** 0.5
     if not reach_m > 0:
         raise InputError("tones can only be planned for LEDs that are above the receiver")
     corners = layout.positions_m[:, :2] if layout.area_m is None else layout.area_m
@@ -140,3 +156,11 @@ def _places(layout: Layout) -> tuple[FloatArray, float]:
     step_m = max(reach_m / _PLACES_PER_REACH, float(np.prod(high - low) / _MOST_PLACES) ** 0.5)
     xs, ys = (np.arange(a, b + step_m / 2, step_m) for a, b in zip(low, high, strict=True))
     return np.stack(np.meshgrid(xs, ys, [height_m]), axis=3).reshape(-1, 3), reach_m
+
+
+def _drop_m(layout: Layout) -> float:
+    return float(np.median(layout.positions_m[:, 2])) - (layout.height_m or 0.0)
+
+
+def _orders(layout: Layout) -> FloatArray:
+    return np.nan_to_num(layout.orders, nan=1.0)
