@@ -22,9 +22,9 @@ class Comparison:
     """Each method's `fixes`, with one row for each tested reading.
 
     `rows` are those readings' row numbers in the data, `points` number the places that they were
-    read at, and `truth_m` is (rows, 3). A reading that was in several test sets appears once for
-    each. `curves` gives the statistics for each number of training points, and `skipped` says why
-    a method could not be trained.
+    read at, `truth_m` is (rows, 3), and `time_s` is (rows,) if the data has times. A reading that
+    was in several test sets appears once for each. `curves` gives the statistics for each number
+    of training points, and `skipped` says why a method could not be trained.
     """
 
     rows: IntArray

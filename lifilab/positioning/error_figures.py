@@ -31,7 +31,10 @@ _LOST = COLOURS[4]
 
 
 def plot_cdf(axes: "Axes", errors_m: Mapping[str, FloatArray]) -> None:
-    """A curve for each method. It stops short of 100% by the share that was not located."""
+    """A curve for each method's errors, (rows,) in metres.
+
+    A curve stops short of 100% by the share that was not located.
+    """
     for name, errors in errors_m.items():
         sorted_m, shares = error_cdf(errors)
         style: dict[str, Any] = {"label": literal(name), "color": series_colour(name)}
@@ -61,7 +64,10 @@ def plot_error_map(
 
 
 def shared_scale(errors_m: Mapping[str, FloatArray]) -> Any:
-    """One colour scale, in cm, for several maps. It is logarithmic: methods can differ tenfold."""
+    """One colour scale in cm, for the maps of several methods' errors, each (rows,) in metres.
+
+    It is logarithmic, because methods can differ tenfold.
+    """
     from matplotlib.colors import LogNorm
 
     low, high = _limits_cm(errors_m, 0.05, 0.99) or (0.1, 1)
@@ -84,7 +90,7 @@ def plot_track(axes: "Axes", truth_m: FloatArray, fixes: Fixes, label: str = "es
     """The estimated track as dots against the true one, (rows, 2 or 3), seen from above."""
     shown = slice(None, None, len(fixes) // _MOST_MARKS + 1)
     style: dict[str, Any] = {"color": series_colour(label), "label": literal(label)}
-    axes.plot(*fixes.position_m[shown, :2].T, ".", markersize=2, **style)
+    axes.plot(*fixes.position_m[shown, :2].T, ".", markersize=_dot_size(fixes), **style)
     axes.plot(*truth_m[shown, :2].T, color="0.3", linewidth=0.5, label="truth", zorder=1.9)
     axes.set(xlabel="x (m)", ylabel="y (m)", aspect="equal")
 
@@ -92,13 +98,18 @@ def plot_track(axes: "Axes", truth_m: FloatArray, fixes: Fixes, label: str = "es
 def plot_error_over_time(
     axes: "Axes", time_s: FloatArray, truth_m: FloatArray, fixes: Fixes, label: str = "error"
 ) -> None:
-    """Each fix's error as a dot, over a band that reaches up to its `r95`."""
+    """Each fix's error as a dot, over a band that reaches up to its `r95`.
+
+    `time_s` is (rows,), and `truth_m` is (rows, 2 or 3).
+    """
     shown = slice(None, None, len(fixes) // _MOST_MARKS + 1)
     # Several files each bring their own clock, and are shown one after another.
     time_s = np.nancumsum(np.diff(time_s, prepend=0).clip(0))[shown]
     colour, errors_cm = series_colour(label), 100 * horizontal_errors(fixes, truth_m)[shown]
     axes.fill_between(time_s, 100 * fixes.r95_m[shown], color=colour, alpha=0.25, linewidth=0)
-    axes.plot(time_s, errors_cm, ".", markersize=1.5, color=colour, label=literal(label))
+    axes.plot(
+        time_s, errors_cm, ".", markersize=_dot_size(fixes), color=colour, label=literal(label)
+    )
     axes.set(xlabel="Time (s)", ylabel=_ERROR)
 
 
@@ -115,11 +126,11 @@ def draw_error_maps(
     truth_m: FloatArray | Mapping[str, FloatArray], errors_m: Mapping[str, FloatArray]
 ) -> "Figure":
     """A `plot_error_map` for each method, on one colour scale. Each may have its own truth."""
-    figure, panels = new_panels(list(errors_m), aspect=1)
+    truths_m = truth_m if isinstance(truth_m, Mapping) else dict.fromkeys(errors_m, truth_m)
+    figure, panels = new_panels(list(errors_m), _aspect(np.vstack(list(truths_m.values()))))
     norm = shared_scale(errors_m)
     for axes, (name, errors) in zip(panels, errors_m.items(), strict=True):
-        places_m = truth_m[name] if isinstance(truth_m, Mapping) else truth_m
-        dots = plot_error_map(axes, places_m, errors, norm)
+        dots = plot_error_map(axes, truths_m[name], errors, norm)
         axes.label_outer()
     bar = figure.colorbar(dots, ax=panels, label=f"{_ERROR}; ×: not located", extend="both")
     plain_log_labels(bar.ax.yaxis)
@@ -136,7 +147,7 @@ def draw_learning_curves(curves: Mapping[str, Mapping[int, ErrorStatistics]]) ->
 
 def draw_tracks(truth_m: FloatArray, fixes: Mapping[str, Fixes]) -> "Figure":
     """A `plot_track` for each method."""
-    figure, panels = new_panels(list(fixes))
+    figure, panels = new_panels(list(fixes), _aspect(truth_m))
     for axes, (name, found) in zip(panels, fixes.items(), strict=True):
         plot_track(axes, truth_m, found, name)
         axes.label_outer()
@@ -158,6 +169,17 @@ def draw_errors_over_time(
         plain_log_labels(panels[0].yaxis)
     figure.suptitle("Errors (dots) and r95 (band)")
     return figure
+
+
+def _aspect(places_m: FloatArray) -> float:
+    """A panel's height over its width, so that a long room leaves no empty space above it."""
+    width_m, depth_m = np.ptp(places_m[:, :2], axis=0)
+    return float(np.clip(depth_m / max(width_m, 1e-9), 0.6, 1))
+
+
+def _dot_size(fixes: Fixes) -> float:
+    """In points: smaller where there are many."""
+    return float(np.clip(40 / np.sqrt(len(fixes) + 1), 1.5, 4))
 
 
 def _limits_cm(errors_m: Mapping[str, FloatArray], *shares: float) -> list[float]:

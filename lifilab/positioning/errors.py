@@ -11,8 +11,8 @@ from lifilab.support.arrays import FloatArray, IntArray
 CLOSE_M = 0.05
 WRONG_RADII, LEAST_WRONG_M = 2, 0.03
 """A fix is wrong if it is off by more than this many times its `r95`, and this many metres."""
-_CDF_STEPS = 1000
-_BLOCKS, _RESAMPLES = 30, 2000
+_CDF_STEPS = 1000  # Finer than a figure shows.
+_BLOCKS, _RESAMPLES = 30, 2000  # Of the bootstrap: long blocks, yet enough of them to resample.
 
 
 class ErrorStatistics(NamedTuple):
@@ -49,7 +49,7 @@ def horizontal_errors(fixes: Fixes, truth_m: FloatArray) -> FloatArray:
 
 
 def error_statistics(errors_m: ArrayLike) -> ErrorStatistics:
-    """Of errors in metres, in which NaN stands for a row that was not located."""
+    """Of errors (rows,) in metres, in which NaN stands for a row that was not located."""
     errors = np.ravel(np.asarray(errors_m, float))
     located, rows = errors[~np.isnan(errors)], len(errors)
     sample = located if len(located) else np.full(1, np.nan)

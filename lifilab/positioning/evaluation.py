@@ -12,12 +12,12 @@ from lifilab.core.fixes import Fixes
 from lifilab.core.readings import Readings
 from lifilab.errors import InputError
 from lifilab.parallel import run_jobs
-from lifilab.positioning.check import fit_check
 from lifilab.positioning.comparison import Comparison
 from lifilab.positioning.errors import error_statistics, horizontal_errors
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.inputs import training_rss
 from lifilab.positioning.points import group_means, point_numbers
+from lifilab.positioning.training import train_together
 from lifilab.storage.models import load_model
 from lifilab.support.arrays import FloatArray, IntArray
 from lifilab.support.outputs import StrPath
@@ -31,18 +31,19 @@ SAME_POINT_M = 0.01
 FOLDS = 5
 REPEATS = 3
 CURVE_SIZES = (5, 10, 20, 50, 200, 1000, 5000)
+_CURVE_SHARE = 0.6  # A learning curve trains on at most this share, which leaves enough to test.
 _FEWEST_POINTS = 6
 
 
 class Split(NamedTuple):
-    """Row numbers."""
+    """The numbers of the rows to train on, and of those to test on."""
 
     train: IntArray
     test: IntArray
 
 
 def point_groups(readings: Readings) -> IntArray:
-    """A number for each row, shared by readings within 1 cm; -1 where the position is unknown."""
+    """(rows,): a number that readings within 1 cm share; -1 where the position is unknown."""
     from scipy.spatial import KDTree
 
     known = np.isfinite(_truth(readings)[:, :2]).all(axis=1)
@@ -80,9 +81,9 @@ def point_splits(groups: IntArray, points: int | None = None, seed: int = 0) -> 
 def held_out_errors(
     estimator: Estimator, readings: Readings, seed: int = 0, progress: Progress = silent
 ) -> FloatArray:
-    """Each row's error when its point is left out of training, by five-fold cross-validation.
+    """(rows,): each row's horizontal error in metres, by five-fold cross-validation over points.
 
-    NaN where a row has no known position or was not located. `estimator` is not changed.
+    It is NaN where a row has no known position or was not located. `estimator` is not changed.
     """
     errors = np.full(len(readings), np.nan)
     for split in point_splits(point_groups(readings), seed=seed):
@@ -108,13 +109,20 @@ def compare(
 
     `curve` repeats that with fewer training points. The `saved` models are not trained again, and
     are scored on the same rows. `test_rig` is the rig that the tested readings were taken under.
+    A row that is in both `readings` and `test` is not trained on.
     """
-    tested, groups = readings if test is None else test, point_groups(readings)
+    tested = readings if test is None else test
     if estimators:
-        training_rss(readings)
-        sizes = [size for size in CURVE_SIZES if curve and size <= 0.6 * (groups.max() + 1)]
+        training_rss(readings)  # Here, so that a refusal names the row as the data numbers it.
+        if test is not None:
+            readings = _without_rows_of(test, readings)
+        groups = point_groups(readings)
+        most = _CURVE_SHARE * (groups.max() + 1) if curve else 0
+        sizes = [size for size in CURVE_SIZES if size <= most]
         plans = {size: _splits(groups, test, size, seed) for size in [points, *sizes]}
         rows = np.concatenate([split.test for split in plans[points]])
+    elif points is not None:
+        raise InputError("saved models are not trained again on any points", setting="points")
     else:
         plans, rows = {}, _labelled_rows(tested)
     time_s = None if tested.time_s is None else tested.time_s[rows]
@@ -163,6 +171,23 @@ def _labelled_rows(test: Readings) -> IntArray:
     return rows
 
 
+def _without_rows_of(test: Readings, readings: Readings) -> Readings:
+    """A method that has been trained on a row would only have to remember it."""
+
+    def keys(rows: Readings) -> list[bytes]:
+        values = np.hstack([_truth(rows)[:, :2], rows.select(readings.names).rss], dtype=float)
+        return [row.tobytes() for row in values]
+
+    tested = set(keys(test))
+    shared = np.array([key in tested for key in keys(readings)], bool)
+    if shared.all():
+        raise InputError("every row to train on is also in the test data", setting="test")
+    if count := np.count_nonzero(shared & (readings.rss > 0).any(axis=1)):
+        message = "%d rows are also in the test data, so they are left out of training"
+        logging.getLogger(__name__).warning(message, count)
+    return readings.rows(~shared)
+
+
 def _visiting_order(readings: Readings) -> IntArray:
     """For each row, the first row that was read at the same point."""
     _, first_rows, groups = np.unique(
@@ -174,11 +199,10 @@ def _visiting_order(readings: Readings) -> IntArray:
 def _splits(groups: IntArray, test: Readings | None, points: int | None, seed: int) -> list[Split]:
     if test is None:
         return point_splits(groups, points, seed)
+    tested = _labelled_rows(test)
     if points is None:
-        return [Split(np.flatnonzero(groups >= 0), _labelled_rows(test))]
-    return [
-        Split(split.train, _labelled_rows(test)) for split in point_splits(groups, points, seed)
-    ]
+        return [Split(np.flatnonzero(groups >= 0), tested)]
+    return [split._replace(test=tested) for split in point_splits(groups, points, seed)]
 
 
 def _score_saved(
@@ -199,14 +223,10 @@ def _train_and_locate(
     rig: "Rig | None",
 ) -> dict[str, Any]:
     """Each estimator's fixes for the split, or the reason why it has none."""
-    survey, checks, found = readings.rows(split.train), {}, dict[str, Any]()
-    for name, estimator in estimators.items():
+    models, refusals = train_together(estimators, readings.rows(split.train))
+    found = dict[str, Any](refusals)
+    for name, model in models.items():
         try:
-            # Methods that are told the same of the bench can share one check.
-            bench = estimator.layout, estimator.height_m, estimator.seed
-            if estimator.needs_check and bench not in checks:
-                checks[bench] = fit_check(*bench, survey)
-            model = copy.copy(estimator).fit_readings(survey, check=checks.get(bench) or False)
             found[name] = _fixes_of(model.for_rig(rig) if rig else model, tested, split.test)
         except InputError as error:
             found[name] = str(error)

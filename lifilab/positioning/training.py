@@ -1,13 +1,17 @@
-"""Training an estimator from files, as the command line and the GUI do it."""
+"""Training estimators as the command line and the GUI do it."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from lifilab.core.readings import Readings
 from lifilab.errors import InputError
 from lifilab.positioning.alignment.lag import remove_lag
+from lifilab.positioning.check import fit_check
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.inputs import as_readings
 from lifilab.rig.files import load_rig
+from lifilab.rig.rig import Rig
 from lifilab.storage import load_data, read_leds
 from lifilab.storage.data import Data
 from lifilab.support.outputs import StrPath
@@ -16,7 +20,7 @@ from lifilab.support.progress import Progress, silent
 
 def training_data(
     paths: Sequence[StrPath],
-    rig: StrPath | None = None,
+    rig: StrPath | Rig | None = None,
     leds: StrPath | None = None,
     names: Sequence[str] | None = None,
     columns: str | None = None,
@@ -47,6 +51,30 @@ def train(model: Estimator, data: Data, progress: Progress = silent) -> Estimato
             raise
         cause = f"give DATA: {model.method} cannot learn from these LEDs alone ({error})"
         raise InputError(cause) from error
+
+
+def train_together(
+    estimators: Mapping[str, Estimator], survey: Readings, progress: Progress = silent
+) -> tuple[dict[str, Estimator], dict[str, str]]:
+    """A fitted copy of each estimator that can learn from the survey, and why each other cannot.
+
+    Those that are told the same of the bench share one `calibrated` model, which is fitted once.
+    """
+    models, refusals, checks = dict[str, Estimator](), {}, {}
+    for name, estimator in estimators.items():
+        bench = estimator.layout, estimator.height_m, estimator.seed
+        is_check = estimator.method == "calibrated" and not estimator.get_params()["solve_height"]
+        try:
+            if (is_check or estimator.needs_check) and bench not in checks:
+                checks[bench] = fit_check(*bench, survey, progress)
+            if (check := checks.get(bench)) and is_check:
+                models[name] = check
+            else:
+                model = copy.copy(estimator)
+                models[name] = model.fit_readings(survey, progress, check=check or False)
+        except InputError as error:
+            refusals[name] = str(error)
+    return models, refusals
 
 
 def training_facts(model: Estimator) -> dict[str, Any]:

@@ -7,17 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from lifilab.bench.bench import Bench
-from lifilab.bench.campaigns.run import Plan, Points, run_campaign
+from lifilab.bench.campaigns.plan import DEFAULT_PLAN
+from lifilab.bench.campaigns.run import run_campaign
+from lifilab.bench.live import LiveLoop
 from lifilab.bench.locator import Locator
 from lifilab.bench.replay import replay
 from lifilab.core.fixes import Fixes
-from lifilab.core.readings import Readings, readings_of
-from lifilab.errors import InputError, StorageError
+from lifilab.core.readings import Readings
+from lifilab.errors import StorageError
 from lifilab.positioning.error_figures import draw_cdf, draw_tracks
 from lifilab.positioning.errors import ErrorStatistics, error_statistics, horizontal_errors
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.evaluation_report import by_column
 from lifilab.positioning.methods.registry import make_estimator
+from lifilab.positioning.training import train_together
 from lifilab.rig.rig import Rig
 from lifilab.storage import write_table
 from lifilab.storage.models import save_model
@@ -28,9 +31,8 @@ from lifilab.support.outputs import output_folder
 from lifilab.support.progress import Progress, Step, silent
 from lifilab.support.registry import method_names
 
-SURVEY_GRID = (5, 4)
 LIVE_FRAMES = 600
-_OUTPUTS = ("survey.h5", "live.h5", "errors.csv", "tracks.png", "cdf.png", "signal.png")
+_WALKING_M_PER_S = 0.8
 
 
 class Demo(NamedTuple):
@@ -40,19 +42,23 @@ class Demo(NamedTuple):
     replay_difference_m: float
 
 
-def run(output: Path, seed: int = 0, progress: Progress = silent) -> Demo:
+def run(
+    output: Path, seed: int = 0, progress: Progress = silent, figure_format: str = "png"
+) -> Demo:
+    """Write the recordings, the models, the error table and the figures into a folder."""
     folder = output_folder(output, [])
-    if taken := [name for name in _OUTPUTS if (folder / name).exists()]:
-        raise StorageError(f"{folder / taken[0]} exists already; choose another folder")
-    survey, walk, table, tracks, cdf, signal = (folder / name for name in _OUTPUTS)
-    run_campaign(Plan(points=Points(grid=SURVEY_GRID)), survey, progress=progress)
+    survey, walk, table = (folder / name for name in ("survey.h5", "live.h5", "errors.csv"))
+    tracks, cdf, signal = (folder / f"{n}.{figure_format}" for n in ("tracks", "cdf", "signal"))
+    if taken := [path for path in (survey, walk, table, tracks, cdf, signal) if path.exists()]:
+        raise StorageError(f"{taken[0]} exists already; choose another folder")
+    run_campaign(DEFAULT_PLAN, survey, progress=progress)
     with Recording(survey) as recording:
         rig, points = recording.rig, recording.readings()
     models = _train_all(points, rig, output_folder(folder / "models", []), seed, progress)
     live = _position_live(models, walk, seed, progress)
     with Recording(walk) as recording:
         truth_m, replayed = recording.column("truth_m"), _replay(models, recording)
-        save_figure(draw_signal(rig, recording.frame(0)), signal)
+        save_figure(draw_signal(recording.frame(0), rig.names), signal)
     errors_m = {name: horizontal_errors(fixes, truth_m) for name, fixes in live.items()}
     errors = {name: error_statistics(values) for name, values in errors_m.items()}
     write_table(table, by_column([{"method": n} | row._asdict() for n, row in errors.items()]))
@@ -66,15 +72,12 @@ def _train_all(
     survey: Readings, rig: Rig, folder: Path, seed: int, progress: Progress
 ) -> dict[str, Estimator]:
     """Every method that can be trained here: one may need a library that is not installed."""
-    models = {}
-    for name in method_names():
-        try:
-            model = make_estimator(name, rig.layout(), seed=seed)
-            models[name] = model.fit_readings(survey, progress)
-        except InputError as error:
-            logging.getLogger(__name__).warning("left out %s: %s", name, error)
-        else:
-            save_model(model, folder / f"{name}.h5", overwrite=True)
+    fresh = {name: make_estimator(name, rig.layout(), seed=seed) for name in method_names()}
+    models, refusals = train_together(fresh, survey, progress)
+    for name, reason in refusals.items():
+        logging.getLogger(__name__).warning("left out %s: %s", name, reason)
+    for name, model in models.items():
+        save_model(model, folder / f"{name}.h5", overwrite=True)
     return models
 
 
@@ -83,13 +86,12 @@ def _position_live(
 ) -> dict[str, Fixes]:
     with Bench(seed=seed + 1) as bench:
         assert bench.scene
-        bench.scene.walk(0.8)
+        bench.scene.walk(_WALKING_M_PER_S)
         locator = Locator(models, bench.rig.names, track=False)
-        recorder, located = bench.record_to(path), []
-        for frame in bench.frames(LIVE_FRAMES, paced=False):
-            stored = recorder.append(frame)
-            located.append(locator.update_many(readings_of(stored, bench.rig.names, None)))
-            progress(Step("Positioning live", len(recorder), LIVE_FRAMES))
+        located = []
+        for step in LiveLoop(bench, locator, bench.record_to(path)).run(LIVE_FRAMES, paced=False):
+            located.append(step.located)
+            progress(Step("Positioning live", len(located), LIVE_FRAMES))
     return {name: Fixes.joined(rows[name].fixes for rows in located) for name in models}
 
 

@@ -5,10 +5,9 @@ from benchmarks.bench_estimators import room, survey
 from lifilab import Estimator
 from lifilab.errors import InputError
 from lifilab.positioning.error_figures import draw_error_maps
-from lifilab.positioning.errors import confidence_intervals
+from lifilab.positioning.errors import confidence_intervals, error_statistics
 from lifilab.positioning.evaluation import (
     compare,
-    error_statistics,
     held_out_errors,
     point_groups,
     point_splits,
@@ -60,6 +59,15 @@ def test_a_method_that_cannot_train_is_named_and_the_rest_go_on(repeated, monkey
     assert sorted(found.curves["gp"]) == [5, 10, 24]
     assert found.curves["gp"][24].mean_m < found.curves["gp"][5].mean_m
     assert len(found.truth_m) == len(found.errors_m["gp"]) == 120
+
+
+def test_rows_that_are_tested_are_not_trained_on(repeated, caplog):
+    models = {"knn": make_estimator("knn")}
+    found = compare(models, repeated.rows(slice(30)), test=repeated.rows(slice(20, 30)))
+    assert "10 rows are also in the test data" in caplog.text
+    assert found.errors_m["knn"].min() > 1e-3
+    with pytest.raises(InputError, match="also in the test data"):
+        compare(models, repeated, test=repeated)
 
 
 def test_too_few_points_are_refused(repeated):
