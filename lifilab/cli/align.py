@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from lifilab.cli.console import print_json, print_table, say
-from lifilab.cli.options import Force, Json, OutputFile
+from lifilab.cli.options import Force, Json
 from lifilab.cli.positioning import check_outputs
 from lifilab.cli.table_options import Columns
 
@@ -14,12 +14,19 @@ _FINDINGS = (("offset", "s"), ("rotation", "deg"), ("shift", "m"), ("lever_arm",
 
 
 def align(
-    data: Annotated[Path, typer.Argument(help="A recording, or a table of readings with times.")],
+    data: Annotated[
+        Path, typer.Argument(metavar="DATA", help="A recording, or a table of readings with times.")
+    ],
     truth: Annotated[
         Path,
         typer.Option(metavar="LOG", help="A table, a TUM file, or a Motive, Vicon or QTM export."),
     ],
-    output: OutputFile,
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output", "-o", metavar="OUT.csv", help="The readings with their positions."
+        ),
+    ],
     leds: Annotated[
         Path | None, typer.Option(metavar="LEDS.csv", help="Where the LEDs are.")
     ] = None,
@@ -36,7 +43,8 @@ def align(
         bool, typer.Option("--lever-arm", help="Also find where the photodiode is on the body.")
     ] = False,
     within: Annotated[
-        float | None, typer.Option(metavar="S", help="The most that the clocks can differ by.")
+        float | None,
+        typer.Option(metavar="SECONDS", help="The most that the clocks can differ by."),
     ] = None,
     columns: Columns = None,
     truth_columns: Annotated[
@@ -64,13 +72,9 @@ def align(
         print_json(summary)
     else:
         rows = [
-            (
-                f"{name}_{unit}",
-                _text(summary[f"{name}_{unit}"]),
-                _text(summary[f"{name}_sd_{unit}"]),
-            )
+            (f"{name}_{unit}", _text(value), _text(summary[f"{name}_sd_{unit}"]))
             for name, unit in _FINDINGS
-            if f"{name}_{unit}" in summary
+            if (value := summary.get(f"{name}_{unit}")) is not None
         ]
         print_table(("found", "value", "standard deviation"), rows)
     say(f"Wrote {output}: {summary['rows_with_position']:,} of {len(readings):,} rows are placed")

@@ -120,6 +120,15 @@ def test_what_the_motion_does_not_determine_is_refused(rng, pose, asked, cause):
 def test_a_bound_on_the_clocks_tells_laps_apart(rng):
     found = align(record(rng, LAPS), track(rng, LAPS, (0, 60), 1), LAYOUT, within_s=4)
     assert found.offset_s == pytest.approx(1, abs=0.1)
+    assert len(repr(found)) < 60
+    np.testing.assert_array_equal(found.to_pandas().x, found.readings.positions_m[:, 0])
+
+
+@pytest.mark.parametrize("within_s", [0.05, -1, np.nan])
+def test_a_bound_that_the_light_contradicts_is_refused(rng, within_s):
+    pose = wander(rng)
+    with pytest.raises(InputError, match="within"):
+        align(record(rng, pose), track(rng, pose, (0, 60), 0.3), LAYOUT, within_s=within_s)
 
 
 @pytest.mark.parametrize("layout", [LAYOUT, None])

@@ -10,21 +10,14 @@ from scipy.optimize import OptimizeResult, least_squares
 from scipy.spatial.transform import Rotation
 
 from lifilab.optics.lambertian import UP
-from lifilab.positioning.alignment.lamps import Lamps
+from lifilab.positioning.alignment.lamps import LampModel
 from lifilab.positioning.alignment.streams import LEAST_ROWS, Streams
 from lifilab.positioning.alignment.whitening import Whitener, fit_whitener
 from lifilab.support.arrays import FloatArray
 
 # Where each unknown is in a step. The turn is about the track's centre, which the shift moves.
-OFFSET, TURN, SHIFT, LEVER, LEAN, ORDER = (
-    0,
-    slice(1, 4),
-    slice(4, 7),
-    slice(7, 10),
-    slice(10, 13),
-    13,
-)
-UNKNOWNS = 14
+OFFSET, ORDER, UNKNOWNS = 0, 13, 14
+TURN, SHIFT, LEVER, LEAN = (slice(first, first + 3) for first in (1, 4, 7, 10))
 _LEAN_PRIOR = 0.2  # Radians between the diode's axis and the body's usual up.
 _ORDER_PRIOR = 0.5  # Of the logarithm of the factor on the LEDs' stated orders.
 _ROUGH_ROWS = 300
@@ -56,6 +49,7 @@ class Join:
     log_order: float = 0.0
 
     def moved(self, step: FloatArray) -> Self:
+        """After a step, (UNKNOWNS,)."""
         return replace(
             self,
             offset_s=self.offset_s + step[OFFSET],
@@ -94,13 +88,16 @@ class Fit:
 
     @property
     def evidence(self) -> float:
+        """In proportion to the log likelihood ratio, against a track that explains nothing."""
         return -self.shared_s * float(np.log(self.unexplained))
 
 
 class _Problem:
     """The light against the track, over the times that they share at the offset of `start`."""
 
-    def __init__(self, streams: Streams, lamps: Lamps | None, start: Join, most_rows: int) -> None:
+    def __init__(
+        self, streams: Streams, lamps: LampModel | None, start: Join, most_rows: int
+    ) -> None:
         time_s = streams.shared_times(start.offset_s)
         self.shared_s, stride = len(time_s) * streams.step_s, -(-len(time_s) // most_rows)
         self.streams, self.lamps, self.start, self.time_s = streams, lamps, start, time_s[::stride]
@@ -119,6 +116,7 @@ class _Problem:
         return values
 
     def white(self, values: FloatArray) -> FloatArray:
+        """Whitened, and zero where the light is unknown."""
         return self.known * self.whiten(self.bridged(values))
 
     def errors(self, join: Join) -> FloatArray:
@@ -201,14 +199,12 @@ class _Problem:
         light = self.streams.light.at(self.time_s + join.offset_s)
         mean = (self.known * light).sum(axis=0) / self.known.sum(axis=0).clip(1)
         # From absolute errors, so that a few shadows count for little.
-        total = (
-            np.abs(self.known * self.whiten.innovations(self.bridged(light) - mean)).sum() + 1e-300
-        )
-        share = (np.abs(self.white(self.errors(join))).sum() / total) ** 2
+        total = np.abs(self.known * self.whiten.innovations(self.bridged(light) - mean)).sum()
+        share = (np.abs(self.white(self.errors(join))).sum() / (total + 1e-300)) ** 2
         return Fit(join, self.shared_s, float(np.clip(share, 1e-12, 1)))
 
 
-def rough_fit(streams: Streams, lamps: Lamps | None, start: Join, free: FloatArray) -> Fit:
+def rough_fit(streams: Streams, lamps: LampModel | None, start: Join, free: FloatArray) -> Fit:
     """A quick fit on a few rows, to compare starts. The lamps alone explain the light, if known."""
     problem = _Problem(streams, lamps, start, _ROUGH_ROWS)
     if lamps is None:
@@ -217,7 +213,7 @@ def rough_fit(streams: Streams, lamps: Lamps | None, start: Join, free: FloatArr
 
 
 def full_fit(
-    streams: Streams, lamps: Lamps | None, join: Join, free: FloatArray
+    streams: Streams, lamps: LampModel | None, join: Join, free: FloatArray
 ) -> tuple[Join, FloatArray]:
     """The best join and its covariance. Learns the errors and solves under them, in turn."""
     for round_ in range(_MOST_ROUNDS):
@@ -231,5 +227,5 @@ def full_fit(
         covariance = problem.covariance(found)
         if round_ and (found.x**2 < _SETTLED**2 * np.diag(covariance)).all():
             break
-    # A last step that was still large is itself a doubt.
+    # A last step that was still large adds to the uncertainty.
     return join, free @ (covariance + np.outer(found.x, found.x)) @ free.T

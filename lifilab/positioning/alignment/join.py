@@ -20,7 +20,7 @@ from lifilab.positioning.alignment.fit import (
     full_fit,
     rough_fit,
 )
-from lifilab.positioning.alignment.lamps import Lamps
+from lifilab.positioning.alignment.lamps import LampModel
 from lifilab.positioning.alignment.refusals import (
     clear_best,
     require_determined,
@@ -41,6 +41,7 @@ from lifilab.rig.layout import Layout
 from lifilab.support.arrays import FloatArray
 
 _LEAST_TRAVEL_M = 0.02  # A track that strays less than this from its centre stands still.
+_SURE_DEVIATIONS = 3  # An offset this far past what the caller allowed contradicts them.
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +65,11 @@ class Alignment:
     lever_arm_m: FloatArray | None = None
     lever_arm_sd_m: FloatArray | None = None
 
+    def __repr__(self) -> str:
+        others = ", a frame" * (self.rotation is not None)
+        others += ", a lever arm" * (self.lever_arm_m is not None)
+        return f"Alignment(offset {self.offset_s:.3f} ± {self.offset_sd_s:.3f} s{others})"
+
     def summary(self) -> dict[str, Any]:
         """The findings by name, with the rotation as a rotation vector in degrees."""
         found: dict[str, Any] = {"offset_s": self.offset_s, "offset_sd_s": self.offset_sd_s}
@@ -75,6 +81,14 @@ class Alignment:
                 found[name] = getattr(self, name)
         joined = np.isfinite(np.asarray(self.readings.positions_m)[:, 0]).sum()
         return found | {"rows": len(self.readings), "rows_with_position": int(joined)}
+
+    def to_pandas(self) -> Any:
+        """The joined readings as a data frame, with the columns that `lifilab align` writes."""
+        import pandas
+
+        from lifilab.storage import reading_columns
+
+        return pandas.DataFrame(reading_columns(self.readings))
 
 
 def align(
@@ -93,12 +107,14 @@ def align(
     `within_s` is the most that the clocks can differ by, which tells one lap from the next.
     What the motion does not determine is refused.
     """
+    if within_s is not None and not within_s > 0:
+        raise InputError(f"the clocks cannot be within {within_s:g} s", setting="within")
     time_s = _rising_times(readings)
     streams = streams_of(readings, time_s, log)
     if np.linalg.norm(streams.track.values[:, :3], axis=1).max() < _LEAST_TRAVEL_M:
         raise undetermined("clock offset")
     placed = layout is not None and np.isfinite(layout.positions_m).all()
-    lamps = Lamps(layout, streams.signals) if layout is not None and placed else None
+    lamps = LampModel(layout, streams.signals) if layout is not None and placed else None
     if lamps is None and (frame or lever_arm):
         raise InputError("a frame or a lever arm needs every LED's position", setting="leds")
     if lever_arm and log.rotations is None:
@@ -106,8 +122,11 @@ def align(
     best = _best_rough_fit(streams, lamps, frame, np.inf if within_s is None else within_s)
     join, covariance = _refine(best, streams, lamps, frame, lever_arm)
     offset_s = float(join.offset_s + streams.origins_s)
-    joined = _joined(readings, time_s - offset_s, log, join, streams, lamps is not None)
     deviations = np.sqrt(np.diag(covariance))
+    if within_s is not None and abs(offset_s) > within_s + _SURE_DEVIATIONS * deviations[OFFSET]:
+        cause = f"the light puts the clock offset at {offset_s:.3f} s, not within {within_s:g} s"
+        raise InputError(cause, setting="within")
+    joined = _joined(readings, time_s - offset_s, log, join, streams, lamps is not None)
     found = Alignment(joined, offset_s, float(deviations[OFFSET]))
     if frame:
         found = _with_frame(found, join, covariance, streams.centre_m)
@@ -118,7 +137,7 @@ def align(
     return found
 
 
-def _best_rough_fit(streams: Streams, lamps: Lamps | None, frame: bool, within_s: float) -> Fit:
+def _best_rough_fit(streams: Streams, lamps: LampModel | None, frame: bool, within_s: float) -> Fit:
     start, predicted = unmoved(streams, lamps), None
     if lamps and not frame:
         predicted = replace(streams.track, values=lamps.light(*start.poses(streams.track.values)))
@@ -137,7 +156,7 @@ def _best_rough_fit(streams: Streams, lamps: Lamps | None, frame: bool, within_s
 
 
 def _refine(
-    rough: Fit, streams: Streams, lamps: Lamps | None, frame: bool, lever_arm: bool
+    rough: Fit, streams: Streams, lamps: LampModel | None, frame: bool, lever_arm: bool
 ) -> tuple[Join, FloatArray]:
     """The final join, and its covariance."""
     free = free_directions(streams, lamps, frame)
@@ -148,7 +167,7 @@ def _refine(
         free = np.hstack([free, np.eye(UNKNOWNS)[:, LEVER] @ axes])
         rough = rough_fit(streams, lamps, rough.join, free)
     join, covariance = full_fit(streams, lamps, rough.join, free)
-    # How far the frame rests on the map of errors is a doubt of its own.
+    # How far the frame rests on the map of errors adds to its uncertainty.
     covariance += np.outer(*[join.step_to(rough.join) / 2] * 2)
     require_determined(covariance, frame)
     if frame and streams.has_height and (level := levelled(join, covariance)):
@@ -177,9 +196,8 @@ def _joined(
         track = np.hstack([track, np.zeros_like(track)])
     else:
         turning = Slerp(log.time_s, Rotation.from_matrix(log.rotations))
-        track = np.hstack(
-            [track, turning(log_s.clip(*log.time_s[[0, -1]])).as_matrix().reshape(-1, 9)]
-        )
+        bodies = turning(log_s.clip(*log.time_s[[0, -1]])).as_matrix()
+        track = np.hstack([track, bodies.reshape(-1, 9)])
     positions_m, normals = join.poses(track)
     if not streams.has_height:
         positions_m[:, 2] = np.nan

@@ -71,9 +71,8 @@ def find_lag(readings: Readings, layout: Layout | None = None) -> "Alignment | N
         return None
     squares = ((np.asarray(found.readings.positions_m) - positions_m)[:, :2] ** 2).sum(axis=1)
     matters = np.nanmean(squares) > _LEAST_EFFECT_M**2
-    return (
-        found if matters and abs(found.offset_s) > _LEAST_DEVIATIONS * found.offset_sd_s else None
-    )
+    sure = abs(found.offset_s) > _LEAST_DEVIATIONS * found.offset_sd_s
+    return found if sure and matters else None
 
 
 def _is_track(points_m: FloatArray) -> bool:

@@ -11,7 +11,7 @@ from lifilab.support.arrays import FloatArray
 _USUAL_DROP_M = 2.0  # From the LEDs down to a receiver whose height is not known.
 
 
-class Lamps:
+class LampModel:
     """The LEDs behind `signals`, all of whose positions must be known."""
 
     def __init__(self, layout: Layout, signals: tuple[str, ...]) -> None:

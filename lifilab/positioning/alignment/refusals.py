@@ -3,15 +3,8 @@
 import numpy as np
 
 from lifilab.errors import InputError
-from lifilab.positioning.alignment.fit import (
-    LEVER,
-    OFFSET,
-    SHIFT,
-    TURN,
-    Fit,
-    rough_fit,
-)
-from lifilab.positioning.alignment.lamps import Lamps
+from lifilab.positioning.alignment.fit import LEVER, OFFSET, SHIFT, TURN, Fit, rough_fit
+from lifilab.positioning.alignment.lamps import LampModel
 from lifilab.positioning.alignment.starts import free_directions
 from lifilab.positioning.alignment.streams import Streams
 from lifilab.support.arrays import FloatArray
@@ -22,7 +15,7 @@ _RIVAL_EVIDENCE = 0.8  # So is one with this share of the evidence, if the LEDs 
 _DISTINCT_S, _DISTINCT_M = 1.0, 0.5  # Joins that differ by less are the same one.
 _OTHER_FRAME_FACTOR = 3  # Freeing the frame gains less than this on flawed lamps alone.
 # Standard deviations past which the motion does not determine a quantity.
-_MOST_DOUBT = {"clock offset": 0.25, "rotation": np.radians(15), "shift": 0.5, "lever arm": 0.15}
+_MOST_SD = {"clock offset": 0.25, "rotation": np.radians(15), "shift": 0.5, "lever arm": 0.15}
 _ADVICE = {
     "clock offset": "start, stop and turn a few times",
     "rotation": "cover an area, not a line",
@@ -31,16 +24,15 @@ _ADVICE = {
 }
 
 
-def clear_best(fits: list[Fit], streams: Streams, lamps: Lamps | None, frame: bool) -> Fit:
+def clear_best(fits: list[Fit], streams: Streams, lamps: LampModel | None, frame: bool) -> Fit:
     """The fit with the most evidence, if it explains the light and no other does as well."""
     best = max(fits, key=lambda fit: fit.evidence, default=None)
     if best is None or best.unexplained > _MOST_UNEXPLAINED:
         other_frame = lamps is not None and not frame
+        advice = "; if its frame is not the LEDs', have the frame found too" if other_frame else ""
         raise InputError(
             "the log's motion does not match the light at any clock offset. Check that it is of "
-            "this run and this body, and in metres"
-            + "; if its frame is not the LEDs', have the frame found too"
-            * other_frame,
+            f"this run and this body, and in metres{advice}",
             setting="frame" if other_frame else None,
         )
     for fit in fits:
@@ -51,11 +43,11 @@ def clear_best(fits: list[Fit], streams: Streams, lamps: Lamps | None, frame: bo
             continue
         if abs(fit.join.offset_s - best.join.offset_s) > max(_DISTINCT_S, 2 * streams.step_s):
             first, second = (f.join.offset_s + streams.origins_s for f in (best, fit))
+            leds = "" if lamps else "give the LEDs, "
             raise InputError(
                 f"the motion does not determine the clock offset: {first:.1f} s and {second:.1f} s "
-                "fit alike. Vary the path and the speed, "
-                + "give the LEDs, " * (lamps is None)
-                + "or say how far apart the clocks can be",
+                f"fit alike. Vary the path and the speed, {leds}or say how far apart the clocks "
+                "can be",
                 setting="within",
             )
         if _apart_m(fit, best, streams) > _DISTINCT_M:
@@ -63,7 +55,8 @@ def clear_best(fits: list[Fit], streams: Streams, lamps: Lamps | None, frame: bo
     return best
 
 
-def require_same_frame(best: Fit, streams: Streams, lamps: Lamps) -> None:
+def require_same_frame(best: Fit, streams: Streams, lamps: LampModel) -> None:
+    """Refuse a log that fits far better once it may be turned and shifted."""
     moved = rough_fit(streams, lamps, best.join, free_directions(streams, lamps, frame=True))
     apart_m = _apart_m(moved, best, streams)
     if apart_m > _DISTINCT_M and _OTHER_FRAME_FACTOR * moved.unexplained < best.unexplained:
@@ -75,14 +68,16 @@ def require_same_frame(best: Fit, streams: Streams, lamps: Lamps) -> None:
 
 
 def require_determined(covariance: FloatArray, frame: bool) -> None:
+    """Refuse a join in which any quantity is too uncertain."""
     deviations = np.sqrt(np.diag(covariance))
     parts: dict[str, slice | int] = {"lever arm": LEVER, "clock offset": OFFSET}
     for name, part in (({"rotation": TURN, "shift": SHIFT} if frame else {}) | parts).items():
-        if not np.max(deviations[part]) <= _MOST_DOUBT[name]:
+        if not np.max(deviations[part]) <= _MOST_SD[name]:
             raise undetermined(name)
 
 
 def undetermined(name: str) -> InputError:
+    """The refusal for a quantity that the motion does not determine, with advice."""
     return InputError(f"the motion does not determine the {name}; {_ADVICE[name]}")
 
 

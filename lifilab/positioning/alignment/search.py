@@ -1,7 +1,5 @@
 """A scan of every clock offset, for the few that are worth a proper fit."""
 
-from itertools import combinations_with_replacement
-
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
@@ -55,15 +53,12 @@ def _evidence(streams: Streams, predicted: Series | None, offsets_s: FloatArray)
     total = (light**2).sum(axis=1)
     if predicted is not None:
         expected = centred(predicted.at(log_s))
-        explained = (light * expected).sum(axis=1).clip(0) ** 2 / (
-            (expected**2).sum(axis=1) + 1e-300
-        )
+        products, squares = (light * expected).sum(axis=1), (expected**2).sum(axis=1)
+        explained = products.clip(0) ** 2 / (squares + 1e-300)
     else:
         terms = centred(_quadratic(streams.track.at(log_s)[..., :3]))
         gram, moments = terms.mT @ terms, terms.mT @ light
-        ridge = (
-            _TINY * (1 + np.trace(gram, axis1=1, axis2=2))[:, None, None] * np.eye(gram.shape[1])
-        )
+        ridge = _TINY * np.multiply.outer(1 + np.linalg.trace(gram), np.eye(gram.shape[1]))
         explained = (moments * np.linalg.solve(gram + ridge, moments)).sum(axis=1)
     left = 1 - explained.sum(axis=1) / (total.sum(axis=1) + 1e-300)
     shared = np.where(count.ravel() > 2 * LEAST_ROWS, count.ravel() / _PROBES, 0) * (last - first)
@@ -71,7 +66,6 @@ def _evidence(streams: Streams, predicted: Series | None, offsets_s: FloatArray)
 
 
 def _quadratic(positions_m: FloatArray) -> FloatArray:
-    pairs = np.array(list(combinations_with_replacement(range(3), 2))).T
-    return np.concatenate(
-        [positions_m, positions_m[..., pairs[0]] * positions_m[..., pairs[1]]], -1
-    )
+    """(..., 9): x, y and z, then each product of two."""
+    first, second = np.triu_indices(3)
+    return np.concatenate([positions_m, positions_m[..., first] * positions_m[..., second]], -1)

@@ -16,7 +16,7 @@ from lifilab.positioning.alignment.fit import (
     Join,
     rough_fit,
 )
-from lifilab.positioning.alignment.lamps import Lamps
+from lifilab.positioning.alignment.lamps import LampModel
 from lifilab.positioning.alignment.streams import Streams
 from lifilab.support.arrays import FloatArray
 
@@ -26,7 +26,7 @@ _TRIED = 3  # How many of the best of them are fitted.
 _LEVEL_DEVIATIONS = 4  # A tilt of fewer deviations than this may be none.
 
 
-def unmoved(streams: Streams, lamps: Lamps | None) -> Join:
+def unmoved(streams: Streams, lamps: LampModel | None) -> Join:
     """The join that takes the log's frame as it is."""
     centre_m = streams.centre_m.copy()
     if lamps and not streams.has_height:
@@ -35,7 +35,7 @@ def unmoved(streams: Streams, lamps: Lamps | None) -> Join:
     return _upright(start, streams)
 
 
-def free_directions(streams: Streams, lamps: Lamps | None, frame: bool) -> FloatArray:
+def free_directions(streams: Streams, lamps: LampModel | None, frame: bool) -> FloatArray:
     """(UNKNOWNS, directions): what a fit may change, bar the lever arm."""
     free = np.zeros(UNKNOWNS, bool)
     free[OFFSET] = True
@@ -61,7 +61,7 @@ def lever_axes(streams: Streams, join: Join, frame: bool) -> FloatArray:
     return axes
 
 
-def frame_starts(streams: Streams, lamps: Lamps, start: Join) -> list[Join]:
+def frame_starts(streams: Streams, lamps: LampModel, start: Join) -> list[Join]:
     """The track turned about its z, and turned onto rough fixes, in case its z is not up."""
     time_s = streams.shared_times(start.offset_s)
     track = streams.track.at(time_s)[:, :3]

@@ -71,11 +71,8 @@ class Streams:
 
     def shared_times(self, offset_s: float) -> FloatArray:
         """Times on the log's clock, a step apart, at which both are known."""
-        first, last = (
-            max(0, -offset_s),
-            min(self.track.time_s[-1], self.light.time_s[-1] - offset_s),
-        )
-        time_s = np.arange(first, last, self.step_s)
+        last_s = min(self.track.time_s[-1], self.light.time_s[-1] - offset_s)
+        time_s = np.arange(max(0, -offset_s), last_s, self.step_s)
         lit = self.light.known_at(time_s + offset_s).any(axis=1)
         return time_s[lit & self.track.known_at(time_s)[:, 0]]
 
