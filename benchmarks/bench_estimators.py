@@ -1,11 +1,14 @@
 """Trilateration, MMBP, the LSTM and the baselines, against what a user would write.
 
-The peers neither check readings nor give error bars. So each method is timed alone, and
-`checking` times what the check adds.
+Most peers neither check readings nor give error bars, so each method is timed "alone", with no
+check. The other rows have the check, as users get them.
 """
 
+import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +19,6 @@ from lifilab.positioning.methods.mmbp import PRESETS
 from lifilab.positioning.methods.registry import make_estimator
 from lifilab.rig.layout import Layout
 from lifilab.storage import write_table
-from lifilab.storage.models import save_model
 from lifilab.support.arrays import FloatArray
 
 DROP_M, PITCH_M = 2.2, 1.9
@@ -72,7 +74,7 @@ def torch_mmbp(rss: FloatArray, positions: FloatArray, preset: str) -> None:
                 weight += change.mul_(momentum * fell).sub_(gradient, alpha=rate * (1 - momentum))
 
 
-def scikit_learn_peer(method: str) -> tuple[str, object]:
+def scikit_learn_peer(method: str) -> tuple[str, Any]:
     from sklearn.gaussian_process import GaussianProcessRegressor
     from sklearn.gaussian_process.kernels import RBF, WhiteKernel
     from sklearn.neighbors import KNeighborsRegressor
@@ -106,127 +108,103 @@ def torch_lstm() -> Callable[[FloatArray], object]:
     return locate
 
 
+def checked_by_least_squares(layout: Layout, regressor: Any, rss: FloatArray) -> list[Any]:
+    """As a user would check a regressor: by the misfit and covariance of a Lambertian fit."""
+    from scipy.optimize import least_squares
+
+    def misfit(place: FloatArray, logs: FloatArray) -> FloatArray:
+        distance2 = ((place - layout.positions_m[:, :2]) ** 2).sum(axis=1) + DROP_M**2
+        return np.log(DROP_M**2 / distance2**2) - logs
+
+    guesses = zip(regressor.predict(rss), np.log(rss), strict=True)
+    fits = (least_squares(misfit, guess, method="lm", args=(logs,)) for guess, logs in guesses)
+    return [(fit.cost, np.linalg.inv(fit.jac.T @ fit.jac)) for fit in fits]
+
+
 def training() -> Iterator[Result]:
-    for leds, points, preset in [
-        (4, 20, "even"),
-        (4, 20, "arbitrary"),
-        (11, 2000, "arbitrary"),
-        (64, 500, "arbitrary"),
-    ]:
-        data, model = survey(room(leds), points), make_estimator("mmbp", preset=preset)
-        yield compare(
-            "train mmbp",
-            f"{preset} preset, {points:,} points, {leds} LEDs",
-            lambda model=model, data=data: fit_alone(model, *data),
-            "the same loop in torch autograd",
-            lambda data=data, preset=preset: torch_mmbp(*data, preset),
-            target=5,
-        )
-    for method, points in [("gp", 20), ("gp", 1000), ("knn", 20), ("knn", 50_000)]:
-        data, model = survey(room(9), points), make_estimator(method)
-        name, peer = scikit_learn_peer(method)
-        yield compare(
-            f"train {method}",
-            f"{points:,} points, 9 LEDs",
-            lambda model=model, data=data: fit_alone(model, *data),
-            name,
-            lambda peer=peer, data=data: peer.fit(*data),
-        )
+    for leds, points in ((4, 20), (11, 200)):
+        data, model = survey(room(leds), points), make_estimator("mmbp", preset="arbitrary")
+        ours, theirs = partial(fit_alone, model, *data), partial(torch_mmbp, *data, "arbitrary")
+        case = f"{points} points, {leds} LEDs"
+        yield compare("train mmbp alone", case, ours, "the same in torch autograd", theirs, 5)
+    for points in (50, 500):
+        data, case = survey(room(9), points), f"{points} points, 9 LEDs"
+        for method in ("knn", "gp"):
+            model, (name, peer) = make_estimator(method, room(9)), scikit_learn_peer(method)
+            ours, theirs = partial(fit_alone, model, *data), partial(peer.fit, *data)
+            yield (alone := compare(f"train {method} alone", case, ours, name, theirs))
+        (seconds,) = best_times(partial(model.fit, *data))
+        yield Result("train gp", "Python", case, seconds, f"{name}, unchecked", alone.theirs)
 
 
-def locating(leds: int, points: int, counts: tuple[int, ...]) -> Iterator[Result]:
-    layout = room(leds)
-    data = survey(layout, points)
-    peers = {"trilateration": ("vectorised numpy", lambda rss: numpy_trilateration(layout, rss))}
+def locating() -> Iterator[Result]:
+    layout = room(9)
+    data = survey(layout, 50)
+    peers = {"trilateration": ("vectorised numpy", partial(numpy_trilateration, layout))}
     for method in ("mmbp", "knn", "gp"):
         name, peer = scikit_learn_peer(method)
         peers[method] = name, peer.fit(*data).predict
     for method, (name, predict) in peers.items():
         settings = {"preset": "arbitrary"} if method == "mmbp" else {}
         model = fit_alone(make_estimator(method, layout, **settings), *data)
-        for rows in counts:
+        for rows in (10_000, 100_000):
             rss = survey(layout, rows, seed=1)[0]
-            yield compare(
-                f"locate {method}",
-                f"{rows:,} readings, {leds} LEDs",
-                lambda model=model, rss=rss: model.predict(rss),
-                name,
-                lambda predict=predict, rss=rss: predict(rss),
-            )
-
-
-def checking() -> Iterator[Result]:
-    layout, peer = room(9), "the same with no check"
-    data, rss = survey(layout, 20), survey(layout, 100_000, seed=1)[0]
-    checked, alone = (make_estimator("gp", layout) for _ in range(2))
-    seconds = best_times(lambda: checked.fit(*data), lambda: fit_alone(alone, *data))
-    yield Result("train gp, checked", "Python", "20 points, 9 LEDs", seconds[0], peer, seconds[1])
-    seconds = best_times(lambda: checked.locate(rss), lambda: alone.locate(rss))
-    yield Result("locate gp, checked", "Python", "100,000 readings", seconds[0], peer, seconds[1])
+            ours, theirs = partial(model.predict, rss), partial(predict, rss)
+            yield compare(f"locate {method} alone", f"{rows:,} readings", ours, name, theirs)
+    model = make_estimator("gp", layout).fit(*data)
+    for rows in (500, 5000):
+        rss = survey(layout, rows, seed=1)[0]
+        ours = partial(model.locate, rss)
+        theirs = partial(checked_by_least_squares, layout, peer, rss)
+        yield compare("locate gp", f"{rows:,} readings", ours, f"{name} and least_squares", theirs)
 
 
 def lstm() -> Iterator[Result]:
     layout, peer = room(4), torch_lstm()
-    model = make_estimator("lstm", layout)
-    (seconds,) = best_times(lambda: model.fit(*survey(layout, 20)))
-    yield Result("train lstm", "Python", "20 points", seconds, "a minute's budget", 60)
-    for rows in (8, 50_000):
+    model, start = make_estimator("lstm", layout), time.perf_counter()
+    fit_alone(model, *survey(layout, 20))
+    yield Result("train lstm", "Python", "20 points", time.perf_counter() - start, "a minute", 60)
+    for rows in (2000, 20_000):
         rss = survey(layout, rows, seed=1)[0]
-        yield compare(
-            "locate lstm",
-            f"{rows:,} frames",
-            lambda rss=rss: model.predict(rss),
-            "torch LSTM of 64 units",
-            lambda rss=rss: peer(rss),
-        )
+        ours, theirs = partial(model.predict, rss), partial(peer, rss)
+        yield compare("locate lstm alone", f"{rows:,} frames", ours, "torch LSTM", theirs)
 
 
-_READ = "import numpy as np; t = np.loadtxt({!r}, delimiter=',', skiprows=1)\n"
+READ_TABLE = "import numpy as np; t = np.loadtxt({!r}, delimiter=',', skiprows=1)\n"
 _TRAIN = """from sklearn.neural_network import MLPRegressor; import joblib
 network = MLPRegressor(hidden_layer_sizes=10, activation='tanh', solver='lbfgs', max_iter=5000)
 joblib.dump(network.fit(np.log(t[:, 2:]), t[:, :2]), {!r})
 """
-_LOCATE = """import joblib; t = np.atleast_2d(t)
+_LOCATE = """import joblib
 np.savetxt({1!r}, joblib.load({0!r}).predict(np.log(t[:, 2:])), '%.6f', ',')
 """
-_EVALUATE = """from sklearn import gaussian_process as g, model_selection, neighbors
-kernel = 1.0 * g.kernels.RBF() + g.kernels.WhiteKernel(1e-2, (1e-9, 1))
-for model in neighbors.KNeighborsRegressor(3), g.GaussianProcessRegressor(kernel, normalize_y=True):
-    model_selection.cross_val_predict(model, np.log(t[:, 2:]), t[:, :2])
-"""
+
+
+def survey_table(scratch: Path, layout: Layout, rows: int) -> str:
+    """The path of a new table of x, y and RSS."""
+    rss, positions = survey(layout, rows)
+    values = np.hstack([positions, rss]).T.round(7)
+    write_table(scratch / f"{rows}.csv", dict(zip(("x", "y", *layout.names), values, strict=True)))
+    return str(scratch / f"{rows}.csv")
 
 
 def commands(scratch: Path) -> Iterator[Result]:
-    layout = room(4)
     model, theirs, fixes = (str(scratch / name) for name in ("m.h5", "m.joblib", "fixes.csv"))
-
-    def table(rows: int) -> str:
-        rss, positions = survey(layout, rows)
-        columns = zip(
-            ("x", "y", *layout.names), np.hstack([positions, rss]).T.round(7), strict=True
-        )
-        write_table(scratch / f"{rows}.csv", dict(columns), overwrite=True)
-        return str(scratch / f"{rows}.csv")
-
-    data, peer = table(20), "numpy and scikit-learn script"
-    words: list[object] = ["train", data, "--method", "mmbp", "-o", model, "--force"]
-    script = _READ.format(data) + _TRAIN.format(theirs)
-    yield compare_command("train mmbp", "20 points, choosing its size", words, peer, script)
-    save_model(make_estimator("mmbp", layout).fit(*survey(layout, 20)), model, overwrite=True)
-    for rows in (1, 100_000):
-        data = table(rows)
+    peer = "a scikit-learn script, unchecked"
+    for points in (20, 200):
+        data = survey_table(scratch, room(4), points)
+        words: list[object] = ["train", data, "--method", "mmbp", "--hidden", 10, "-o", model]
+        script = READ_TABLE.format(data) + _TRAIN.format(theirs)
+        yield compare_command("train mmbp", f"{points} points", [*words, "--force"], peer, script)
+    for rows in (10_000, 100_000):
+        data = survey_table(scratch, room(4), rows)
         words = ["locate", data, "--model", model, "-o", fixes, "--force"]
-        script = _READ.format(data) + _LOCATE.format(theirs, fixes)
+        script = READ_TABLE.format(data) + _LOCATE.format(theirs, fixes)
         yield compare_command("locate mmbp", f"{rows:,} readings", words, peer, script)
-    data = table(600)
-    words, script = ["evaluate", data, "--method", "knn,gp"], _READ.format(data) + _EVALUATE
-    yield compare_command("evaluate", "knn and gp, 600 points", words, peer, script)
 
 
 def run(scratch: Path) -> Iterator[Result]:
     yield from training()
-    yield from locating(4, 20, (100_000,))
-    yield from locating(64, 300, (20_000,))
-    yield from checking()
+    yield from locating()
     yield from lstm()
     yield from commands(scratch)

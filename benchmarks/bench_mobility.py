@@ -1,17 +1,21 @@
-"""The VCSEL channel, the walks, the look-ahead and scaling out."""
+"""The VCSEL channel, the walks, their predictors and scaling out."""
 
 import itertools
 import math
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.harness import Result, best_times, compare
 from lifilab.mobility.gauss_markov import GaussMarkovWalk
+from lifilab.mobility.hybrid import GmLstm
 from lifilab.mobility.look_ahead import LookAhead
-from lifilab.mobility.states import receiver_normal
+from lifilab.mobility.states import receiver_normal, windows
 from lifilab.network.vcsel_link import VcselLink
+from lifilab.nn.lstm import LstmRegressor
+from lifilab.nn.training import run_network
 from lifilab.optics.beam import fan_axes
 from lifilab.parallel import run_jobs
 from lifilab.rig.files import load_rig
@@ -20,7 +24,6 @@ from lifilab.support.arrays import FloatArray
 
 LINK = VcselLink(load_rig("vcsel-room"))
 MODEL = GaussMarkovWalk(LINK.rig.room.area_m)
-LOOK_AHEAD_BUDGET_S = 1e-3
 
 
 def plain_gain(states: FloatArray) -> FloatArray:
@@ -75,7 +78,21 @@ def looking_ahead(rate_hz: int) -> Result:
         hundred_frames()
     (seconds,) = best_times(hundred_frames)
     case = f"a frame, at {rate_hz:,} a second"
-    return Result("Look-ahead", "Python", case, seconds / 100, "budget", LOOK_AHEAD_BUDGET_S)
+    return Result("Look-ahead", "Python", case, seconds / 100, "real time", 1 / rate_hz)
+
+
+def predicting() -> Iterator[Result]:
+    """The whole prediction, against only its network in torch."""
+    import torch
+
+    past, future = windows(MODEL.walks(100, 112))
+    hybrid = GmLstm(MODEL.area_m, epochs=1).fit(past[:1000], future[:1000])
+    features = len(hybrid.arrays_["input_mean"])
+    network = LstmRegressor(features, hybrid.hidden, future[0].size, layers=2)
+    for count in (1000, 10_000):
+        inputs = torch.randn(count, past.shape[1], features)
+        ours, theirs = partial(hybrid.predict, past[:count]), partial(run_network, network, inputs)
+        yield compare("GM-LSTM", f"{count:,} users", ours, "its network alone, in torch", theirs)
 
 
 def sweeping(count: int) -> Result:
@@ -89,7 +106,8 @@ def sweeping(count: int) -> Result:
 
 def run(scratch: Path) -> Iterator[Result]:
     states = MODEL.walks(1000, 100).reshape(-1, 6)
-    yield from (channel(states[:count]) for count in (1, 10_000, 100_000))
-    yield from (walking(count) for count in (1, 50, 500))
-    yield from (looking_ahead(rate_hz) for rate_hz in (5, 50, 1000))
-    yield from (sweeping(count) for count in (4, 40))
+    yield from (channel(states[:count]) for count in (10_000, 100_000))
+    yield from (walking(count) for count in (20, 200))
+    yield from (looking_ahead(rate_hz) for rate_hz in (50, 500))
+    yield from predicting()
+    yield from (sweeping(count) for count in (20, 200))

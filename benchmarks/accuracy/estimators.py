@@ -13,7 +13,7 @@ from benchmarks.harness import measured_folder
 from lifilab.bench.bench import Bench
 from lifilab.cli.main import build_app
 from lifilab.core.readings import readings_of
-from lifilab.positioning.evaluation import error_statistics, horizontal_errors
+from lifilab.positioning.errors import error_statistics, horizontal_errors
 from lifilab.positioning.methods.registry import make_estimator
 from lifilab.rig.files import load_rig
 from lifilab.studies.mmbp_trial import take_readings

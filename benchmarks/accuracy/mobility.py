@@ -109,7 +109,7 @@ def robot_errors_cm(runs_m: list[FloatArray], left_out: int) -> dict[str, FloatA
 def robot_table() -> Iterator[str]:
     folder = measured_folder() / "robot"
     if not folder.is_dir():
-        yield "The robot's tracks are not in ../shared."
+        yield "The robot's tracks are not in the folder of measured data."
         return
     places_m = np.loadtxt(folder / "points.csv", delimiter=",", skiprows=1, usecols=(0, 1, 2))
     runs_m = np.split(places_m, json.loads((folder / "runs.json").read_text())["first_rows"][1:])
