@@ -12,12 +12,16 @@ from lifilab.cli.options import Force, OutputFile, RigOption, Scheduler, Seed
 def sequences(
     output: OutputFile,
     rig: RigOption = "lifi-room",
-    count: Annotated[int, typer.Option(help="Sequences, each from a new walk.")] = 1_000_000,
-    speed: Annotated[float, typer.Option(help="Walking speed, in m/s.")] = 1.0,
-    slot: Annotated[float, typer.Option(help="A slot's length, in seconds.")] = 0.5,
-    pause: Annotated[float, typer.Option(help="Mean pause at a waypoint, in seconds.")] = 0.0,
+    count: Annotated[
+        int, typer.Option(metavar="N", help="Sequences, each from a new walk.")
+    ] = 1_000_000,
+    speed: Annotated[float, typer.Option(metavar="M/S", help="Walking speed.")] = 1.0,
+    slot: Annotated[float, typer.Option(metavar="SECONDS", help="A slot's length.")] = 0.5,
+    pause: Annotated[
+        float, typer.Option(metavar="SECONDS", help="The mean pause at a waypoint.")
+    ] = 0.0,
     gain_noise: Annotated[
-        float, typer.Option(help="Error of each uplink gain, as a share of it: 0.05 is 5%.")
+        float, typer.Option(metavar="SHARE", help="The error of each uplink gain: 0.05 is 5%.")
     ] = 0.0,
     blockage: Annotated[
         bool, typer.Option("--blockage", help="Let the user's body cut lines of sight.")
@@ -67,12 +71,9 @@ def train_pose_predictor(
     if json:
         print_json({"method": predictor.method} | errors)
     else:
-        rows = enumerate(zip(*errors.values(), strict=True), 1)
-        print_table(
-            ["L", "position (m)", "yaw (deg)", "pitch (deg)", "roll (deg)"],
-            [
-                [k, f"{metres:.3f}", *(f"{d:.1f}" for d in degrees)]
-                for k, (metres, *degrees) in rows
-            ],
-        )
+        rows = [
+            [slots, f"{metres:.3f}", *(f"{angle:.1f}" for angle in degrees)]
+            for slots, (metres, *degrees) in enumerate(zip(*errors.values(), strict=True), 1)
+        ]
+        print_table(["L", "position (m)", "yaw (deg)", "pitch (deg)", "roll (deg)"], rows)
     say(f"Mean errors on {len(test.snr):,} test walks. Wrote {output}")

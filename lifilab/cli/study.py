@@ -10,6 +10,11 @@ from lifilab.cli.console import progress_bars, say
 from lifilab.cli.options import Force, OutputFolder, Scheduler, Seed
 from lifilab.cli.positioning import FigureFormat, Format
 
+_STUDIES = (
+    "mmbp (positioning with a small network), proactive (precoding for predicted poses) or "
+    "gm-lstm (predicting walks under laser access points)."
+)
+
 
 class Study(StrEnum):
     mmbp = "mmbp"
@@ -18,7 +23,7 @@ class Study(StrEnum):
 
 
 def study(
-    name: Annotated[Study, typer.Argument(metavar="NAME", help="mmbp, proactive or gm-lstm.")],
+    name: Annotated[Study, typer.Argument(metavar="NAME", help=_STUDIES)],
     output: OutputFolder,
     rig: Annotated[
         str | None,

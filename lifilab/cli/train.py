@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from lifilab.cli.console import print_json, print_table, progress_bars, say
-from lifilab.cli.options import Force, Json, OutputFile, Seed
+from lifilab.cli.options import Force, Json, Seed
 from lifilab.cli.positioning import DataRig, Height, KeepLag, Leds, check_outputs
 from lifilab.cli.table_options import Columns
 
@@ -21,10 +21,14 @@ _METHODS = (
 
 
 def train(
-    output: OutputFile,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="MODEL.h5", help="The model file to write.")
+    ],
     data: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="DATA...", help="Recordings or tables. Known gains need none."),
+        typer.Argument(
+            metavar="DATA...", help="Recordings or tables. Not needed if the LEDs' gains are known."
+        ),
     ] = None,
     rig: DataRig = None,
     leds: Leds = None,
@@ -39,7 +43,8 @@ def train(
         Path | None, typer.Option(metavar="CSV", help="calibrated: write each LED's fit.")
     ] = None,
     residual_map: Annotated[
-        Path | None, typer.Option(metavar="FIGURE", help="calibrated: draw what the fit leaves.")
+        Path | None,
+        typer.Option(metavar="FIGURE", help="calibrated: map the residuals (.png, .pdf or .svg)."),
     ] = None,
     write_rig: Annotated[
         Path | None, typer.Option(metavar="TOML", help="calibrated: write the fitted rig.")
@@ -51,10 +56,18 @@ def train(
         bool, typer.Option("--rig-gains", help="trilateration: keep the rig's gains, unfitted.")
     ] = False,
     preset: Annotated[
-        str | None, typer.Option(help="mmbp: the paper's settings, even or arbitrary.")
+        str | None, typer.Option(metavar="even|arbitrary", help="mmbp: take the paper's settings.")
     ] = None,
-    hidden: Annotated[int | None, typer.Option(help="mmbp: the hidden layer's size.")] = None,
-    epochs: Annotated[int | None, typer.Option(min=1, help="lstm: passes over its data.")] = None,
+    hidden: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="mmbp: the hidden layer's size. By default it is chosen."),
+    ] = None,
+    epochs: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1, help="Passes over the data: 5 for lstm, 8 for a sequence set."
+        ),
+    ] = None,
     seed: Seed = 0,
     force: Force = False,
     json: Json = False,
@@ -72,6 +85,9 @@ def train(
     if len(data) == 1 and file_kind(data[0]) == "sequence-set":
         from lifilab.cli.sequences import train_pose_predictor
 
+        for_rss = (rig, leds, columns, height, report, residual_map, write_rig, preset, hidden)
+        if any(option is not None for option in for_rss) or solve_height or suggest or rig_gains:
+            raise InputError("a sequence set takes only --method, --epochs and --seed")
         train_pose_predictor(data[0], output, method, epochs, seed, force, json)
         return
     model: Any = make_estimator(method or DEFAULT_METHOD, height_m=height, seed=seed)
@@ -102,7 +118,7 @@ def train(
     elif calibrated:
         _print_calibration(model, facts["suggested_m"])
     elif model.summary():
-        print_table(("learned", "value"), [(k, _text(v)) for k, v in model.summary().items()])
+        _print_summary(model.summary(), model.names_)
     source = f"{len(loaded.readings):,} readings" if data else "the stated gains"
     say(f"Trained {model.method} on {source}, and wrote {output}")
 
@@ -144,6 +160,15 @@ def _print_calibration(model: "Calibrated", suggested_m: list[list[float]]) -> N
     print(report.summary)
     for point in suggested_m:
         print("Measure next at x = {:.2f}, y = {:.2f}, z = {:.2f}".format(*point))
+
+
+def _print_summary(summary: dict[str, Any], names: tuple[str, ...]) -> None:
+    """With a row for each LED, if all that was learned is of the LEDs."""
+    if all(isinstance(values, list) and len(values) == len(names) for values in summary.values()):
+        rows = zip(names, *summary.values(), strict=True)
+        print_table(("LED", *summary), [list(map(_text, row)) for row in rows])
+    else:
+        print_table(("learned", "value"), [(name, _text(v)) for name, v in summary.items()])
 
 
 def _text(value: object) -> str:

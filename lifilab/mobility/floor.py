@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from lifilab.core.sequences import FUTURE_SLOTS, Sequences
 from lifilab.mobility.orwp import Orwp, Walkers
-from lifilab.mobility.sequences import FUTURE_SLOTS, Sequences
 from lifilab.support.arrays import FloatArray
 
-_FUTURES = 200
+_FUTURES = 200  # Simulated for each walk.
 _WALKS_AT_ONCE = 250
 _MEDIAN_STEPS = 40
 

@@ -23,13 +23,13 @@ from lifilab.mobility.states import (
     Area,
 )
 from lifilab.support.arrays import FloatArray
-from lifilab.support.kernels import kernel
+from lifilab.support.kernels import kernel, subkernel
 
 _SPEED, _HEADING, _TILT, _AZIMUTH = range(4)  # The habits.
-_SUBSTEPS = 5
-_WARM_UP_STEPS = 40
-_WALL_NOTICE_S = 0.75
-_WALL_NOTICE_M = 0.3
+_SUBSTEPS = 5  # Of the simulation, in each step of the states.
+_WARM_UP_STEPS = 40  # So that a walk's first state is as typical as any.
+# A user turns away from a wall that is within this distance, plus this time at their speed.
+_WALL_NOTICE_M, _WALL_NOTICE_S = 0.3, 0.75
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,8 @@ class Crowd:
         self._rng = rng = np.random.default_rng(seed)
         slowest, fastest = SPEED_RANGE_M_PER_S
         pace = rng.uniform(slowest, fastest, count) if pace_m_per_s is None else pace_m_per_s
-        self._paces = np.full(count, pace, float)
-        if not np.all((self._paces >= slowest) & (self._paces <= fastest)):
+        paces = np.full(count, pace, float)
+        if not np.all((paces >= slowest) & (paces <= fastest)):
             raise InputError(f"a walk's pace must be from {slowest} to {fastest} m/s")
         habits = np.array(
             [*map(astuple, (model.speed, model.heading, model.tilt, model.azimuth))], float
@@ -95,23 +95,24 @@ class Crowd:
         habits[1:] = np.radians(habits[1:])
         jitter, reach, rate_per_s = habits.T.copy()
         low_m, high_m = np.array(model.area_m, float)
+        substep_s, memory = STEP_S / _SUBSTEPS, model.memory ** (1 / _SUBSTEPS)
         self._rules = _Rules(
-            jitter,
-            reach,
-            rate_per_s,
-            low_m,
-            high_m,
+            innovation_sd=jitter * math.sqrt(1 - memory**2),
+            reach=reach,
+            most_change=rate_per_s * substep_s,
+            low_m=low_m,
+            high_m=high_m,
             speed_range=SPEED_RANGE_M_PER_S,
-            substep_s=STEP_S / _SUBSTEPS,
-            memory=model.memory ** (1 / _SUBSTEPS),
-            new_goal_odds=STEP_S / _SUBSTEPS / model.spell_s,
+            substep_s=substep_s,
+            memory=memory,
+            new_goal_odds=substep_s / model.spell_s,
             mean_tilt=math.radians(model.mean_tilt_deg),
         )
-        self._places = rng.uniform(low_m, high_m, (count, 2))
+        places = rng.uniform(low_m, high_m, (count, 2))
         means = reach * rng.uniform(-1, 1, (count, 4))
         means[:, _HEADING] = rng.uniform(-np.pi, np.pi, count)
         jitters = jitter * rng.standard_normal((count, 4))
-        self._minds = np.stack([means, means, jitters], axis=1)
+        self._users = _Users(paces, places, means.copy(), means, jitters)
         self.walk(_WARM_UP_STEPS)
 
     def twin(self, seed: Seed) -> "Crowd":
@@ -122,21 +123,30 @@ class Crowd:
 
     def walk(self, steps: int) -> FloatArray:
         """The states (users, steps, 6) of the next steps."""
-        track_m, habits = _walk(
-            self._rules, self._paces, self._places, self._minds, self._rng, steps
-        )
-        states = np.empty((len(self._paces), steps, 6))
+        count = len(self._users.paces)
+        track_m, habits, states = (np.empty((count, steps, width)) for width in (2, 4, 6))
+        _walk(self._rules, self._users, self._rng, track_m, habits)
         states[..., POSITION], states[..., [SPEED, HEADING, TILT, AZIMUTH]] = track_m, habits
         states[..., ANGLES] = wrap(states[..., ANGLES])
         return states
 
 
-class _Rules(NamedTuple):
-    """The model as the compiled code takes it: radians, and odds and memory for one substep."""
+class _Users(NamedTuple):
+    """`paces` is (users,) and `places` (users, 2). The rest are (users, 4): one for each habit."""
 
-    jitter: FloatArray
+    paces: FloatArray
+    places: FloatArray
+    goals: FloatArray
+    means: FloatArray
+    jitters: FloatArray
+
+
+class _Rules(NamedTuple):
+    """The model as the compiled code takes it: in radians, and for one substep."""
+
+    innovation_sd: FloatArray
     reach: FloatArray
-    rate_per_s: FloatArray
+    most_change: FloatArray
     low_m: FloatArray
     high_m: FloatArray
     speed_range: tuple[float, float]
@@ -149,22 +159,16 @@ class _Rules(NamedTuple):
 @kernel
 def _walk(
     rules: _Rules,
-    paces: FloatArray,
-    places: FloatArray,
-    minds: FloatArray,
+    users: _Users,
     rng: np.random.Generator,
-    steps: int,
-) -> tuple[FloatArray, FloatArray]:
-    """Places (users, steps, 2) and habits (users, steps, 4). It advances `places` and `minds`.
-
-    A user's mind is the goal, the mean and the jitter of each habit.
-    """
-    track_m, habits = np.empty((len(paces), steps, 2)), np.empty((len(paces), steps, 4))
-    fresh = rules.jitter * math.sqrt(1 - rules.memory**2)
-    most = rules.rate_per_s * rules.substep_s
-    for user, pace in enumerate(paces):
-        place, goal, mean, jitter = places[user], minds[user, 0], minds[user, 1], minds[user, 2]
-        for step, habit in enumerate(habits[user]):
+    track_m: FloatArray,
+    habits: FloatArray,
+) -> None:
+    """Advance `users`, and fill in their places (users, steps, 2) and habits (users, steps, 4)."""
+    for user in range(len(track_m)):
+        pace, place, goal = users.paces[user], users.places[user], users.goals[user]
+        mean, jitter = users.means[user], users.jitters[user]
+        for step in range(track_m.shape[1]):
             for _ in range(_SUBSTEPS):
                 for k in range(4):
                     if rng.random() < rules.new_goal_odds:
@@ -172,22 +176,23 @@ def _walk(
                         goal[k] = about + rules.reach[k] * (2 * rng.random() - 1)
                 _avoid_walls(rules, place, _speed(rules, pace, mean, jitter), mean[_HEADING], goal)
                 for k in range(4):
-                    mean[k] += _clip(goal[k] - mean[k], -most[k], most[k])
-                    jitter[k] = rules.memory * jitter[k] + fresh[k] * rng.standard_normal()
-                speed, heading = (
-                    _speed(rules, pace, mean, jitter),
-                    mean[_HEADING] + jitter[_HEADING],
-                )
-                for axis, along in enumerate((math.cos(heading), math.sin(heading))):
+                    mean[k] += _clip(goal[k] - mean[k], -rules.most_change[k], rules.most_change[k])
+                    innovation = rules.innovation_sd[k] * rng.standard_normal()
+                    jitter[k] = rules.memory * jitter[k] + innovation
+                speed = _speed(rules, pace, mean, jitter)
+                heading = mean[_HEADING] + jitter[_HEADING]
+                for axis in range(2):
+                    along = math.sin(heading) if axis else math.cos(heading)
                     moved = place[axis] + rules.substep_s * speed * along
                     place[axis] = _clip(moved, rules.low_m[axis], rules.high_m[axis])
-            track_m[user, step], habit[_SPEED], habit[_HEADING] = place, speed, heading
+                    track_m[user, step, axis] = place[axis]
+            habit = habits[user, step]
+            habit[_SPEED], habit[_HEADING] = speed, heading
             habit[_TILT] = _clip(rules.mean_tilt + mean[_TILT] + jitter[_TILT], 0.0, math.pi / 2)
             habit[_AZIMUTH] = heading + math.pi + mean[_AZIMUTH] + jitter[_AZIMUTH]
-    return track_m, habits
 
 
-@kernel
+@subkernel
 def _avoid_walls(
     rules: _Rules, place: FloatArray, speed: float, heading: float, goal: FloatArray
 ) -> None:
@@ -198,11 +203,11 @@ def _avoid_walls(
         goal[_HEADING] = inward + math.tau * round((heading - inward) / math.tau)
 
 
-@kernel
+@subkernel
 def _speed(rules: _Rules, pace: float, mean: FloatArray, jitter: FloatArray) -> float:
     return _clip(pace * (1 + mean[_SPEED] + jitter[_SPEED]), *rules.speed_range)
 
 
-@kernel
+@subkernel
 def _clip(value: float, low: float, high: float) -> float:
     return min(max(value, low), high)

@@ -19,6 +19,7 @@ from lifilab.mobility.states import (
     X,
     Y,
     difference,
+    room_ahead_m,
     unit_vector,
 )
 from lifilab.nn import require_torch
@@ -31,7 +32,7 @@ _BATCH = 256
 _LAYERS = 2
 _LEARNING_RATE = 8e-3
 _ROBUST_FROM = 0.1  # In units of the targets' RMS.
-_FAR_WALL_M = 3.0
+_FAR_WALL_M = 3.0  # A wall that is further ahead has no bearing on the next half second.
 _SMALLEST_SCALE = 1e-6
 
 
@@ -56,6 +57,7 @@ class LstmAlone(StatePredictor):
         self.hidden, self.epochs, self.robust = hidden, epochs, robust
 
     def _migrate(self, state: State, version: int) -> State:
+        """Version 1 called the network's head its output."""
         return {name.replace("output.", "head."): value for name, value in state.items()}
 
     def _fit_base(self, past: FloatArray, future: FloatArray) -> dict[str, FloatArray]:
@@ -152,9 +154,7 @@ def _features(past: FloatArray, area_m: Area | None) -> FloatArray:
 
 def _surroundings(past: FloatArray, area_m: Area) -> list[FloatArray]:
     """Where the user is and faces, how far the wall ahead is, and where the middle lies."""
-    low, high = np.array(area_m)
-    inward, facing = (low + high) / 2 - past[..., POSITION], unit_vector(past[..., HEADING])
-    to_walls_m = ((high - low) / 2 + inward * np.sign(facing)) / np.maximum(np.abs(facing), 1e-9)
-    ahead_m = np.minimum(to_walls_m[..., 0], to_walls_m[..., 1]).clip(0, _FAR_WALL_M)
+    inward, facing = np.mean(area_m, axis=0) - past[..., POSITION], unit_vector(past[..., HEADING])
+    ahead_m = np.minimum(room_ahead_m(area_m, past[..., POSITION], facing), _FAR_WALL_M)
     bearing = wrap(np.arctan2(inward[..., 1], inward[..., 0]) - past[..., HEADING])
     return [inward, facing, ahead_m[..., None], bearing[..., None]]

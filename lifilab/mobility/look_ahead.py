@@ -14,12 +14,12 @@ from lifilab.storage.models import load_model
 from lifilab.support.arrays import FloatArray
 
 MAX_AHEAD_S = HORIZONS * STEP_S
-NODES = 14
+NODES = 14  # Of the path that is fitted to the fixes, one step apart.
 SPAN_S = (NODES - 1) * STEP_S
-_VELOCITY_LAG = 2
-_LONGEST_GAP_S = 2.5
+_VELOCITY_LAG = 2  # The steps over which speed and heading are taken.
+_LONGEST_GAP_S = 2.5  # After a longer one, the earlier fixes are forgotten.
 _WARM_UP_S = 0.25  # Until then, noise cannot be told from motion, and the fix is held.
-_MOST_FIXES = 2000
+_MOST_FIXES = 2000  # Bounds the time that a frame takes.
 _SMALLEST_SIZE_M = 1e-6
 _MODEL = "look-ahead.h5"
 
@@ -61,7 +61,8 @@ class LookAhead:
         return np.array([x, y, z])
 
     def update_many(self, time_s: FloatArray, positions_m: FloatArray) -> FloatArray:
-        """`update` for each row, with NaN for None. Not batched: replay must equal the live run."""
+        """(rows, 3): `update` for each of the times (rows,) and fixes (rows, 3); NaN for None."""
+        # Row by row, because a batch would round otherwise, and a replay must equal the live run.
         ahead_m = np.full((len(time_s), 3), np.nan)
         for row, fix in enumerate(zip(time_s.tolist(), positions_m, strict=True)):
             if (position_m := self.update(*fix)) is not None:

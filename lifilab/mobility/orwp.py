@@ -7,6 +7,7 @@ import numpy as np
 
 from lifilab.core.orientation import wrap
 from lifilab.errors import InputError
+from lifilab.mobility.states import Area, room_ahead_m
 from lifilab.support.arrays import FloatArray, IntArray
 
 Seed = int | np.random.SeedSequence | np.random.Generator
@@ -31,7 +32,7 @@ class Grip:
 
 WALKING = Grip((-90.0, 28.81, -1.35), (10.0, 3.26, 5.42), (0.131, 0.176, 0.142))
 PAUSED = Grip((-90.0, 30.0, -0.84), (3.67, 2.39, 2.21), (0.342, 0.377, 0.331))
-_MAX_LEGS_PER_SLOT = 100
+_MAX_LEGS_PER_SLOT = 100  # A longer step is a slip of units, and would take for ever to walk.
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Orwp:
     `area_m` is the low and high (x, y). A user's height is uniform in `height_m`, and then fixed.
     """
 
-    area_m: tuple[tuple[float, float], tuple[float, float]]
+    area_m: Area
     speed_m_per_s: float = 1.0
     slot_s: float = 0.5
     mean_pause_s: float = 0.0
@@ -65,13 +66,6 @@ class Orwp:
         """The middle of the area, at the mean height."""
         (low_x, low_y), (high_x, high_y) = self.area_m
         return ((low_x + high_x) / 2, (low_y + high_y) / 2, sum(self.height_m) / 2)
-
-    def room_ahead_m(self, position_m: FloatArray, direction: FloatArray) -> FloatArray:
-        """How far one can walk from (..., 2) along a unit direction (..., 2)."""
-        low, high = np.array(self.area_m, position_m.dtype)
-        gaps = np.where(direction > 0, high - position_m, position_m - low)
-        spans = gaps / np.maximum(np.abs(direction), 1e-9)
-        return np.maximum(np.minimum(spans[..., 0], spans[..., 1]), 0)
 
     def walks(self, count: int, slots: int, seed: Seed = 0) -> FloatArray:
         """Independent walks, as (count, slots, 6) poses."""
@@ -103,7 +97,7 @@ class Walkers:
         walked = self.position_m - self.leg_start_m
         walked_m = np.maximum(np.hypot(*walked.T), 1e-12)
         direction = walked / walked_m[:, None]
-        longest_m = walked_m + self.model.room_ahead_m(self.position_m, direction)
+        longest_m = walked_m + room_ahead_m(self.model.area_m, self.position_m, direction)
         # Waypoints are uniform over the area, so along a ray it is the length's square that is.
         length_m = np.sqrt(self._rng.uniform(walked_m**2, longest_m**2))
         left_m = np.where(paused, 0, length_m - walked_m)

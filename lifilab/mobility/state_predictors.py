@@ -145,25 +145,25 @@ def fit_gauss_markov(now: FloatArray, future: FloatArray) -> dict[str, FloatArra
     """The `means` of speed, tilt and azimuth from the heading, and each horizon's `memory`."""
     grip = np.angle(np.exp(1j * (now[:, AZIMUTH] - now[:, HEADING])).mean())
     means = np.array([now[:, SPEED].mean(), now[:, TILT].mean(), grip])
-    pull = _pull(means, now)[:, None]
+    gap = _to_means(means, now)[:, None]
     change = difference(future, now[:, None])
-    relaxed = (pull * change).sum(axis=0) / np.maximum((pull * pull).sum(axis=0), 1e-12)
+    relaxed = (gap * change).sum(axis=0) / np.maximum((gap * gap).sum(axis=0), 1e-12)
     return {"means": means, "memory": 1 - np.clip(relaxed, 0, 1)}
 
 
 def gauss_markov_future(arrays: dict[str, FloatArray], now: FloatArray) -> FloatArray:
     """(n, horizons, 6) from the states `now`, (n, 6), and `fit_gauss_markov`'s arrays."""
-    pull = _pull(arrays["means"], now)[:, None]
-    return _travel(now, now[:, None] + (1 - arrays["memory"]) * pull)
+    gap = _to_means(arrays["means"], now)[:, None]
+    return _travel(now, now[:, None] + (1 - arrays["memory"]) * gap)
 
 
-def _pull(means: FloatArray, now: FloatArray) -> FloatArray:
+def _to_means(means: FloatArray, now: FloatArray) -> FloatArray:
     """The change that would take each state to its mean."""
-    pull = np.zeros_like(now)
-    pull[:, SPEED] = means[0] - now[:, SPEED]
-    pull[:, TILT] = means[1] - now[:, TILT]
-    pull[:, AZIMUTH] = wrap(now[:, HEADING] + means[2] - now[:, AZIMUTH])
-    return pull
+    gap = np.zeros_like(now)
+    gap[:, SPEED] = means[0] - now[:, SPEED]
+    gap[:, TILT] = means[1] - now[:, TILT]
+    gap[:, AZIMUTH] = wrap(now[:, HEADING] + means[2] - now[:, AZIMUTH])
+    return gap
 
 
 def _travel(now: FloatArray, future: FloatArray) -> FloatArray:

@@ -35,6 +35,14 @@ def unit_vector(angle_rad: ArrayLike) -> FloatArray:
     return np.stack([np.cos(angle_rad), np.sin(angle_rad)], axis=-1)
 
 
+def room_ahead_m(area_m: Area, position_m: FloatArray, direction: FloatArray) -> FloatArray:
+    """(...): how far one can walk in the area, from (..., 2) along a unit direction (..., 2)."""
+    low, high = np.array(area_m, position_m.dtype)
+    gaps = np.where(direction > 0, high - position_m, position_m - low)
+    spans = gaps / np.maximum(np.abs(direction), 1e-9)
+    return np.maximum(np.minimum(spans[..., 0], spans[..., 1]), 0)
+
+
 def receiver_normal(states: FloatArray) -> FloatArray:
     """(..., 3): the unit vector that the receiver faces along, from states (..., 6)."""
     return screen_normal(states[..., AZIMUTH] + np.pi / 2, states[..., TILT], 0.0)

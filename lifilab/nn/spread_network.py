@@ -18,7 +18,7 @@ _MOMENTUM, _SQUARES_MOMENTUM = 0.9, 0.99  # Adam's beta 1 and beta 2.
 class SpreadNetwork:
     """ReLU perceptrons whose outputs are the centre and the scale of a Student-t distribution.
 
-    A few train side by side, and their answers are averaged. Until it has learnt, it answers a
+    A few train side by side, and their answers are averaged. Until it has learned, it answers a
     centre of 0 and a scale of 1.
     """
 
@@ -49,13 +49,13 @@ class SpreadNetwork:
         for step, batch in enumerate(
             self._rng.integers(firsts, len(targets), (steps, _MEMBERS, _BATCH))
         ):
-            slopes = self._slopes(inputs[batch], targets[batch])
+            gradients = self._gradients(inputs[batch], targets[batch])
             rate = _LEARNING_RATE * (1 - step / steps)
-            for layer, slope, mean, square in zip(
-                self._layers, slopes, self._means, self._squares, strict=True
+            for layer, gradient, mean, square in zip(
+                self._layers, gradients, self._means, self._squares, strict=True
             ):
-                mean += (1 - _MOMENTUM) * (slope - mean)
-                square += (1 - _SQUARES_MOMENTUM) * (slope**2 - square)
+                mean += (1 - _MOMENTUM) * (gradient - mean)
+                square += (1 - _SQUARES_MOMENTUM) * (gradient**2 - square)
                 layer -= rate * mean / (np.sqrt(square) + 1e-8)
 
     def _activations(self, inputs: FloatArray) -> list[FloatArray]:
@@ -66,21 +66,21 @@ class SpreadNetwork:
                 values[-1] *= values[-1] > 0
         return values
 
-    def _slopes(self, inputs: FloatArray, targets: FloatArray) -> list[FloatArray]:
+    def _gradients(self, inputs: FloatArray, targets: FloatArray) -> list[FloatArray]:
         """The gradient of the mean negative log-likelihood, for each layer."""
         *values, output = self._activations(inputs)
         scale = _scale_of(output)
         error = (output[..., 0] - targets) / scale
-        pull = (_DEGREES_OF_FREEDOM + 1) * error / (_DEGREES_OF_FREEDOM + error**2)
-        by_log_scale = 1 - pull * error
+        by_centre = (_DEGREES_OF_FREEDOM + 1) * error / (_DEGREES_OF_FREEDOM + error**2)
+        by_log_scale = 1 - by_centre * error
         by_log_scale[(output[..., 1] < -_LOG_SPREAD_LIMIT) & (by_log_scale > 0)] = 0
-        back = np.stack([pull / scale, by_log_scale], axis=-1) / _BATCH
-        slopes = []
+        back = np.stack([by_centre / scale, by_log_scale], axis=-1) / _BATCH
+        gradients = []
         for layer, value in zip(self._layers[::-1], values[::-1], strict=True):
-            slopes.append(np.hstack([value.mT @ back, back.sum(axis=1, keepdims=True)]))
+            gradients.append(np.hstack([value.mT @ back, back.sum(axis=1, keepdims=True)]))
             if layer is not self._layers[0]:
                 back = back @ layer[:, :-1].mT * (value > 0)
-        return slopes[::-1]
+        return gradients[::-1]
 
 
 def _scale_of(output: FloatArray) -> FloatArray:

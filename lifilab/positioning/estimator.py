@@ -34,11 +34,11 @@ if TYPE_CHECKING:
     from lifilab.rig.rig import Rig
 
 _ROWS_AT_ONCE = 4096  # Bounds the memory that locating takes, and is enough to be worth a thread.
-_SKOPS = "<skops>"
+_SKOPS = "<skops>"  # Marks the bytes of a scikit-learn object in a state.
 
 
 class Estimator(Model):
-    """RSS to position, with scikit-learn's conventions.
+    """Turns rows of RSS into positions, with scikit-learn's conventions.
 
     A method fills in `_fit` and `_locate`. Its constructor only stores its arguments. What it
     learns goes in attributes that end in an underscore, and by default a model file keeps those.
@@ -46,7 +46,8 @@ class Estimator(Model):
     `layout` says what is known of the LEDs. `height_m` is the receiver's z where the data has
     none. After fitting, `names_` are the columns of RSS, `height_m_` is the usual z, `extent_m_`
     (2, 3) is the box around the training points, and `check_` is the `Calibrated` model that
-    judges each reading and gives each fix its error bar.
+    judges each reading and gives each fix its error bar. `coordinates_` is how many columns
+    `predict` gives, and `rss_correction_` (columns,) holds any factors that `for_rig` found.
     """
 
     kind = ESTIMATOR
@@ -169,7 +170,10 @@ class Estimator(Model):
         return self.locate(X).position_m[:, : self.coordinates_]
 
     def score(self, X: ArrayLike, y: ArrayLike) -> float:
-        """R², pooled over coordinates. A row that is not located counts as the mean position."""
+        """R², pooled over coordinates, for X and y as in `fit`.
+
+        A row that is not located counts as the mean position.
+        """
         truth = np.asarray(y, float)
         guess, mean = self.predict(X)[:, : truth.shape[1]], truth.mean(axis=0)
         missed = np.sum((np.where(np.isnan(guess), mean, guess) - truth) ** 2)
@@ -214,6 +218,7 @@ class Estimator(Model):
         return {}
 
     def require_fitted(self) -> None:
+        """Raise `InputError` unless it has been fitted or loaded."""
         if not self.__sklearn_is_fitted__():
             raise InputError(f"this {self.method} estimator is not fitted yet; call fit first")
 

@@ -15,10 +15,10 @@ from lifilab.rig.layout import Layout
 from lifilab.support.arrays import BoolArray, FloatArray
 from lifilab.support.limits import MAX_LEDS, require_within
 
-MIN_LEDS = 3
+MIN_LEDS = 3  # The fewest whose distances fix a place on a plane.
 # Subtracting a background leaves a dark LED a little below zero: this share of the brightest.
 _NEGATIVE_NOISE = 0.01
-_ABSURD = 1e30
+_ABSURD = 1e30  # No unit makes RSS this large: instruments send such values for an overload.
 _DOUBTFUL = int(Flag.TOO_SHORT | Flag.UNSTEADY)
 _OVERLOAD = int(Flag.CLIPPED | Flag.SATURATED)
 

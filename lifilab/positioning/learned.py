@@ -16,7 +16,7 @@ from lifilab.support.arrays import BoolArray, FloatArray
 from lifilab.support.progress import Progress
 from lifilab.support.state import State
 
-MIN_POINTS = 4
+_MIN_POINTS = 4
 _DARK_SHARE = 0.002  # Of the usual brightest reading. It keeps the logarithm of zero finite.
 _LEAST_DEVIATION = 0.05  # An LED that varies less is not stretched, which would amplify its noise.
 _LEVEL_M = 0.005  # Points whose heights differ by less are at one height.
@@ -126,9 +126,9 @@ class Learned(Estimator):
         used = present[known].sum(axis=0) > 0
         known &= (present.sum(axis=1) >= min(MIN_LEDS, used.sum())) & (survey.rss > 0).any(axis=1)
         points = point_numbers(survey.positions_m[known])
-        if (count := points.max(initial=-1) + 1) < MIN_POINTS:
+        if (count := points.max(initial=-1) + 1) < _MIN_POINTS:
             raise InputError(
-                f"{self.method} needs good readings at {MIN_POINTS} points or more, "
+                f"{self.method} needs good readings at {_MIN_POINTS} points or more, "
                 f"and the data has {count}"
             )
         if unread := ", ".join(np.array(survey.names)[~used]):

@@ -13,7 +13,8 @@ from lifilab.support.figures import series_colour
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_DASHED = ("floor", "perfect", "validation", "plain")  # Bounds, and variants of another series.
+# Bounds, variants of another series, and a baseline that would hide the curve of `gm`.
+_DASHED = ("floor", "perfect", "validation", "plain", "constant-velocity")
 _MOST_MARKERS = 12
 
 

@@ -19,11 +19,11 @@ from lifilab.rig.files import load_rig
 from lifilab.studies.gm_lstm_figures import draw_figures
 from lifilab.studies.gm_lstm_trials import (
     Predictors,
-    Scenario,
     Scores,
+    ServiceCase,
     fit_on_walks,
     prediction_trial,
-    run_scenarios,
+    run_cases,
     service_trial,
 )
 from lifilab.studies.results import Row, confidence_rows, save_figures
@@ -47,13 +47,15 @@ WALK_STEPS = 120
 TRACE_SLOTS = 150
 HORIZONS_S = tuple(round(STEP_S * step, 6) for step in range(1, HORIZONS + 1))
 SPEEDS_M_PER_S = (0.2, 0.4, 0.6, 0.8, 1.0, 1.2, 1.4, 1.6)
-CLEAR = Scenario(blockage=False)
-SWEEPS: dict[str, dict[Any, Scenario]] = {
-    "": {"clear": CLEAR, "blockage": Scenario()},
-    "-vs-horizon": {s: Scenario(ahead=steps) for steps, s in enumerate(HORIZONS_S, 1)},
+CLEAR = ServiceCase(blockage=False)
+SWEEPS: dict[str, dict[Any, ServiceCase]] = {
+    "": {"clear": CLEAR, "blockage": ServiceCase()},
+    "-vs-horizon": {s: ServiceCase(ahead=steps) for steps, s in enumerate(HORIZONS_S, 1)},
     "-vs-margin": {db: CLEAR._replace(policy=Policy(margin_db=db)) for db in (0, 0.5, 1, 2, 3, 6)},
-    "-vs-hysteresis": {db: Scenario(policy=Policy(hysteresis_db=db)) for db in (0, 3, 6, 12, 20)},
-    "-vs-users": {users: Scenario(users) for users in (1, 2, 4, 8)},
+    "-vs-hysteresis": {
+        db: ServiceCase(policy=Policy(hysteresis_db=db)) for db in (0, 3, 6, 12, 20)
+    },
+    "-vs-users": {users: ServiceCase(users) for users in (1, 2, 4, 8)},
 }
 UNITS = {
     "rmse": "uW/W",
@@ -96,6 +98,7 @@ def run(
 
 
 def new_predictors(area_m: Area, epochs: int, seed: int) -> list[StatePredictor]:
+    """One unfitted state predictor of each method."""
     kinds = [method_class(STATE_PREDICTOR, name) for name in method_names(STATE_PREDICTOR)]
     return [
         kind(area_m, seed, epochs=epochs) if issubclass(kind, LstmAlone) else kind(area_m, seed)
@@ -123,7 +126,7 @@ class _Study:
                 yield from _error_rows(suffix, speed, batches, column)
 
     def trace_rows(self) -> Iterator[Row]:
-        services = run_scenarios(
+        services = run_cases(
             self.link, self.model, self.predictors, [CLEAR], TRACE_SLOTS, [self.seed, _TRACE]
         )
         for series, (service,) in services.items():
@@ -131,13 +134,13 @@ class _Study:
                 yield Row("rate-vs-time", series, round(slot * STEP_S, 6), rate_bps / 1e9, "Gbit/s")
 
     def service_rows(self) -> Iterator[Row]:
-        scenarios = list(dict.fromkeys(s for sweep in SWEEPS.values() for s in sweep.values()))
+        cases = list(dict.fromkeys(s for sweep in SWEEPS.values() for s in sweep.values()))
         (batches,) = self._batches(
-            service_trial, [(scenarios, self.size.slots)], _SERVICE, "serving users"
+            service_trial, [(cases, self.size.slots)], _SERVICE, "serving users"
         )
         for suffix, sweep in SWEEPS.items():
-            for x, scenario in sweep.items():
-                yield from _mean_rows(suffix, x, batches, scenarios.index(scenario))
+            for x, case in sweep.items():
+                yield from _mean_rows(suffix, x, batches, cases.index(case))
 
     def _batches(
         self, trial: Callable[..., Scores], cases: Sequence[tuple[Any, ...]], stream: int, task: str

@@ -24,7 +24,7 @@ _SLOTS_PER_MINUTE = 60 / STEP_S
 _PACE_M_PER_S = 1.0
 
 
-class Scenario(NamedTuple):
+class ServiceCase(NamedTuple):
     """The controller decides each slot from the states of `ahead` steps before."""
 
     users: int = 4
@@ -34,6 +34,7 @@ class Scenario(NamedTuple):
 
 
 def fit_on_walks(predictor: StatePredictor, walks: FloatArray) -> StatePredictor:
+    """Fit to the windows of walks (users, steps, 6)."""
     return predictor.fit(*windows(walks, stride=_TRAINING_STRIDE))
 
 
@@ -82,16 +83,16 @@ def prediction_trial(
     return scores
 
 
-def run_scenarios(
+def run_cases(
     link: VcselLink,
     model: GaussMarkovWalk,
     predictors: Predictors,
-    scenarios: Sequence[Scenario],
+    cases: Sequence[ServiceCase],
     slots: int,
     seed: Sequence[int],
 ) -> dict[str, list[Service]]:
-    """Each series' service in each scenario. All serve the same walks."""
-    users, rng = max(scenario.users for scenario in scenarios), np.random.default_rng(seed)
+    """Each series' service in each case. All serve the same walks."""
+    users, rng = max(case.users for case in cases), np.random.default_rng(seed)
     past, truth = windows(model.walks(users, HISTORY + HORIZONS + slots - 1, _PACE_M_PER_S, rng))
     futures = {name: predictor.predict(past) for name, predictor in predictors.items()}
 
@@ -106,7 +107,7 @@ def run_scenarios(
     return {
         series: [
             serve(link, gain("perfect", *view), gain(series, *view), policy)
-            for *view, policy in scenarios
+            for *view, policy in cases
         ]
         for series in (*predictors, "perfect")
     }
@@ -116,13 +117,13 @@ def service_trial(
     link: VcselLink,
     model: GaussMarkovWalk,
     predictors: Predictors,
-    scenarios: Sequence[Scenario],
+    cases: Sequence[ServiceCase],
     slots: int,
     seed: Sequence[int],
 ) -> Scores:
-    """For each scenario: a user's throughput in Gbit/s, its spread in time, and counts a minute."""
+    """For each case: a user's throughput in Gbit/s, its spread in time, and counts a minute."""
     scores = {}
-    for series, runs in run_scenarios(link, model, predictors, scenarios, slots, seed).items():
+    for series, runs in run_cases(link, model, predictors, cases, slots, seed).items():
         scores[series] = {
             "throughput": np.array([run.throughput_bps.mean() for run in runs]) / 1e9,
             "rate-spread": np.array([run.throughput_bps.std(axis=0).mean() for run in runs]) / 1e9,

@@ -19,7 +19,7 @@ from lifilab.studies.mmbp_outcomes import (
     sweep_errors,
 )
 from lifilab.studies.mmbp_trial import SETS, Trial
-from lifilab.support.figures import COLOURS, new_figure, series_colour
+from lifilab.support.figures import COLOURS, new_figure, plain_log_labels, series_colour
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -117,6 +117,7 @@ def plot_cdfs(axes: "Axes", trials: Sequence[Trial], protocol: str) -> None:
     axes.plot([], [], "kD", markersize=4, fillstyle="none", label="Paper's P80 and maximum")
     axes.set(title=_PROTOCOLS[protocol], xscale="log")
     axes.set(xlabel="Horizontal error (cm)", ylabel="Share of readings (%)")
+    plain_log_labels(axes.xaxis)
 
 
 def plot_training_curves(axes: "Axes", trials: Sequence[Trial]) -> None:

@@ -26,6 +26,7 @@ PAPER_TIMES_S = {
 
 
 def distances(misses: FloatArray) -> FloatArray:
+    """The lengths of misses (..., 2)."""
     return np.linalg.norm(misses, axis=-1)
 
 
@@ -53,6 +54,6 @@ def outcomes(trials: Sequence[Trial], protocol: str) -> dict[str, FloatArray]:
             misses = [np.delete(trial.chosen[name], trial.training[name], 0) for trial in trials]
         found[name] = np.array(misses)
     if protocol == HELD_OUT:
-        fitted = [np.delete(t.fitted_gains["even"], t.training["even"], 0) for t in trials]
+        fitted = [np.delete(t.fitted_gains, t.training["even"], 0) for t in trials]
         found["trilateration-fitted"] = np.array(fitted)
     return found

@@ -2,7 +2,7 @@
 
 import time
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from lifilab.bench.bench import Bench
 from lifilab.bench.survey import READINGS_A_POINT, grid_points, take_point
 from lifilab.core.readings import Readings, readings_of
 from lifilab.positioning.estimator import Estimator
-from lifilab.positioning.methods.mmbp import HIDDEN_SIZES, MMBP
+from lifilab.positioning.methods.mmbp import HIDDEN_SIZES, MMBP, PRESETS
 from lifilab.positioning.methods.trilateration import Trilateration
 from lifilab.rig.rig import Rig
 from lifilab.support.arrays import FloatArray, IntArray
@@ -18,22 +18,23 @@ from lifilab.support.arrays import FloatArray, IntArray
 SIDE = 10
 TRAINING_POINTS = 20
 SETS = ("even", "arbitrary")
-_EVEN_LINES = ((0, 3, 6, 9), (0, 2, 5, 7, 9))
+_EVEN_LINES = ((0, 3, 6, 9), (0, 2, 5, 7, 9))  # Of the grid, along x and y.
 
 
 class Trial(NamedTuple):
     """Misses are (x, y) of the fix less the truth, at each of the 100 points; NaN if not located.
 
-    Each dict is keyed by training set. `swept` is (hidden sizes, points, 2), with the paper's
-    settings; `chosen` is from the network that chose its own settings on its training points.
+    `trilateration` has the rig's gains, and `fitted_gains` those from the even set. Each dict is
+    keyed by training set. `swept` is (hidden sizes, points, 2), with the paper's settings, and
+    `chosen` is from the network that chose its own settings on its training points.
     """
 
     truth_m: FloatArray
     trilateration: FloatArray
+    fitted_gains: FloatArray
     training: dict[str, IntArray]
     swept: dict[str, FloatArray]
     chosen: dict[str, FloatArray]
-    fitted_gains: dict[str, FloatArray]
     loss_curves: dict[str, FloatArray]
 
 
@@ -55,28 +56,19 @@ def run_trial(rig: Rig, seed: int) -> Trial:
     def misses(model: Estimator) -> FloatArray:
         return model.locate_readings(test).position_m[:, :2] - truth
 
-    trial = Trial(
-        truth,
-        misses(Trilateration(layout).fit_readings(survey.rows(slice(0)), check=False)),
-        _sets(truth, seed),
-        {},
-        {},
-        {},
-        {},
-    )
-    for name, points in trial.training.items():
+    def fitted(model: Estimator, rows: Readings) -> Any:
+        return model.fit_readings(rows, check=False)
+
+    training, nominal = _sets(truth, seed), fitted(Trilateration(layout), survey.rows(slice(0)))
+    swept, chosen, loss_curves = {}, {}, {}
+    for name, points in training.items():
         rows = _rows_of(survey, points)
-        sweep = [
-            MMBP(seed=seed, preset=name, hidden=n).fit_readings(rows, check=False)
-            for n in HIDDEN_SIZES
-        ]
-        trial.swept[name] = np.stack([misses(model) for model in sweep])
-        trial.chosen[name] = misses(MMBP(seed=seed).fit_readings(rows, check=False))
-        trial.fitted_gains[name] = misses(Trilateration(layout).fit_readings(rows, check=False))
-        trial.loss_curves[name] = (
-            MMBP(seed=seed, preset=name).fit_readings(rows, check=False).loss_curve_
-        )
-    return trial
+        sweep = {n: fitted(MMBP(seed=seed, preset=name, hidden=n), rows) for n in HIDDEN_SIZES}
+        swept[name] = np.stack([misses(model) for model in sweep.values()])
+        loss_curves[name] = sweep[PRESETS[name].hidden].loss_curve_
+        chosen[name] = misses(fitted(MMBP(seed=seed), rows))
+    fitted_gains = misses(fitted(Trilateration(layout), _rows_of(survey, training["even"])))
+    return Trial(truth, misses(nominal), fitted_gains, training, swept, chosen, loss_curves)
 
 
 def time_methods(rig: Rig, seed: int) -> dict[tuple[str, str], float]:

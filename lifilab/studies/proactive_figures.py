@@ -72,7 +72,10 @@ def draw_figures(rows: Sequence[Row]) -> dict[str, "Figure"]:
     figures = {}
     for stem, (heading, *panels) in _SHEETS.items():
         shape = (2, 2) if len(panels) == 4 else (1, len(panels))
-        figure, grid = new_figure(*shape, 1 if len(panels) == 3 else 0.75, squeeze=False)
+        aspect = 1 if len(panels) == 3 else 0.75
+        # Panels with the same labels are compared, but for angles of very different sizes.
+        alike = len({panel[2:] for panel in panels}) == 1 and stem != "orientation-error"
+        figure, grid = new_figure(*shape, aspect, squeeze=False, sharex=alike, sharey=alike)
         lines: dict[str, Any] = {}
         for axes, (name, title, x_label, y_label) in zip(grid.flat, panels, strict=True):
             _plot_panel(axes, rows, name)
@@ -102,4 +105,4 @@ def _plot_panel(axes: "Axes", rows: Sequence[Row], name: str) -> None:
     if name == "solver-time":
         axes.set_yscale("log")
     else:
-        axes.set_ylim(bottom=min(axes.dataLim.y0, 0))
+        axes.update_datalim([(axes.dataLim.x0, 0)])

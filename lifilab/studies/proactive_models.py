@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lifilab import __version__
+from lifilab.core.sequences import Sequences
 from lifilab.mobility.pose.forecast import Forecast
 from lifilab.mobility.pose_methods import train_on_sequences
-from lifilab.mobility.sequences import Scenario, Sequences, write_sequences
+from lifilab.mobility.sequences import Scenario, write_sequences
 from lifilab.parallel import run_jobs
 from lifilab.storage.models import load_model, save_model
 from lifilab.storage.sequence_file import read_header, read_sequences
@@ -35,6 +36,7 @@ def trained_cases(
     scheduler: str | None,
     progress: Progress,
 ) -> dict[str, Case]:
+    """A `Case` for each scenario. Only what the folder `cache` lacks is simulated or trained."""
     for unfinished in output_folder(cache, []).glob(".sequences*.part.h5"):
         unfinished.unlink()
     sets = {}
@@ -51,9 +53,8 @@ def trained_cases(
         for name, data in sets.items()
     }
     jobs = [(sets[name], method, epochs, path) for (name, method), path in models.items()]
-    list(
-        run_jobs(_train, [j for j in jobs if not j[-1].exists()], progress=progress, task="models")
-    )
+    untrained = [job for job in jobs if not job[-1].exists()]
+    list(run_jobs(_train, untrained, progress=progress, task="models"))
     return {
         name: _case(scenarios[name], data, {method: models[name, method] for method in METHODS})
         for name, data in sets.items()

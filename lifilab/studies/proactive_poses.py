@@ -26,6 +26,7 @@ def floor_errors(case: Case, seed: int, scheduler: str | None, progress: Progres
 
 
 def loss_rows(case: Case) -> list[Row]:
+    """Each epoch's loss for the paper's two networks."""
     return [
         Row("training-loss", f"{method}-{split}", epoch, loss, "mse")
         for method in ("lstm", "cnn")
@@ -45,6 +46,7 @@ def cdf_rows(case: Case, floor_m: FloatArray) -> list[Row]:
 
 
 def error_rows(suffix: str, case: Case, floor_m: FloatArray) -> list[Row]:
+    """By horizon: the errors of position and of each angle, and how often `r95` held."""
     rows, truth = [], case.test.future
     for method, errors_m in _position_errors(case, floor_m).items():
         rows += _by_horizon(f"position-error{suffix}", method, errors_m, "m")

@@ -42,6 +42,7 @@ def confidence_rows(
 
 
 def write_results(rows: Sequence[Row], folder: Path) -> None:
+    """Write or replace the folder's results.csv."""
     from lifilab.storage import write_table
 
     columns = {name: [getattr(row, name) for row in rows] for name in Row._fields}
@@ -59,5 +60,6 @@ def read_results(folder: StrPath) -> list[Row]:
 
 
 def save_figures(figures: Mapping[str, "Figure"], folder: Path, figure_format: str) -> None:
+    """Write or replace each figure, under its name."""
     for name, figure in figures.items():
         save_figure(figure, folder / f"{name}.{figure_format}")

@@ -6,9 +6,9 @@ import numpy as np
 from torch import nn
 
 from lifilab.core.orientation import wrap
+from lifilab.core.sequences import FUTURE_SLOTS, PAST_SLOTS, Sequences
 from lifilab.mobility.pose.forecast import Forecast
 from lifilab.mobility.pose.predictor import Examples, PosePredictor, Standardise
-from lifilab.mobility.sequences import FUTURE_SLOTS, PAST_SLOTS, Sequences
 from lifilab.nn.lstm import LastOutput
 from lifilab.nn.training import run_network
 from lifilab.support.arrays import FloatArray

@@ -9,23 +9,25 @@ import torch
 from torch import Tensor, nn
 
 from lifilab.core.orientation import screen_normal, turn, wrap
+from lifilab.core.sequences import FUTURE_SLOTS, PAST_SLOTS, Sequences
 from lifilab.mobility.orwp import WALKING, Orwp
 from lifilab.mobility.pose.forecast import Forecast, Spread
 from lifilab.mobility.pose.predictor import Examples, PosePredictor, Standardise
-from lifilab.mobility.sequences import FUTURE_SLOTS, PAST_SLOTS, Sequences
+from lifilab.mobility.states import room_ahead_m, unit_vector
 from lifilab.nn.training import run_network
 from lifilab.support.arrays import FloatArray
 from lifilab.support.progress import Progress
 
-_PARTS = 6
+_PARTS = 6  # Of the Gaussian mixture.
 # For each future slot: the pose, r95, the mixture's weights, means and stds, and three more stds.
 _HEADS = (6, 1, _PARTS, 3 * _PARTS, 3 * _PARTS, 3)
-_MIXED, _PLAIN = [0, 1, 3], [2, 4, 5]
+_MIXED, _PLAIN = [0, 1, 3], [2, 4, 5]  # Of a pose: the mixture has x, y and yaw.
+# From the heading: the directions in which it is told how far away the wall is.
 _RAYS = np.radians([0, 30, -30, 90, -90, 180], dtype=np.float32)
 _HORIZONS = np.arange(1, FUTURE_SLOTS + 1, dtype=np.float32)
 _FEATURES = 6 * PAST_SLOTS + 2 + 2 * len(_RAYS) + FUTURE_SLOTS
 _DARK = 1e-4  # Of the greatest SNR. Where walls reflect nothing, an AP may hear exactly zero.
-_SPREAD_WEIGHT = 0.02
+_SPREAD_WEIGHT = 0.02  # Small, so that learning the spread does not spoil the pose.
 
 
 class BestPredictor(PosePredictor):
@@ -96,8 +98,8 @@ def _walkers_view(track: FloatArray, walk: Orwp) -> _View:
     heading = np.arctan2(course[..., 1], course[..., 0])
     here, height = track[:, -1:, :2], track[..., 2].mean(axis=1, keepdims=True)
     centre = np.array(walk.centre_m, np.float32)
-    rays = np.stack(turn(1.0, 0.0, heading + _RAYS), axis=-1)
-    room_m = walk.room_ahead_m(here + centre[:2], rays)
+    rays = unit_vector(heading + _RAYS)
+    room_m = room_ahead_m(walk.area_m, here + centre[:2], rays)
     vectors = np.concatenate([steps, facing, here], axis=1)
     features = [
         *turn(vectors[..., 0], vectors[..., 1], -heading),
@@ -160,8 +162,8 @@ def _motion_loss(output: Tensor, truth: Tensor) -> Tensor:
     pinball = torch.maximum(0.95 * beyond_m, -0.05 * beyond_m)
     apart = truth[..., None, _MIXED] - means
     apart = torch.cat([apart[..., :2], _short_way(apart[..., 2:])], dim=-1)
-    mixed = (log_weights - _surprise(apart, stds)).logsumexp(dim=-1)
-    spread = _surprise(error[..., _PLAIN].detach(), other_stds) - mixed
+    mixed = (log_weights - _negative_log_likelihood(apart, stds)).logsumexp(dim=-1)
+    spread = _negative_log_likelihood(error[..., _PLAIN].detach(), other_stds) - mixed
     # Errors grow with the horizon, and the far slots would drown the near ones.
     nearness = torch.as_tensor(2 / _HORIZONS, device=output.device)
     return (nearness * (pose + 0.3 * pinball) + _SPREAD_WEIGHT * spread).mean()
@@ -171,6 +173,6 @@ def _short_way(angle: Tensor) -> Tensor:
     return angle - math.tau * (angle.detach() / math.tau).round()
 
 
-def _surprise(errors: Tensor, stds: Tensor) -> Tensor:
-    """The negative log likelihood of independent Gaussian errors, less a constant."""
+def _negative_log_likelihood(errors: Tensor, stds: Tensor) -> Tensor:
+    """Of independent Gaussian errors, less a constant."""
     return (0.5 * (errors / stds).square() + stds.log()).sum(dim=-1)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lifilab.core.orientation import turn, wrap
+from lifilab.core.sequences import FUTURE_SLOTS
 from lifilab.errors import InputError
-from lifilab.mobility.sequences import FUTURE_SLOTS
 from lifilab.support.arrays import FloatArray
 
 
@@ -38,6 +38,10 @@ class Forecast:
     poses: FloatArray
     r95_m: FloatArray | None = None
     spread: Spread | None = None
+
+    def __repr__(self) -> str:
+        spread = "with" if self.spread else "without"
+        return f"Forecast({len(self.poses):,} users, {FUTURE_SLOTS} slots, {spread} a spread)"
 
     def at(self, horizon: int) -> FloatArray:
         """The poses (users, 6) `horizon` slots ahead."""

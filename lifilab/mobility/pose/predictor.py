@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from lifilab.core.model import Model
+from lifilab.core.sequences import PAST_SLOTS, Sequences
 from lifilab.errors import InputError
 from lifilab.mobility.pose.forecast import Forecast
-from lifilab.mobility.sequences import PAST_SLOTS, Scenario, Sequences, checked_snr
+from lifilab.mobility.sequences import Scenario, checked_snr
 from lifilab.nn.training import Loss, load_weights, run_network, seeded, train_network, weights_of
 from lifilab.rig.files import dump_rig, parse_rig
 from lifilab.rig.toml import validate
@@ -21,8 +22,8 @@ from lifilab.support.registry import POSE_PREDICTOR
 from lifilab.support.state import State
 
 EPOCHS = 8
-_FEWEST_STEPS = 3000
-_RANGE_MARGIN = 4
+_FEWEST_STEPS = 3000  # Of the optimiser. A small set gets smaller batches, to come near this.
+_RANGE_MARGIN = 4  # An SNR that is further outside the training range, by this factor, is refused.
 
 Examples = tuple[FloatArray, FloatArray]
 

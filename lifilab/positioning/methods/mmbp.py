@@ -14,12 +14,12 @@ from lifilab.support.state import State
 if TYPE_CHECKING:
     from lifilab.positioning.methods.mmbp_descent import Descent
 
-HIDDEN_SIZES = range(4, 15)
+HIDDEN_SIZES = range(4, 15)  # As the paper tries.
 MAX_HIDDEN = 1024
-_CHECKPOINTS = (100, 200, 400, 800, 1600, 3200, 6400)
+_CHECKPOINTS = (100, 200, 400, 800, 1600, 3200, 6400)  # The numbers of iterations that are tried.
 _FOLDS = 5
-_POINTS_FOR_CHOICE = 400
-_PAPER_ROWS = 100
+_POINTS_FOR_CHOICE = 400  # Bounds the time that choosing takes.
+_PAPER_ROWS = 100  # Five readings at each of 20 points.
 _DISTANCE_POWER = -0.5  # Eq. 8, for LEDs of order 1.
 _STRETCH = 1.5  # Makes up for how the hidden units flatten large inputs.
 _REPORT_EVERY = 100
@@ -78,7 +78,7 @@ class MMBP(Learned):
         self.loss_curve_ = state["loss_curve_"]
 
     def _power(self, rss: FloatArray, positions_m: FloatArray) -> float:
-        """Squared distances, where position is much nearer linear in them than in log RSS."""
+        """About that of squared distance, if position is much nearer linear in it than in logs."""
 
         def residual(levels: FloatArray) -> float:
             inputs = np.column_stack([levels, np.ones(len(levels))])

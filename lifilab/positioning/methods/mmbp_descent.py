@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from lifilab.support.arrays import FloatArray
-from lifilab.support.kernels import kernel
+from lifilab.support.kernels import kernel, subkernel
 
 _ROWS_IN_CACHE = 256
+_VECTOR_ROWS = 32  # A block is a multiple of this, so that no loop ends in part of a vector.
 _INPUT_NORM = 0.6  # Units start out nearly linear, so few points give a smooth map.
-_FIRST_WEIGHTS = 0.3
+_FIRST_WEIGHTS = 0.3  # Their deviation, times the square root of a unit's number of inputs.
 
 
 class Rule(NamedTuple):
@@ -66,7 +67,7 @@ class Descent:
 
 def _in_blocks(values: FloatArray) -> FloatArray:
     """(blocks, columns, rows), padded with zeros: inner loops then run along whole vectors."""
-    size = min(_ROWS_IN_CACHE, -(-len(values) // 32) * 32)
+    size = min(_ROWS_IN_CACHE, -(-len(values) // _VECTOR_ROWS) * _VECTOR_ROWS)
     padded = np.pad(values, ((0, -len(values) % size), (0, 0)))
     return np.ascontiguousarray(
         padded.reshape(-1, size, values.shape[1]).swapaxes(1, 2), np.float32
@@ -89,16 +90,20 @@ def _descend(
     increase: float,
     decrease: float,
 ) -> tuple[float, float]:
+    """One step for each of `errors`. Returns the rate and the least error that it ends with.
+
+    `weights` holds both layers, end to end, and `change` the last step.
+    """
     blocks, _, size = inputs.shape
     hidden = np.empty((units + 1, size), np.float32)
     miss = np.empty((targets.shape[1], size), np.float32)
-    blame, gradient = np.empty(size, np.float32), np.empty_like(weights)
+    delta, gradient = np.empty(size, np.float32), np.empty_like(weights)
     for iteration in range(len(errors)):
         gradient[:] = 0
         error = 0.0
         for block in range(blocks):
             error += _forward(inputs[block], targets[block], weights, hidden, miss)
-            _backward(inputs[block], weights, hidden, miss, blame, gradient)
+            _backward(inputs[block], weights, hidden, miss, delta, gradient)
         errors[iteration] = error
         if error < least:
             least = error
@@ -115,7 +120,7 @@ def _descend(
     return rate, least
 
 
-@kernel
+@subkernel
 def _forward(
     inputs: FloatArray,
     targets: FloatArray,
@@ -149,33 +154,34 @@ def _forward(
     return float(error) / 2
 
 
-@kernel
+@subkernel
 def _backward(
     inputs: FloatArray,
     weights: FloatArray,
     hidden: FloatArray,
     miss: FloatArray,
-    blame: FloatArray,
+    delta: FloatArray,
     gradient: FloatArray,
 ) -> None:
+    """Add one block's part of the gradient. `delta` is the error's slope by a hidden unit's sum."""
     (columns, size), units, one = inputs.shape, len(hidden) - 1, np.float32(1)
     for j in range(units + 1):
         for p in range(size):
-            blame[p] = 0
+            delta[p] = 0
         for k in range(len(miss)):
             place = units * columns + k * (units + 1) + j
             weight, total = weights[place], np.float32(0)
             for p in range(size):
                 total += miss[k, p] * hidden[j, p]
-                blame[p] += weight * miss[k, p]
+                delta[p] += weight * miss[k, p]
             gradient[place] += total
         if j == units:
             break
         for p in range(size):
-            slack = abs(one - hidden[j, p] * hidden[j, p])
-            blame[p] *= slack * np.sqrt(slack)
+            base = abs(one - hidden[j, p] * hidden[j, p])
+            delta[p] *= base * np.sqrt(base)  # The activation's slope is (1 - h²) to the 3/2.
         for i in range(columns):
             total = np.float32(0)
             for p in range(size):
-                total += blame[p] * inputs[i, p]
+                total += delta[p] * inputs[i, p]
             gradient[j * columns + i] += total

@@ -22,12 +22,13 @@ from lifilab.support.state import State
 if TYPE_CHECKING:
     from lifilab.positioning.calibrated import Calibrated
 
-STRONGEST = 4
+STRONGEST = 4  # The LEDs that a fix uses, as in the paper.
 _DOWN = (0.0, 0.0, -1.0)
 _ORDERS_TRIED = np.geomspace(0.25, 32, 57)
-_ROWS_FOR_FIT = 2000
-_IN_LINE = 1e-3
-_DEAD_SHARE = 0.05
+_ROWS_FOR_FIT = 2000  # More would hardly move a median gain.
+_IN_LINE = 1e-3  # LEDs whose scatter has a smaller determinant over its trace squared are a row.
+_DEAD_SHARE = 0.05  # Of the median gain.
+# The most that log(RSS) may differ from what a fix implies. The survey sets it within these.
 _MISFIT_LIMITS = (0.5, 1.5)
 _STATE_KEYS = ("leds_m_", "gains_", "orders_", "live_", "floor_", "bounds_m_", "misfit_limit_")
 

@@ -13,14 +13,14 @@ from lifilab.nn.recurrent import run_lstm
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.kernel_ridge import KernelRidge
 from lifilab.positioning.learned import Learned
-from lifilab.positioning.methods.lstm import walks as lstm_walks
+from lifilab.positioning.methods.lstm import walks
 from lifilab.positioning.methods.lstm.windows import (
     FRAMES,
     Examples,
     Windows,
+    cues_and_corrections,
     examples,
     histories,
-    read,
     shares,
 )
 from lifilab.rig.layout import Layout
@@ -29,12 +29,11 @@ from lifilab.support.progress import Progress, Step
 from lifilab.support.state import State
 
 _WALKS, _WALKS_AT_ONCE = 30_000, 1500
-_FRAMES_FOR_MAPS = 6000
-_LENGTHS = (0.5, 1, 2, 4)
-_NOISES = (1e-7, 1e-4)
-_MARGIN = 0.03
-_TRACK_FRAMES = 200
-_MOST_RECORDED = 200_000
+_FRAMES_FOR_MAPS = 6000  # To fit the maps from a frame to its position, and back.
+_LENGTHS, _NOISES = (0.5, 1, 2, 4), (1e-7, 1e-4)  # The settings that those maps choose among.
+_MARGIN = 0.03  # Walks go this share of the survey's size beyond it, and further if it is sparse.
+_TRACK_FRAMES = 200  # A survey with fewer moving frames is not learned from as a track.
+_MOST_RECORDED = 200_000  # Rows of a track. It bounds the memory.
 _TRACK_STEP = 0.8  # Unrelated points are about 1.8 apart, in the survey's spreads.
 _WINDOWS_AT_ONCE = 512
 
@@ -87,9 +86,8 @@ class LSTM(Learned):
         random = np.random.default_rng(self.seed)
         features, targets = self._prepare(survey)
         # With no check, fitting one here gives the reason.
-        room = self.check_ or Calibrated(self.layout, self.height_m_, self.seed).fit_readings(
-            survey
-        )
+        unfitted = Calibrated(self.layout, self.height_m_, self.seed)
+        room = self.check_ or unfitted.fit_readings(survey)
         box_m = _box_around(self.scaling_.positions(targets))
         self._fit_maps(room, box_m, features, targets, random)
         sets = self._recorded(survey, random)
@@ -106,8 +104,8 @@ class LSTM(Learned):
         self.loss_curve_, self.recorded_windows_ = np.array(losses), len(cues) - _WALKS
 
     def _walked(self, room: Calibrated, box_m: FloatArray, random: Generator) -> Examples:
-        positions = lstm_walks.walks(random, box_m, _WALKS_AT_ONCE, FRAMES)
-        rss = lstm_walks.noisy(random, self._simulated_rss(room, positions))
+        positions = walks.random_walks(random, box_m, _WALKS_AT_ONCE, FRAMES)
+        rss = walks.noisy(random, self._simulated_rss(room, positions))
         features = self.scaling_.features(rss.reshape(-1, rss.shape[2]))
         rows = np.arange(len(features)).reshape(-1, FRAMES)
         # About one walk in six has only just begun.
@@ -130,8 +128,8 @@ class LSTM(Learned):
     ) -> None:
         """One frame to its position and back, from the survey's points topped up by simulation."""
         count = max(_FRAMES_FOR_MAPS - 2 * len(targets), _FRAMES_FOR_MAPS // 6)
-        positions = lstm_walks.scattered(random, box_m, count, 1)
-        rss = lstm_walks.noisy(random, self._simulated_rss(room, positions), loudest=0.5)
+        positions = walks.scattered(random, box_m, count, 1)
+        rss = walks.noisy(random, self._simulated_rss(room, positions), loudest=0.5)
         order = random.permutation(count + len(targets))[: 2 * _FRAMES_FOR_MAPS]
         features = np.vstack([features, self.scaling_.features(rss[:, 0])])[order]
         targets = np.vstack([targets, self.scaling_.targets(positions[:, 0])])[order]
@@ -172,7 +170,9 @@ class LSTM(Learned):
         windows = self._windows(features, targets, rows, valid)
         for start in range(0, len(targets), _WINDOWS_AT_ONCE):
             part = slice(start, start + _WINDOWS_AT_ONCE)
-            cues, corrections = read(Windows._make(array[part] for array in windows))
+            cues, corrections = cues_and_corrections(
+                Windows._make(array[part] for array in windows)
+            )
             output = run_lstm(self.weights_, cues)
             targets[part] += np.einsum("nf,nfa->na", shares(output), corrections)
         return self._fixes(targets, whole)

@@ -4,9 +4,10 @@ import numpy as np
 
 from lifilab.support.arrays import FloatArray
 
-_STEP_SHARES = (0.001, 0.2)
-_TURNS_RAD = (0.005, 2.5)
-_NOISE_SHARES = (0.001, 0.2)
+# Each walk draws these from a log-uniform distribution.
+_STEP_SHARES = (0.001, 0.2)  # Of the box's size, in a frame.
+_TURNS_RAD = (0.005, 2.5)  # In a frame.
+_NOISE_SHARES = (0.001, 0.2)  # Of the RSS.
 _STANDING, _JUMPING, _UNRELATED = 0.15, 0.15, 0.05  # Shares of the walks.
 _CORNERS = 0.02  # Share of the steps.
 
@@ -16,7 +17,9 @@ def scattered(random: np.random.Generator, box_m: FloatArray, *shape: int) -> Fl
     return random.uniform(box_m[0], box_m[1], (*shape, 3))
 
 
-def walks(random: np.random.Generator, box_m: FloatArray, count: int, frames: int) -> FloatArray:
+def random_walks(
+    random: np.random.Generator, box_m: FloatArray, count: int, frames: int
+) -> FloatArray:
     """(count, frames, 3) positions: standing, creeping, running, turning, jumping or unrelated.
 
     Steps are drawn over two decades of the box's size, so no frame rate or speed is assumed.
@@ -46,8 +49,8 @@ def noisy(random: np.random.Generator, rss: FloatArray, loudest: float = 1.0) ->
     level = _log_uniform(random, (_NOISE_SHARES[0], loudest * _NOISE_SHARES[1]), each)
     own, common, additive = (level * random.random(each) ** rarity for rarity in (1, 3, 3))
     gain = own * random.normal(size=rss.shape) + common * random.normal(size=(*rss.shape[:2], 1))
-    hiss = additive * np.median(rss.max(axis=-1)) / 2 * random.normal(size=rss.shape)
-    return np.abs(rss * np.exp(gain) + hiss)
+    offset = additive * np.median(rss.max(axis=-1)) / 2 * random.normal(size=rss.shape)
+    return np.abs(rss * np.exp(gain) + offset)
 
 
 def _log_uniform(

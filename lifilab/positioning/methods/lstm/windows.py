@@ -7,7 +7,7 @@ import numpy as np
 from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 
 FRAMES = 8
-_PAUSE_STEPS = 3
+_PAUSE_STEPS = 3  # A step in time of over this many times the shortest is a pause.
 _FINE = 0.003  # Of the survey's spread: below it, differences do not matter.
 
 Examples = tuple[FloatArray, FloatArray, FloatArray]
@@ -48,7 +48,7 @@ def histories(good: BoolArray, time_s: FloatArray | None) -> tuple[IntArray, Boo
     return rows, np.logical_and.accumulate(valid[:, ::-1], axis=1)[:, ::-1]
 
 
-def read(windows: Windows) -> tuple[FloatArray, FloatArray]:
+def cues_and_corrections(windows: Windows) -> tuple[FloatArray, FloatArray]:
     """The LSTM's input for each frame, and the corrections to the last frame that it weighs.
 
     Residuals show the noise however the receiver moves; the other cues show how it moves.
@@ -73,7 +73,7 @@ def shares(output: Any) -> Any:
 
 def examples(windows: Windows, truths: FloatArray) -> Examples:
     """Cues, corrections and the right correction, scaled so that quiet windows count as much."""
-    cues, corrections = read(windows)
+    cues, corrections = cues_and_corrections(windows)
     misses = np.where(windows.valid[..., None], truths - windows.targets, 0)
     usual = np.linalg.norm(misses, axis=2).sum(axis=1) / windows.valid.sum(axis=1)
     scale = (usual + _FINE)[:, None]
