@@ -1,23 +1,33 @@
-"""Tracking on the light against real time, and on fixes against a Kalman filter in numpy."""
+"""Tracking on the light and on fixes, against filters and smoothers in numpy and scipy."""
 
 import time
 from functools import partial
 
 import numpy as np
 
-from benchmarks.harness import Result, best_times, compare, peak_mb
+from benchmarks import light_peers
+from benchmarks.harness import Result, best_times, compare, compare_command, peak_mb
 from benchmarks.walks import simulated_walk
-from lifilab import ReceiverTracker, load_rig, track
+from lifilab import ReceiverTracker, load_rig, save_model, track
 from lifilab.core.fixes import STATUS_DTYPE, Fixes
 from lifilab.positioning.tracking.tracker import Tracker, smooth
+from lifilab.storage.tables.writer import write_table
 
 STEP_S = 0.02
 MOTION = np.kron([[1, STEP_S], [0, 1]], np.eye(2))
 PUSH = np.kron([[STEP_S**3 / 3, STEP_S**2 / 2], [STEP_S**2 / 2, STEP_S]], np.eye(2))
+PEER_SCRIPT = """
+import numpy as np, pandas as pd
+from benchmarks.light_peers import {peer}
+rss = pd.read_csv({table!r}).to_numpy()[:, 1:]
+pd.DataFrame({peer}(rss, 0.02, np.array({lamps}), {start_m})).to_csv({table!r} + ".out")
+"""
 
 
 def run(scratch):
-    yield from _on_the_light()
+    for duration_s in (30, 300):
+        yield from _against_peers(scratch, duration_s)
+    yield from _with_an_imu()
     for rows in (100, 5000, 50_000):
         time_s, fixes = _circle(rows)
         case, ours = f"{rows:,} fixes", partial(Tracker().update_many, time_s, fixes)
@@ -31,7 +41,43 @@ def run(scratch):
     )
 
 
-def _on_the_light():
+def _against_peers(scratch, duration_s):
+    """With no IMU. The peers are given the first position, and lamps fitted to the walk's truth."""
+    model, readings, _ = simulated_walk(load_rig("lab-room"), duration_s, seed=7)
+    truth_m, rss = readings.positions_m[:, :2], readings.rss
+    lamps = _ideal_lamps(model.layout, readings)
+    table, model_file = scratch / f"{duration_s}.csv", scratch / f"{duration_s}.h5"
+    write_table(table, {"time_s": readings.time_s} | dict(zip(readings.names, rss.T, strict=True)))
+    save_model(model, model_file)
+    for mode, name, peer in (
+        ("track", "an extended Kalman filter in numpy", light_peers.kalman_filter),
+        ("smooth", "sparse least squares in scipy", light_peers.batch_smoother),
+    ):
+        ours = partial(track, model, readings, smoothed=mode == "smooth")
+        theirs = partial(peer, rss, STEP_S, lamps, truth_m[0])
+        our_cm, their_cm = (
+            100 * np.nanmean(np.linalg.norm(track_m[:, :2] - truth_m, axis=1))
+            for track_m in (ours().position_m, theirs())
+        )
+        case = f"{duration_s} s at 50 frames/s; errors of {our_cm:.1f} and {their_cm:.1f} cm"
+        yield compare(f"{mode} light", case, ours, name, theirs)
+        command = ["locate", table, "--model", model_file, f"--{mode}", "--force", "-o"]
+        script = PEER_SCRIPT.format(
+            peer=peer.__name__, table=str(table), lamps=lamps.tolist(), start_m=truth_m[0].tolist()
+        )
+        yield compare_command(f"{mode} light", case, [*command, scratch / "out.csv"], name, script)
+
+
+def _ideal_lamps(layout, readings):
+    drops_m = layout.positions_m[:, 2] - layout.height_m
+    lamps = np.column_stack([layout.positions_m[:, :2], drops_m, layout.orders, 1 + 0 * drops_m])
+    level = np.pad(readings.positions_m[:, :2], ((0, 0), (0, 2)))
+    ideal = light_peers.light(level, lamps)
+    lamps[:, 4] = (ideal * readings.rss).sum(axis=0) / (ideal**2).sum(axis=0)
+    return lamps
+
+
+def _with_an_imu():
     for duration_s in (30, 300):
         model, readings, imu = simulated_walk(load_rig("lab-room"), duration_s, seed=7)
         case = f"{duration_s} s at 50 frames/s, with an IMU"

@@ -1,3 +1,16 @@
+from . import bench as bench
+from . import core as core
+from . import dsp as dsp
+from . import hardware as hardware
+from . import link as link
+from . import mobility as mobility
+from . import network as network
+from . import optics as optics
+from . import positioning as positioning
+from . import rig as rig
+from . import sim as sim
+from . import storage as storage
+from . import studies as studies
 from .bench.bench import Bench as Bench
 from .bench.campaigns.checks import check_campaign as check_campaign
 from .bench.campaigns.plan import Plan as Plan
