@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class Waveforms(StrEnum):
+    """The choices of `--waveforms`."""
+
     decimated = "decimated"
     raw = "raw"
     none = "none"

@@ -15,12 +15,15 @@ Ask = Callable[[str], str | None]
 
 
 class Answer(Enum):
+    """What a person may type at a prompt. Its first letter is enough."""
+
     CONFIRM = ""
     SKIP = "skip"
     REDO = "redo"
 
 
 def ask_at_terminal(prompt: str) -> str | None:
+    """An `Ask` that prompts on standard error, which leaves standard output for JSON."""
     print(prompt, end="", file=sys.stderr, flush=True)
     try:
         return sys.stdin.readline() or None
@@ -39,6 +42,7 @@ class Person:
         self._problems: dict[str, None] = {}
 
     def bring(self, stop: int, position_m: FloatArray) -> Answer:
+        """Ask for the receiver at a stop, counted from 0. Quitting raises `Cancelled`."""
         each_s = (time.monotonic() - self._started_s) / max(self._asked, 1)
         left = f", {timedelta(seconds=round(each_s * (self._stops - stop)))} left"
         answer = self._prompt(
@@ -52,9 +56,11 @@ class Person:
         return answer
 
     def tell(self, problems: list[str]) -> None:
+        """Show these with the next prompt."""
         self._problems |= dict.fromkeys(problems)
 
     def finish(self) -> Answer:
+        """Offer to redo the last stop."""
         return self._prompt("That was the last. Enter finishes, r redoes it: ") or Answer.CONFIRM
 
     def _prompt(self, text: str) -> Answer | None:

@@ -41,6 +41,7 @@ def plan_points(plan: Plan, rig: Rig) -> FloatArray:
 
 
 def require_few_enough(count: float) -> None:
+    """Refuse more points than a campaign may have, before any memory is spent on them."""
     require_within(count, MAX_CAMPAIGN_POINTS, "campaign points")
 
 

@@ -35,6 +35,7 @@ def plan_text(campaign: Campaign) -> str:
 
 
 def require_unchanged(recording: Recording, campaign: Campaign) -> None:
+    """Refuse to resume a recording under another plan or rig, and name what differs."""
     try:
         stored = tomllib.loads(recording.plan)
     except tomllib.TOMLDecodeError:

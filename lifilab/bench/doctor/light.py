@@ -42,6 +42,7 @@ class Observation(NamedTuple):
 
     @property
     def saturated(self) -> bool:
+        """Whether the detector itself was at its limit."""
         return self.record is not None and self.record.saturated
 
 
@@ -60,10 +61,11 @@ def never_beats(rig: Rig) -> BoolArray:
 def observations_of(rig: Rig, captures: Sequence[Capture]) -> list[Observation]:
     """An `Observation` for each detector."""
     detectors = len(rig.channels)
-    *values, flags = (v.reshape(len(v), detectors, -1) for v in measure_all(rig, captures))
-    heard = (flags & _UNHEARD == 0).mean(axis=0) > 0.5
+    rss, frequency_hz, snr_db, flags = measure_all(rig, captures)
+    medians = np.median([rss, frequency_hz, snr_db], axis=1).reshape(3, detectors, -1)
+    heard = (flags & _UNHEARD == 0).mean(axis=0).reshape(detectors, -1) > 0.5
     records = captures[-1].waveforms or [None] * detectors
-    return list(map(Observation, *np.median(values, axis=1), heard, records))
+    return list(map(Observation, *medians, heard, records))
 
 
 def judge_led(

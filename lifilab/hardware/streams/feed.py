@@ -44,6 +44,7 @@ class Backlog(Generic[Piece]):
         self._lock = threading.Lock()
 
     def put(self, piece: Piece, rows: float, after_loss: bool = False) -> None:
+        """Add a piece that holds this many rows. `after_loss` puts a None before it."""
         with self._lock:
             if self._held > self._most:
                 self._pieces, self._held = [None], 0.0
@@ -51,6 +52,7 @@ class Backlog(Generic[Piece]):
             self._held += rows
 
     def take(self) -> list[Piece | None]:
+        """All that it holds, oldest first, which leaves it empty."""
         with self._lock:
             pieces, self._pieces, self._held = self._pieces, [], 0.0
         return pieces

@@ -75,6 +75,8 @@ class SimulatedScope(ScpiDevice, ABC):
     It answers at once, unless it runs at its `real_pace`. Then a record takes `arming_s` beyond its
     length, and replies come at `bytes_per_s`. A command is lost, and counted in `lost`, if it comes
     within `least_gap_s` of the last, or within `deaf_after_timebase_s` of a new timebase.
+
+    Most `set_` methods are `Handler`s, which take a channel's number and a command's text.
     """
 
     identity: str

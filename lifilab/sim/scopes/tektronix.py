@@ -56,6 +56,7 @@ class SimulatedTektronix(SimulatedScope):
         self._declare_transfer()
 
     def declare_model(self) -> None:
+        """Declares the commands in which the families differ."""
         self.option("CH#:OFFSet", "0")
         self.on("CH#:PRObe:GAIN", self._set_gain)
         self.on("CH#:PRObe:GAIN?", lambda n, _: f"{1 / self.input(n).probe:.4E}")
