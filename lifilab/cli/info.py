@@ -1,5 +1,6 @@
 """`lifilab info`."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,11 +10,13 @@ from lifilab.cli.console import print_json
 from lifilab.cli.options import Json
 from lifilab.cli.table_options import Columns
 from lifilab.cli.waveform_options import Channel, Rate
+from lifilab.errors import InputError
 
 
 def info(
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A recording, a model, a waveform or a table.")
+        Path,
+        typer.Argument(metavar="FILE", help="A recording, a model, a rig, a waveform or a table."),
     ],
     rate: Rate = None,
     channel: Channel = None,
@@ -23,13 +26,18 @@ def info(
     """Say what a file holds."""
     from lifilab.storage.summary import describe
 
-    summary = describe(file, channel, rate, columns)
+    try:
+        summary = describe(file, channel, rate, columns)
+    except InputError as error:
+        error.setting = "channel" if error.setting == "body" else error.setting
+        raise
     if json:
         print_json(summary)
         return
     width = max(map(len, summary))
     for key, value in summary.items():
-        if text := _text(value):
+        parts = [{name: item} for name, item in value.items()] if key == "instruments" else [value]
+        if text := f"\n{'':{width}}  ".join(map(_text, parts)):
             print(f"{key:<{width}}  {text}")
 
 
@@ -44,5 +52,6 @@ def _text(value: Any, nested: bool = False) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value:.10g}" if value == value else "unknown"
+        rounded = float(f"{value:.6g}")
+        return "unknown" if math.isnan(value) else f"{rounded:.10g}"  # 1000000, not 1e+06.
     return str(value)

@@ -68,6 +68,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # As standard error does.
     logging.basicConfig(format="lifilab: %(message)s")
+    if sys.stderr.isatty():  # Tell a person who is waiting that code is being compiled.
+        logging.getLogger("lifilab.support.kernels").setLevel(logging.INFO)
     try:
         build_app(sys.argv[1:])(prog_name="lifilab")
     except LifilabError as error:

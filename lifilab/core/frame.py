@@ -28,7 +28,7 @@ class Frame:
     moment on the wall clock. The six arrays from `rss` to `duty` have one value for each of the
     rig's `columns`: in the simplest rig, for each LED. `rss` is the fundamental's peak in volts.
     `tone_hz` and `duty` are what the LEDs were set to (duty 0 is off), and `frequency_hz` is what
-    was measured.
+    was measured. `snr_db` compares the RSS with its standard error, and `flags` holds `Flag` bits.
 
     `truth_m` and `normal` are (3,): the receiver's known position and facing, or NaN. Frames of
     one survey point share `point`. `waveforms` has one record for each detector, or none. `imu`

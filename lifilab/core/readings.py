@@ -49,7 +49,7 @@ class Readings:
         return f"Readings({len(self):,} rows of {len(self.names):,} columns{others})"
 
     def trusted_rss(self) -> FloatArray:
-        """RSS with NaN wherever a reading is flagged: what an estimator may see."""
+        """(rows, columns): RSS with NaN where it is flagged, which is what an estimator may see."""
         return self.rss if self.flags is None else np.where(self.flags == 0, self.rss, np.nan)
 
     def rows(self, index: Any) -> Self:

@@ -1,5 +1,7 @@
 """Loading and saving rig files."""
 
+from functools import lru_cache
+
 import tomli_w
 
 from lifilab.rig import toml
@@ -27,6 +29,7 @@ def rig_text(source: StrPath) -> str:
     return toml.read_text(source, _PACKAGE, "rig")
 
 
+@lru_cache(maxsize=2)  # A run opens its recording several times, and a large rig parses slowly.
 def parse_rig(text: str, source: str = "rig") -> Rig:
     """The rig that this TOML describes. `source` is the file to name in a refusal."""
     return toml.parse(Rig, text, source, RIG_VERSION)

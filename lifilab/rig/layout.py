@@ -29,8 +29,10 @@ class Detectors:
 class Layout:
     """Nominal LEDs, from a rig or an LED table. NaN marks a value that is not known.
 
-    RSS = gain * cos(emission)**order * cos(incidence) / distance**2. `positions_m` and `axes` are
-    (LEDs, 3). `calibrated` says that the gains were measured, not taken from data sheets.
+    `RSS = gain * cos(emission)**order * cos(incidence) / distance**2`. `positions_m` and `axes` are
+    (LEDs, 3), and `orders`, `gains` and `tones_hz` are (LEDs,).
+
+    `calibrated` says that the gains were measured, not taken from data sheets.
     `area_m` is the low and high (x, y) of where the receiver can be, and `height_m` its usual z.
     `signals` names the signal that each LED adds to, and is None where each has its own.
     `detectors` is None for one photodiode at the receiver's own position. `rig` is the rig

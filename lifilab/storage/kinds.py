@@ -44,6 +44,7 @@ _UNREAD = {
     ".pkl .pickle .pt .joblib": "a pickle, which is never opened; save it as CSV or .npy",
     ".parquet .feather": "an Arrow table; save it as CSV",
     ".json .jsonl .xml": "structured text, not a table; save it as CSV",
+    ".toml": "a rig, a plan or a link's profile, not data",
     ".numbers": "an Apple Numbers document; export it as CSV or .xlsx",
     ".bag .db3 .mcap": "a ROS bag; export its poses as a TUM file, or its readings as CSV",
     ".c3d .tak .qtm": "a motion-capture recording; export it as CSV or TSV",

@@ -13,7 +13,7 @@ from lifilab.core.sequences import FUTURE_SLOTS, PAST_SLOTS, SPLITS, Sequences
 from lifilab.errors import InputError, StorageError
 from lifilab.rig.files import dump_rig, parse_rig
 from lifilab.rig.rig import Rig
-from lifilab.support.hdf5 import create_hdf5, read_hdf5
+from lifilab.support.hdf5 import create_hdf5, read_hdf5, require_stored
 from lifilab.support.limits import require_within
 from lifilab.support.outputs import StrPath, new_file
 
@@ -59,6 +59,8 @@ def read_header(path: StrPath) -> SequenceHeader:
         settings = json.loads(file.attrs["scenario"])
         seed = settings.pop("seed")
         rig = parse_rig(file["rig"].asstr()[()], str(path))
+        for split in SPLITS:
+            require_stored(file[split]["snr"])
         return SequenceHeader(
             rig, settings, seed, {split: len(file[split]["snr"]) for split in SPLITS}
         )

@@ -227,9 +227,14 @@ def _read_workbook(path: Path) -> Sheet:
             rows = sheet.to_python(skip_empty_area=False) if sheet else []
     except CalamineError as error:
         raise InputError(f"{path} is damaged, or is not a workbook: {error}") from error
-    # A workbook stores every number as a float, even in a heading or a name.
-    whole = ([int(c) if isinstance(c, float) and c.is_integer() else c for c in r] for r in rows)
-    return Sheet.of_rows(path, whole)
+    return Sheet.of_rows(path, map(_as_typed, rows))
+
+
+def _as_typed(row: list[Any]) -> list[Any]:
+    """A workbook stores every number as a float, even in a heading or a name."""
+    if row.count("") == len(row):  # One stray cell far down brings a million empty rows.
+        return []
+    return [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row]
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, Row]]:

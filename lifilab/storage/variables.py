@@ -99,11 +99,14 @@ def _read_mat(path: Path) -> _Group:
 def _read_hdf5(path: Path) -> _Group:
     import h5py
 
+    from lifilab.support.hdf5 import require_stored
+
     def convert(name: str, item: Any) -> Any:
         if isinstance(item, h5py.Group):
             inside = (key for key in item if isinstance(item.get(key, getlink=True), h5py.HardLink))
             return _Group({k: convert(k, item[k]) for k in inside if k[0] != "#"}, dict(item.attrs))
         require_within(item.size or 0, MAX_RECORD_SAMPLES, f"values in {path}'s {name}")
+        require_stored(item)
         kind = item.attrs.get("MATLAB_class")
         if kind == b"char":
             return "".join(map(chr, item[()].ravel()))

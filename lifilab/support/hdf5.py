@@ -16,6 +16,8 @@ from lifilab.support.limits import require_known_version
 RECORDING = "recording"
 MODEL = "model"
 _CHUNK_CACHE_BYTES = 1 << 18  # For each dataset. HDF5's default is megabytes.
+_MOST_COMPRESSION = 1100  # No data deflates by more.
+_UNSTORED_BYTES = 10_000  # A small dataset may be left at its fill value, which takes no space.
 
 
 def file_kind(path: Path) -> str | None:
@@ -83,6 +85,15 @@ def create_hdf5(path: Path, kind: str, version: int) -> Iterator[h5py.File]:
             if raw.failure:
                 raise raw.failure
         os.fsync(raw.fileno())
+
+
+def require_stored(dataset: h5py.Dataset) -> None:
+    """Refuse a dataset that claims far more than the file holds, before it can fill the memory."""
+    if dataset.nbytes > _MOST_COMPRESSION * (dataset.id.get_storage_size() + _UNSTORED_BYTES):
+        raise InputError(
+            f"{dataset.file.filename} is damaged: its {dataset.name} claims {dataset.size:,} "
+            "values, which it does not hold"
+        )
 
 
 def _open(path: Path) -> h5py.File:

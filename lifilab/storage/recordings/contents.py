@@ -20,6 +20,7 @@ from lifilab.storage.recordings.columns import (
     row_type,
     sample_type,
 )
+from lifilab.support.hdf5 import require_stored
 
 Event = dict[str, Any]
 FRAMES, EVENT, STREAM = b"F", b"E", b"S"  # The first byte of each part of a journal record.
@@ -33,7 +34,11 @@ class Table:
         self, columns: Columns, datasets: Mapping[str, h5py.Dataset], file: io.FileIO
     ) -> None:
         self.columns, self.dtype = columns, row_type(columns)
-        self.stored = min(map(len, datasets.values()), default=0)
+        self.stored = max(map(len, datasets.values()), default=0)
+        for name, dataset in datasets.items():
+            require_stored(dataset)
+            if len(dataset) < self.stored:
+                raise ValueError(f"its column {name} has {len(dataset):,} of {self.stored:,} rows")
         self._datasets, self._file = datasets, file
         # Run k of journalled rows is bounds[k] to bounds[k + 1], and begins at byte offsets[k].
         self._bounds = array("q", [self.stored])
@@ -43,10 +48,12 @@ class Table:
         return self._bounds[-1]
 
     def add_run(self, offset: int, rows: int) -> None:
+        """Note that the next `rows` rows lie together in the journal, from the byte `offset`."""
         self.offsets.append(offset)
         self._bounds.append(len(self) + rows)
 
     def read(self, names: Sequence[str], start: int, stop: int) -> Values:
+        """These columns' rows from `start` up to `stop`, wherever they lie."""
         values = {name: np.empty(stop - start, self.dtype[name]) for name in names}
         split = min(max(self.stored, start), stop)
         for name in names if start < split else ():

@@ -10,11 +10,13 @@ from lifilab.core.fixes import Fixes, Status
 from lifilab.core.frame import NO_POINT
 from lifilab.core.readings import Readings
 from lifilab.errors import InputError
+from lifilab.rig.files import dump_rig, rig_text
 from lifilab.storage.positions import POSITION_SUFFIXES, write_positions
 from lifilab.storage.recordings.columns import STANDARD_COLUMNS, Values
 from lifilab.storage.recordings.file import write_copy
 from lifilab.storage.recordings.recording import Recording
 from lifilab.storage.tables.writer import reading_columns, write_table
+from lifilab.support.hdf5 import file_kind
 from lifilab.support.outputs import StrPath, new_file, require_writable
 
 _SUFFIXES = {"frequency_hz": "hz", "tone_hz": "tone_hz", "duty": "duty"}
@@ -44,6 +46,17 @@ def export_recording(source: StrPath, target: StrPath, overwrite: bool = False) 
         write = {".csv": _write_csv, ".mat": _write_mat}.get(suffix, _write_truth)
         write(target, recording, readings, overwrite)
     return len(readings)
+
+
+def export_rig(source: StrPath, target: StrPath, overwrite: bool = False) -> None:
+    """Write a recording's rig, or a built-in rig with its comments, as a file to edit."""
+    if file_kind(Path(source)):
+        with Recording(source) as recording:
+            text = dump_rig(recording.rig)
+    else:
+        text = rig_text(source)
+    with new_file(target, overwrite=overwrite) as scratch:
+        scratch.write_text(text, "utf-8")
 
 
 def _write_csv(target: Path, recording: Recording, readings: Readings, overwrite: bool) -> None:

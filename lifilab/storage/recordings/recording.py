@@ -73,15 +73,11 @@ class Recording:
     def columns(self, names: Sequence[str], rows: slice = slice(None)) -> Values:
         """Several columns at once. A standard one that the file lacks reads as unknown."""
         wanted = range(len(self))[rows]
-        start, stop = (
-            (min(wanted[0], wanted[-1]), max(wanted[0], wanted[-1]) + 1) if wanted else (0, 0)
-        )
-        return {
-            name: (values.reshape(-1, len(self.names)) if name in PER_COLUMN else values)[
-                :: wanted.step
-            ]
-            for name, values in self._read(names, start, stop).items()
-        }
+        ends = (wanted[0], wanted[-1]) if wanted else None
+        found = self._read(names, min(ends), max(ends) + 1) if ends else self._read(names, 0, 0)
+        for name in found.keys() & PER_COLUMN:
+            found[name] = found[name].reshape(-1, len(self.names))
+        return {name: values[:: wanted.step] for name, values in found.items()}
 
     def stream(self, name: str, rows: slice = slice(None)) -> Values:
         """Consecutive rows of a side stream, as one array for each of its columns."""
@@ -111,7 +107,11 @@ class Recording:
     def blocks(
         self, start: int = 0, stop: int | None = None
     ) -> Iterator[tuple[int, Values, list[list[NDArray[Any]]]]]:
-        """A few megabytes at a time: the first frame's number, all columns, and the samples."""
+        """A few megabytes of frames at a time.
+
+        Each block is its first frame's number, every column with one row for each frame, and each
+        frame's samples as one array for each detector.
+        """
         contents, stored = self.contents, self.contents.frames.stored
         stop = len(self) if stop is None else min(stop, len(self))
         step = min(_SAMPLES_AT_ONCE * len(self) // (contents.sample_count + 1) + 1, _ROWS_AT_ONCE)

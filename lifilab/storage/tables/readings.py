@@ -131,9 +131,11 @@ def _signal_columns(table: Table, names: Sequence[str]) -> list[int]:
 
 
 def _holds_time(table: Table, column: int) -> bool:
-    """Not so for a time of day, or for "T (°C)"."""
+    """Not so for a time of day, for words such as "morning", or for "T (°C)"."""
     label = table.labels[column]
-    return table.is_numeric(column) and (key_of(label.name) != "t" or label.unit in ("", *SECONDS))
+    if label.unit in SECONDS:
+        return not any(":" in cell for cell in table.sample(column))
+    return table.is_numeric(column) and not (key_of(label.name) == "t" and label.unit)
 
 
 def _linear_rss(table: Table, places: list[int], rss: FloatArray) -> FloatArray:

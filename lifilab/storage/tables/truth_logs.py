@@ -2,11 +2,10 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from lifilab.core.truth_log import TruthLog
 from lifilab.errors import InputError
@@ -29,6 +28,7 @@ _FIELDS: Fields = {
     "yaw": (RADIANS, ("heading", "theta")),
 }
 _TUM_COLUMNS = ("time_s", "x", "y", "z", *_QUATERNION)
+_VICON_TRACKS = ("objects", "segments", "trajectories")  # The sections that hold positions.
 _Y_UP_TO_Z_UP = np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])
 _UNIX_NOW_S = 1.7e9  # Near enough to tell seconds from milliseconds for centuries.
 _UNIT_TOLERANCE = 0.05  # How far rounding may take a quaternion's length from 1.
@@ -43,9 +43,8 @@ def read_truth_log(
     table's columns hold, as for `read_table`: time_s, x, y, and perhaps z, yaw or qx, qy, qz, qw.
     """
     sheet = open_table(Path(path))
-    read = (reader(sheet, body) for reader in (_motive, _vicon, _qualisys))
-    log = next((log for log in read if log is not None), None)
-    log = _plain(sheet, columns) if log is None else log
+    read_export = export_reader(sheet)
+    log = read_export(sheet, body) if read_export else _plain(sheet, columns)
     seen = np.isfinite(log.time_s + log.positions_m[:, :2].sum(axis=1))
     if np.isfinite(log.positions_m[:, 2]).any():
         seen &= np.isfinite(log.positions_m[:, 2])
@@ -60,6 +59,16 @@ def read_truth_log(
     rows = rows[steps > 0]
     rotations = None if log.rotations is None else log.rotations[rows]
     return TruthLog(log.time_s[rows], log.positions_m[rows], rotations)
+
+
+def export_reader(sheet: Sheet) -> Callable[[Sheet, str | int | None], TruthLog] | None:
+    """The reader for a motion-capture program's own export; None for any other table."""
+    keys = [key_of(row[0]) for row in sheet.rows]
+    if keys[0] == "formatversion":
+        return _motive
+    if keys[0] in (*_VICON_TRACKS, "devices", "joints", "modeloutputs"):
+        return _vicon
+    return _qualisys if {"noofframes", "frequency"} <= set(keys) else None
 
 
 def _plain(sheet: Sheet, columns: ColumnMap | None) -> TruthLog:
@@ -107,11 +116,9 @@ def _written_times(table: Table, column: int) -> FloatArray:
     return np.asarray(since.total_seconds())
 
 
-def _motive(sheet: Sheet, body: str | int | None) -> TruthLog | None:
+def _motive(sheet: Sheet, body: str | int | None) -> TruthLog:
     """Rows of type, name, quantity and axis head each column. Motive's y is up."""
     top = sheet.rows[0]
-    if key_of(top[0]) != "formatversion":
-        return None
     stated = dict(zip(map(key_of, top[::2]), top[1::2], strict=False))
     header = _row_starting(sheet, "frame")
     axes, quantities = sheet.rows[header], sheet.rows[header - 1]
@@ -141,15 +148,12 @@ def _motive(sheet: Sheet, body: str | int | None) -> TruthLog | None:
     return TruthLog(values[:, 0], scale * values[:, 1:4] @ _Y_UP_TO_Z_UP.T, rotations)
 
 
-def _vicon(sheet: Sheet, body: str | int | None) -> TruthLog | None:
+def _vicon(sheet: Sheet, body: str | int | None) -> TruthLog:
     """A section of objects or of markers: its rate, then rows of names, axes and units."""
-    sections = "objects", "segments", "trajectories"
-    if key_of(sheet.rows[0][0]) not in (*sections, "devices", "joints", "modeloutputs"):
-        return None
     with sheet.open() as file:
         parts = re.split(r'(?m)^"?([A-Za-z][A-Za-z ]*)"?[,;\t ]*$', file.read())
     texts = dict(zip(map(key_of, parts[1::2]), parts[2::2], strict=True))
-    if not (text := next((texts[name] for name in sections if name in texts), "")):
+    if not (text := next((texts[name] for name in _VICON_TRACKS if name in texts), "")):
         raise InputError(f"{sheet.path} has no section of objects, segments or trajectories")
     sheet = Sheet(sheet.path, text)
     header = _row_starting(sheet, "frame")
@@ -177,14 +181,12 @@ def _vicon(sheet: Sheet, body: str | int | None) -> TruthLog | None:
     return TruthLog(time_s, scale(place_columns[0], METRES) * values[:, 1:4], rotations)
 
 
-def _qualisys(sheet: Sheet, body: str | int | None) -> TruthLog | None:
+def _qualisys(sheet: Sheet, body: str | int | None) -> TruthLog:
     """Millimetres, perhaps after a frame and a time. A lost body is at the origin.
 
     A body has X, Y, Z, three angles, a residual, and its rotation matrix column by column.
     """
     stated = {key_of(row[0]): row[1:] for row in sheet.rows if not is_number(row[0])}
-    if not {"noofframes", "frequency"} <= stated.keys():
-        return None
     size = 16 if "bodynames" in stated else 3
     names = [name for name in stated.get("bodynames") or stated.get("markernames", []) if name]
     place = _body_place(names, body, sheet.path)
@@ -231,6 +233,8 @@ def _rate_hz(sheet: Sheet, cell: str) -> float:
 
 def _from_quaternions(xyzw: FloatArray, path: Path) -> FloatArray:
     """(rows, 3, 3), with NaN where a quaternion is missing or zero."""
+    from scipy.spatial.transform import Rotation
+
     lengths = np.linalg.norm(xyzw, axis=1)
     known = lengths > 0
     if (wrong := known & (np.abs(lengths - 1) > _UNIT_TOLERANCE)).any():
@@ -242,5 +246,7 @@ def _from_quaternions(xyzw: FloatArray, path: Path) -> FloatArray:
 
 def _from_vectors(turns_rad: FloatArray) -> FloatArray:
     """(rows, 3, 3) from rotation vectors, with NaN where one is missing."""
+    from scipy.spatial.transform import Rotation
+
     matrices = Rotation.from_rotvec(np.nan_to_num(turns_rad, posinf=0, neginf=0)).as_matrix()
     return np.where(np.isfinite(turns_rad.sum(axis=1))[:, None, None], matrices, np.nan)

@@ -89,7 +89,7 @@ def find_channels(
     found = (
         _clock(column, label, heads[column], column - 1 not in labels, path)
         for column, label in labels.items()
-        if len(labels) > 1
+        if len(labels) > 1 or label.unit in SECONDS
     )
     clocks = {clock.column: clock for clock in found if clock}
     timed = [clock for clock in clocks.values() if clock.unit_s > 0] or list(clocks.values())

@@ -66,6 +66,8 @@ def general_layout(sheet: Sheet) -> TextLayout:
     if headers:
         below = headers[-1] + 1
         first = below + (below < first and _is_units_row(rows[below - 1], rows[below], filled))
+    elif filled == [0] and first > 1 and _is_bad_sample(rows[first - 2], rows[first - 1]):
+        first -= 1
     labels = _labels(rows[:first], filled)
     width = max(labels) + 1
     heads = {column: head_values(sheet, first, column) for column in labels}
@@ -108,6 +110,12 @@ def _holds_samples(row: Row) -> bool:
     if re.fullmatch(r"[\d/. T-]*\d:\d\d[\d:.,Z+]*", cells[0]) and any(map(is_number, cells[1:])):
         return True
     return not is_word(cells[0]) and 2 * sum(map(is_word, cells)) <= len(cells)
+
+
+def _is_bad_sample(above: Row, row: Row) -> bool:
+    """In a lone column, a cell such as "0.25x" under a plain heading is no heading or setting."""
+    is_heading = len(above) == 1 and not re.search(r"\d", above[0])
+    return is_heading and bool(re.fullmatch(r"[^\d:=#]*\d+[.,\uff0e]\d+\S*", " ".join(row)))
 
 
 def _is_time_header(row: Row, columns: list[int]) -> bool:
