@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 
 MISSING = ("", "nan", "NaN", "-nan", "n/a", "N/A", "na", "NA", "#N/A", "null", "NULL", "None", "-")
 _MISSING = {word.casefold() for word in MISSING} | {"–", "—"}
@@ -14,10 +15,11 @@ Row = list[str]
 
 def key_of(text: str) -> str:
     """What is compared of a name: its letters and digits, in lower case."""
-    return re.sub(r"[\W_]", "", text.casefold())
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).casefold())
 
 
 def is_number(cell: str) -> bool:
+    """Whether it is a number, with either decimal mark."""
     return bool(_NUMBER.fullmatch(cell))
 
 
@@ -32,14 +34,17 @@ def is_word(cell: str) -> bool:
 
 
 def is_comment(cell: str) -> bool:
+    """Whether a row that starts with this cell is to be skipped."""
     return cell.startswith("#") and is_word(cell)
 
 
 def could_be_thousands(cell: str) -> bool:
+    """Whether it is like "1,234", whose mark may be a decimal one or a separator of thousands."""
     return bool(_GROUPED.fullmatch(cell))
 
 
 def cell_at(row: Row, column: int) -> str:
+    """The cell, which is empty if the row is too short to have it."""
     return row[column] if column < len(row) else ""
 
 

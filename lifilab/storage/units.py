@@ -41,6 +41,7 @@ _SPELLINGS = {
 # Units that may end a name without brackets. "Channel A" is not in amperes.
 _SUFFIXES = {*METRES, *SECONDS, *HERTZ, *VOLTS, "ma", "ua", "na", "mw", "uw", "nw", "lx", "deg"}
 _SUFFIXES |= {"rad", "db", "dbm", "dbw", "dbv", "dbmv", "dbuv", "dbfs"}
+_WIDE_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d【】", "()[][]")  # As Chinese is typed.
 _BRACKETED = re.compile(r"(.*?)\s*[(\[]([^()\[\]]*)[)\]]")
 # Brackets that hold a number, a channel, a tone, or a circuit simulator's node.
 _NOT_A_UNIT = re.compile(r".*[(\[](\d+|CH\d|[\d.,]+ ?k?Hz)[)\]]|[VI]\(\w{2,}\)")
@@ -66,7 +67,7 @@ class Label(NamedTuple):
 
 def parse_label(text: str, unit: str = "") -> Label:
     """Reads "x (cm)", "x [cm]", "x/cm", "x in cm" and "x_cm" alike. `unit` stands under it."""
-    text = text.strip().lstrip("#").strip()
+    text = text.translate(_WIDE_BRACKETS).strip().lstrip("#").strip()
     match = _BRACKETED.fullmatch(text)
     if match and unit_of(match[2]) not in _SUFFIXES and _NOT_A_UNIT.fullmatch(text):
         return Label(text, match[1] if text.endswith("Hz)") else text, unit_of(unit))
@@ -79,6 +80,6 @@ def parse_label(text: str, unit: str = "") -> Label:
 
 def unit_of(text: str) -> str:
     """The usual spelling of a unit, in lower case."""
-    word = text.casefold().strip("()[]- ").removeprefix("in ")
+    word = text.translate(_WIDE_BRACKETS).casefold().strip("()[]- ").removeprefix("in ")
     word = word.replace("μ", "u").replace("²", "2").replace("^", "")
     return _SPELLINGS.get(word) or _SPELLINGS.get(word.removesuffix("s"), word)

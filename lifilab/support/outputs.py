@@ -61,6 +61,8 @@ def replacing(target: Path) -> Iterator[Path]:
         yield scratch
         scratch.replace(target)
     except OSError as error:
+        if error.filename and Path(error.filename).name != scratch.name:
+            raise  # The block could not read its input.
         raise StorageError(f"cannot write {target}: {error.strerror or error}") from error
     finally:
         if scratch.exists():
