@@ -10,6 +10,7 @@ from scipy.io import loadmat, savemat
 from benchmarks.signals import light
 from lifilab.core.flags import Flag
 from lifilab.core.frame import Frame
+from lifilab.rig import load_rig
 from lifilab.storage import load_data, read_table
 from lifilab.storage.recordings.recorder import Recorder
 from lifilab.storage.recordings.recording import Recording
@@ -114,6 +115,27 @@ def test_info(cli, arguments, expected):
     cli("export", "run.h5", "-o", "out.csv")
     assert expected.items() <= json.loads(cli("info", *arguments, "--json").stdout).items()
     assert cli("info", *arguments).stdout.startswith("kind")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("a.csv", "x,y,Remarks\n1,2,door\n0,1,desk\n", "points"),
+        ("a.csv", "X,Y\n" + "".join(f"0.{n},1\n" for n in range(10)), "waveform"),
+        ("a.tum", "1.5 0 0 0 0 0 0 1\n2.5 1 0 0 0 0 0 1\n", "truth"),
+        ("a.txt", "3 1 4\n1 5 9\n2 6 5\n", "If it is a table of readings"),
+    ],
+)
+def test_info_tells_kinds_of_text_apart(cli, tmp_path, name, text, expected):
+    (tmp_path / name).write_text(text)
+    assert expected in cli("info", name).stdout
+
+
+@pytest.mark.parametrize("source", ["run.h5", "mmbp-cell"])
+def test_a_rig_is_exported_as_a_file_to_edit(cli, cell, source):
+    cli("export", source, "-o", "rig.toml")
+    assert load_rig("rig.toml") == cell
+    assert json.loads(cli("info", "rig.toml", "--json").stdout)["leds"] == list(cell.names)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 import csv
 import logging
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from lifilab.storage import (
     table_writer,
     write_table,
 )
+from lifilab.storage.sheet import Sheet
 
 CLEAN = "x,y,L1,L2,L3\n0.5,1.25,10.5,20,30\n1.5,0.25,11.5,,31\n"
 RSS = [[10.5, 20, 30], [11.5, np.nan, 31]]
@@ -31,6 +34,14 @@ def saved(tmp_path_factory):
         return folder / name
 
     return save
+
+
+def as_large(path, read, *arguments):
+    """Large files go to another parser. Empty lines make any file large."""
+    text = path.read_bytes()
+    blank = "\n".encode("utf-16-le" if text.startswith(b"\xff\xfe") else "ascii")
+    path.write_bytes(text + (blank if b"\n" in text else b"\r") * 2**18)
+    return read(path, *arguments)
 
 
 SPELLINGS = {
@@ -54,6 +65,8 @@ SPELLINGS = {
     "temperature": "T (°C),x,y,L1,L2,L3\n21,0.5,1.25,10.5,20,30\n22,1.5,0.25,11.5,,31\n",
     "units": "x (cm),Y [mm],L1 (mV),L2 (V),L3\n50,1250,10500,20,30\n150,250,11500,,31\n",
     "units as suffixes": "x_cm,y / mm,L1,L2,L3\n50,1250,10.5,20,30\n150,250,11.5,,31\n",
+    "full-width brackets": CLEAN.replace("L2", "L2\uff08mV\uff09").replace(",20", ",2e4"),
+    "spaces after commas": CLEAN.replace(",", ", "),
     "tones in brackets": CLEAN.replace("L1", "L1 (2.2 kHz)"),
     "a row of units": "x,y,L1,L2,L3\ncm,cm,-,-,-\n50,125,10.5,20,30\n150,25,11.5,,31\n",
 }
@@ -62,7 +75,8 @@ SPELLINGS = {
 @pytest.mark.parametrize("spelling", SPELLINGS)
 @pytest.mark.parametrize("names", [NAMES, None])
 def test_every_spelling_reads_alike(saved, spelling, names):
-    readings = read_table(saved(SPELLINGS[spelling]), names)
+    path = saved(SPELLINGS[spelling])
+    readings = as_large(path, read_table, names) if names else read_table(path)
     assert len(readings.names) == 3
     np.testing.assert_allclose(readings.select(NAMES).rss, RSS)
     np.testing.assert_allclose(readings.positions_m, [[0.5, 1.25, np.nan], [1.5, 0.25, np.nan]])
@@ -86,11 +100,43 @@ def test_every_spelling_reads_alike(saved, spelling, names):
         (CLEAN.replace("L1", "L1 (dBm)"), "linear"),
         (CLEAN.replace("0.25", "inf"), "y is infinite in row 2"),
         (CLEAN[:-8], "truncated"),
+        (CLEAN[:-8].encode("utf-16"), "truncated"),
+        ('L1,L2,L3,note\n1,2,3,"open\n4,5,6,\n', "line 2: a quotation mark is never closed"),
+        ("time_s,L1,L2,L3\n0.1 s,1,2,3\n", "'0.1 s' is not a number"),
     ],
 )
 def test_a_fault_is_named(saved, text, cause):
     with pytest.raises(InputError, match=cause):
         read_table(saved(text), NAMES)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [("11.5", "oops", "line 3, column 3: 'oops'"), (",31", ",31,7", "line 3: it has 6 cells")],
+)
+def test_a_fault_in_a_large_file_is_named(saved, old, new, cause):
+    with pytest.raises(InputError, match=cause):
+        as_large(saved(CLEAN.replace(old, new)), read_table)
+
+
+CELLS = st.sampled_from(["1", "-2.5", "+1e-3", " 7 ", "", " ", "nan", "N/A", "∞", "−4", '"8"'])
+
+
+@given(st.lists(st.lists(CELLS, max_size=3).map(",".join) | st.just("# note"), max_size=8))
+def test_both_parsers_read_the_same_numbers(saved, lines):
+    sheet = Sheet(saved("a,b,c\n" + "0.5,0.5,0.5\n" * 20 + "".join(f"{n}\n" for n in lines)))
+    by_cell = sheet.numbers(1, [0, 2], 3)
+    np.testing.assert_array_equal(sheet._parsed_numbers(1, [0, 2], 3), by_cell)
+
+
+def test_small_tables_are_read_and_written_without_importing_pandas(saved):
+    script = (
+        "import sys; from lifilab.storage import read_table, write_table; path = sys.argv[1]\n"
+        "write_table(path, {'L1': read_table(path).rss[:, 1], 'status': ['ok', 'gap']}, True)\n"
+        "assert 'pandas' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, path := saved(CLEAN)], check=True)
+    assert path.read_text() == "L1,status\n20,ok\n,gap\n"
 
 
 def test_a_fault_far_down_has_its_line_number(saved):
@@ -138,6 +184,11 @@ def test_a_table_is_written_in_parts_or_not_at_all(tmp_path):
         write({"n": [1]})
         write({"n": [1 / 0]})
     assert [path.name for path in tmp_path.iterdir()] == ["whole.csv"]
+
+
+def test_a_missing_input_is_not_blamed_on_the_output(tmp_path):
+    with pytest.raises(FileNotFoundError, match="absent"), table_writer(tmp_path / "out.csv"):
+        (tmp_path / "absent").read_text()
 
 
 def test_written_text_stays_text(tmp_path):

@@ -114,7 +114,7 @@ def _holds_samples(row: Row) -> bool:
 
 def _is_bad_sample(above: Row, row: Row) -> bool:
     """In a lone column, a cell such as "0.25x" under a plain heading is no heading or setting."""
-    is_heading = len(above) == 1 and not re.search(r"\d", above[0])
+    is_heading = len(above) == 1 and not re.search(r"[:=#]|\d[.,]\d", above[0])
     return is_heading and bool(re.fullmatch(r"[^\d:=#]*\d+[.,\uff0e]\d+\S*", " ".join(row)))
 
 
