@@ -188,7 +188,7 @@ def test_over_range_marks_mean_clipped(saved):
         ("t,v\n" + "".join(f"{i + i**2 / 400:.3f}e-3,1\n" for i in range(99)), "not evenly"),
         ("t,v\n" + "".join(f"{1 + i * 1e-4:.2f},1\n" for i in range(300)), "too coarsely"),
         ("tick,v\n" + "".join(f"{i * 20},1\n" for i in range(99)), "does not say its sample rate"),
-        ("CH1\nabout 0.5\n0.25\n0.75\n", "line 2, column 1: 'about 0.5'"),
+        ("CH1\n0.5x\n0.25\n0.75\n", "line 2, column 1: '0.5x'"),
         ("Time (s)\n0\n0.1\n0.2\n", "times, but no samples"),
         ("1.5," * 200, "one sample in each row"),
         ("x,y,L1\n1,2,3\n", "table with coordinates"),
