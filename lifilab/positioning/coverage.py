@@ -63,7 +63,7 @@ class Coverage:
         """The maps that it has, each (places,), by their fields' names."""
         return {name: values for name in MAP_LABELS if (values := getattr(self, name)) is not None}
 
-    def ranges(self) -> dict[str, dict[str, float]]:
+    def ranges(self) -> dict[str, dict[str, Any]]:
         """The "min", "median" and "max" of each map."""
         return {
             name: {"min": values.min(), "median": np.median(values), "max": values.max()}

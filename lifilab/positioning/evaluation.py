@@ -2,9 +2,10 @@
 
 import copy
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -32,7 +33,11 @@ FOLDS = 5
 REPEATS = 3
 CURVE_SIZES = (5, 10, 20, 50, 200, 1000, 5000)
 _CURVE_SHARE = 0.6  # A learning curve trains on at most this share, which leaves enough to test.
+_CURVE_TEST_ROWS = 5000  # The draw of the training points moves a mean far more than this does.
 _FEWEST_POINTS = 6
+
+_Outcome = tuple[dict[str, Fixes], dict[str, str]]
+"""Each estimator's fixes, and for those that have none, the reason."""
 
 
 class Split(NamedTuple):
@@ -40,6 +45,10 @@ class Split(NamedTuple):
 
     train: IntArray
     test: IntArray
+
+    def thinned(self) -> Self:
+        """With few enough rows to test that a learning curve is quick, evenly spread."""
+        return self._replace(test=self.test[:: math.ceil(len(self.test) / _CURVE_TEST_ROWS)])
 
 
 def point_groups(readings: Readings) -> IntArray:
@@ -112,19 +121,17 @@ def compare(
     A row that is in both `readings` and `test` is not trained on.
     """
     tested = readings if test is None else test
+    plans: dict[int | None, list[Split]] = {}
     if estimators:
         training_rss(readings)  # Here, so that a refusal names the row as the data numbers it.
-        if test is not None:
-            readings = _without_rows_of(test, readings)
+        readings = readings if test is None else _without_rows_of(test, readings)
         groups = point_groups(readings)
-        most = _CURVE_SHARE * (groups.max() + 1) if curve else 0
-        sizes = [size for size in CURVE_SIZES if size <= most]
-        plans = {size: _splits(groups, test, size, seed) for size in [points, *sizes]}
-        rows = np.concatenate([split.test for split in plans[points]])
-    elif points is not None:
-        raise InputError("saved models are not trained again on any points", setting="points")
+        plans = _plans(groups, test, points, curve, seed)
+        rows = _tested_rows(plans[points])
+    elif points is None:
+        rows = _labelled_rows(tested)
     else:
-        plans, rows = {}, _labelled_rows(tested)
+        raise InputError("saved models are not trained again on any points", setting="points")
     time_s = None if tested.time_s is None else tested.time_s[rows]
     comparison = Comparison(rows, _visiting_order(tested)[rows], _truth(tested)[rows], time_s)
     scored = {
@@ -133,20 +140,14 @@ def compare(
     jobs = [(estimators, readings, tested, s, test_rig) for plan in plans.values() for s in plan]
     results = run_jobs(_train_and_locate, jobs, progress=progress, task="Evaluating")
     for size, plan in plans.items():
-        parts = [next(results) for _ in plan]
-        truth_m = _truth(tested)[np.concatenate([split.test for split in plan])]
-        trained = round(np.mean([len(np.unique(groups[split.train])) for split in plan]))
-        for name in estimators:
-            if refusals := [part[name] for part in parts if isinstance(part[name], str)]:
-                if size == points:
-                    comparison.skipped[name] = refusals[0]
-                continue
-            fixes = Fixes.joined(part[name] for part in parts)
-            if size == points:
-                comparison.fixes[name] = fixes
-            if curve:
-                statistics = error_statistics(horizontal_errors(fixes, truth_m))
-                comparison.curves.setdefault(name, {})[trained] = statistics
+        fixes, refusals = _joined([next(results) for _ in plan])
+        if size == points:
+            comparison.fixes, comparison.skipped = fixes, refusals
+        if curve:
+            trained = round(np.mean([len(np.unique(groups[split.train])) for split in plan]))
+            for name, found in fixes.items():
+                errors_m = horizontal_errors(found, _truth(tested)[_tested_rows(plan)])
+                comparison.curves.setdefault(name, {})[trained] = error_statistics(errors_m)
     comparison.fixes |= scored
     return comparison
 
@@ -196,6 +197,21 @@ def _visiting_order(readings: Readings) -> IntArray:
     return first_rows[groups]
 
 
+def _plans(
+    groups: IntArray, test: Readings | None, points: int | None, curve: bool, seed: int
+) -> dict[int | None, list[Split]]:
+    """The splits for `points` training points and, for a `curve`, for each other size."""
+    plans = {points: _splits(groups, test, points, seed)}
+    for size in CURVE_SIZES if curve else ():
+        if size != points and size <= _CURVE_SHARE * (groups.max() + 1):
+            plans[size] = [split.thinned() for split in _splits(groups, test, size, seed)]
+    return plans
+
+
+def _tested_rows(plan: list[Split]) -> IntArray:
+    return np.concatenate([split.test for split in plan])
+
+
 def _splits(groups: IntArray, test: Readings | None, points: int | None, seed: int) -> list[Split]:
     if test is None:
         return point_splits(groups, points, seed)
@@ -221,19 +237,27 @@ def _train_and_locate(
     tested: Readings,
     split: Split,
     rig: "Rig | None",
-) -> dict[str, Any]:
-    """Each estimator's fixes for the split, or the reason why it has none."""
+) -> _Outcome:
     models, refusals = train_together(estimators, readings.rows(split.train))
-    found = dict[str, Any](refusals)
+    fixes = {}
     for name, model in models.items():
         try:
-            found[name] = _fixes_of(model.for_rig(rig) if rig else model, tested, split.test)
+            fixes[name] = _fixes_of(model.for_rig(rig) if rig else model, tested, split.test)
         except InputError as error:
-            found[name] = str(error)
-    return found
+            refusals[name] = str(error)
+    return fixes, refusals
+
+
+def _joined(parts: list[_Outcome]) -> _Outcome:
+    """An estimator that refused any split has no fixes, but the first of its reasons."""
+    refusals: dict[str, str] = {}
+    for _, reasons in parts:
+        refusals = reasons | refusals
+    names = [name for name in parts[0][0] if name not in refusals]
+    return {name: Fixes.joined(fixes[name] for fixes, _ in parts) for name in names}, refusals
 
 
 def _fixes_of(model: Estimator, readings: Readings, rows: IntArray) -> Fixes:
-    if model.history > 1:  # It reads the frames that lead up to a row, though not their truth.
-        return model.locate_readings(readings).rows(rows)
-    return model.locate_readings(readings.rows(rows))
+    """A method may read the frames that lead up to a row, though never their truth."""
+    needed = np.unique((rows[:, None] - np.arange(model.history)).clip(0))
+    return model.locate_readings(readings.rows(needed)).rows(needed.searchsorted(rows))

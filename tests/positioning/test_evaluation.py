@@ -12,7 +12,7 @@ from lifilab.positioning.evaluation import (
     point_groups,
     point_splits,
 )
-from lifilab.positioning.inputs import as_readings
+from lifilab.positioning.inputs import as_readings, make_fixes
 from lifilab.positioning.methods.registry import make_estimator
 
 
@@ -68,6 +68,20 @@ def test_rows_that_are_tested_are_not_trained_on(repeated, caplog):
     assert found.errors_m["knn"].min() > 1e-3
     with pytest.raises(InputError, match="also in the test data"):
         compare(models, repeated, test=repeated)
+
+
+def test_a_method_with_a_history_reads_the_frames_before_each_tested_row(repeated):
+    class Previous(Estimator):
+        history = 2
+
+        def _fit(self, survey, progress):
+            pass
+
+        def _locate(self, readings):
+            return make_fixes(np.vstack([readings.rss[:1], readings.rss[:-1]])[:, :3])
+
+    expected = np.hypot(*(repeated.rss[:119, :2] - repeated.positions_m[1:120, :2]).T)
+    np.testing.assert_allclose(held_out_errors(Previous(), repeated)[1:120], expected)
 
 
 def test_too_few_points_are_refused(repeated):
