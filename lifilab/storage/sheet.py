@@ -60,8 +60,8 @@ class Sheet:
             raise InputError(f"{self.path} is not plain text, nor a known format; save it as CSV")
         self._encoding = found.replace("ascii", "utf-8")  # A sign such as ∞ may come later.
         self._is_large = len(head) == _HEAD_BYTES
-        with self.open() as file:
-            lines = list(islice(file, HEAD_LINES))
+        start = io.StringIO(head.decode(self._encoding, "replace"), newline=None)
+        lines = list(islice(start, HEAD_LINES))
         if self._is_large and not (lines := lines[:-1]):  # The last may be cut short.
             raise InputError(f"{self.path} starts with a row of over {_HEAD_BYTES:,} bytes")
         self.separator = _separator([line.strip(" \n")[:2000] for line in lines if line.strip()])

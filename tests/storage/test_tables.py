@@ -88,6 +88,7 @@ def test_every_spelling_reads_alike(saved, spelling, names):
         ("", "is empty"),
         ("\n\n", "no rows"),
         (b"\x89PNG\0\0", "not plain text"),
+        pytest.param("1," * 2**18 + "\n1\n", "starts with a row of over", id="one long row"),
         ("1,2,3\n4,5,6\n", "no header"),
         ("x,y,L1,L2,L3\n", "no rows"),
         (CLEAN.replace("L2", "L7"), "no column for LED L2; it has x, y, L1, L7, L3"),
