@@ -9,7 +9,6 @@ import numpy as np
 
 from lifilab.core.fixes import Fixes
 from lifilab.core.readings import Readings
-from lifilab.positioning.calibrated.constants import SURE_LOG_ODDS
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.inputs import MIN_LEDS
 from lifilab.positioning.uncertainty import r95, widened
@@ -136,7 +135,7 @@ class MisfitWatch:
         if found is None:
             self.cause, self.finding, self._biases_m = None, None, 0.0
             return
-        if found.cause == self.cause or found.log_odds > SURE_LOG_ODDS:
+        if found.cause == self.cause or found.sure:
             self.cause, self.finding = found.cause, found.finding
             self.recent_finding = found.finding
         offsets_m = np.linalg.norm(found.places_m[:, :, None] - samples.fixes_m, axis=3)

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 
+from lifilab import load_rig
 from lifilab.core.flags import Flag
 from lifilab.core.readings import Readings
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.uncertainty import r95
+from lifilab.sim import Scene
 
 
 @pytest.mark.parametrize("ratio", [0, 0.3, 0.7, 1])
@@ -49,6 +51,23 @@ def test_a_covered_detector_is_not_taken_for_a_far_place(lattice, factor):
     model = Calibrated(room.layout).fit(room.read(places[:20]), places[:20])
     assert model.locate(room.read(places[20:])).located.mean() > 0.98
     assert model.locate(factor * room.read(places[20:])).located.mean() < 0.06
+
+
+def test_a_shaded_row_of_leds_is_not_taken_for_a_place_beyond_the_wall(room):
+    rig = load_rig("lab-room").with_changes(simulation={"people": 0})
+    scene, random = Scene(rig, 3), np.random.default_rng(3)
+    survey = random.uniform((0.7, 0.7, 0.8), (5.3, 4.3, 0.8), (20, 3))
+    model = Calibrated(rig.layout()).fit(scene.noisy_rss(survey), survey)
+    behind_the_monitor = random.uniform((3.8, 2.11, 0.8), (4.25, 2.2, 0.8), (100, 3))
+    fixes = model.locate(scene.noisy_rss(behind_the_monitor))
+    assert not (fixes.position_m[:, 1] > 5).any()
+    assert room.wrong(fixes, behind_the_monitor) <= 0.02
+
+
+def test_the_check_is_told_which_rows_have_a_shadow(room):
+    model, shaded = room.fit(), np.arange(40) % 2 == 1
+    rss = room.read(room.places(40)) * np.where(shaded[:, None], [1, 0.2, 1, 1], 1)
+    assert (model.locate_with_shadows(Readings(model.names_, rss))[1] == shaded).all()
 
 
 def test_random_readings_are_seldom_located(lattice):

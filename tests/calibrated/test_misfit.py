@@ -65,6 +65,16 @@ def test_a_sudden_change_after_a_long_calm_is_found_as_quickly(room):
     np.testing.assert_allclose(in_parts.r95_m, whole.r95_m)
 
 
+def test_a_shadow_in_one_corner_is_not_named_as_a_lasting_change(room):
+    model, places = room.fit(20), room.places(FRAMES)
+    places[10:14] = places[10] + room.random.normal(0, 0.01, (4, 3)) * [1, 1, 0]
+    rss = room.read(places)
+    rss[10:14] *= [0.8, 0.85, 1, 1]
+    watch = MisfitWatch(model)
+    watch.update(Readings(model.names_, rss), model.locate(rss))
+    assert watch.recent_finding is None
+
+
 def test_the_answer_is_causal_and_does_not_depend_on_the_split(room, caplog):
     model, readings, _ = run(room, rise_m=0.3)
     readings.rss[5:9] = np.nan

@@ -99,4 +99,4 @@ def test_a_loaded_model_does_all_that_the_fitted_one_did(room, tmp_path):
     assert loaded.report().warnings == model.report().warnings
     assert loaded.to_rig(room.rig) == model.to_rig(room.rig)
     titles = [axes.get_title()[:2] for axes in draw_residual_map(loaded).axes]
-    assert titles[:4] == ["Po", "L1", "L2", "L4"]
+    assert titles[:4] == ["Le", "L1", "L2", "L4"]

@@ -26,7 +26,7 @@ from lifilab.positioning.calibrated.shared.calibrate import calibrate_floor
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.points import reading_floors
 from lifilab.rig.layout import Layout
-from lifilab.support.arrays import FloatArray
+from lifilab.support.arrays import BoolArray, FloatArray
 from lifilab.support.limits import require_within
 from lifilab.support.progress import Progress
 from lifilab.support.state import State
@@ -75,7 +75,16 @@ class Calibrated(Estimator):
             self.calibration_ = from_walk(survey, layout, height, solve, self.seed, progress)
 
     def _locate(self, readings: Readings) -> Fixes:
-        return self.calibration_.solver.locate(*self.calibration_.inputs(readings))
+        return self.locate_with_shadows(readings)[0]
+
+    def locate_with_shadows(self, screened: Readings) -> tuple[Fixes, BoolArray]:
+        """For the check of another method: the fixes, and which set an LED aside as shadowed.
+
+        The RSS must be in the model's own columns, and NaN or at least 0.
+        """
+        room = self.rig and self.rig.room
+        room_m = np.array([room.origin_m, room.far_corner_m]) if room else None
+        return self.calibration_.solver.locate(*self.calibration_.inputs(screened), room_m)
 
     def _rows_at_once(self) -> int:
         return const.ROWS_AT_ONCE

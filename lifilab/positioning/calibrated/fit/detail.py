@@ -44,11 +44,11 @@ def add_detail(
     rows = np.concatenate([np.flatnonzero(held), others])[: const.MAX_CORRECTION_POINTS]
     level, upright = level.T[rows], np.tile([0.0, 0.0, 1.0], (len(rows), 1))
     solvers = [replace(solver, table=replace(table, sqrt_rss=s.sqrt_rss)) for s in (trial, final)]
-    fixes = [each.locate(level * table.scales, upright, protect=False) for each in solvers]
+    fixes = [each.bare_fixes(level * table.scales, upright) for each in solvers]
     trial_m, final_m = ((places[rows] - each.position_m) * table.grid.spans for each in fixes)
     correction = Correction.learn(np.sqrt(level), trial_m, final_m, held[rows])
     singles = points.single_rss.T[held] * table.scales, points.normals[held]
-    return replace(solvers[1], correction=correction), solvers[0].locate(*singles, protect=False)
+    return replace(solvers[1], correction=correction), solvers[0].bare_fixes(*singles)
 
 
 def _refined(table: LightTable, fit: Fit, points: int) -> LightTable:

@@ -38,7 +38,7 @@ class Trial(NamedTuple):
 
     def locate(self, points: SurveyPoints, protect: bool) -> Fixes:
         live = np.tile(~self.start.dead, len(self.solver.photodiodes))
-        return self.solver.locate(points.rss[live].T, points.normals, protect=protect)
+        return self.solver.locate(points.rss[live].T, points.normals, protect=protect)[0]
 
 
 @dataclass(frozen=True, eq=False)

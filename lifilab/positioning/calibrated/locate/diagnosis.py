@@ -32,7 +32,7 @@ _PRIORS = (Change(), *_CAUSES)
 
 
 class Diagnosis(NamedTuple):
-    """`cause` is one word, `finding` a sentence, and `log_odds` are against no change at all.
+    """`cause` is one word, `finding` a sentence, and `sure` whether it may be told to the user.
 
     For each explanation that remains plausible, `places_m` (explanations, frames, 2) is where it
     puts the receiver, and `margins_m` (explanations, frames) how far off that may be.
@@ -40,7 +40,7 @@ class Diagnosis(NamedTuple):
 
     cause: str
     finding: str
-    log_odds: float
+    sure: bool
     places_m: FloatArray
     margins_m: FloatArray
 
@@ -87,7 +87,7 @@ def diagnose(
             "the receiver have changed since training"
         )
         margins = np.full((1, len(run)), calibration.table.reach_m)
-        return Diagnosis("unknown", finding, np.inf, best["state"][None, :, :2], margins)
+        return Diagnosis("unknown", finding, True, best["state"][None, :, :2], margins)
     log_odds = likeliest.log_evidence - unchanged.log_evidence
     if log_odds < const.SUSPECT_LOG_ODDS:
         return None
@@ -95,10 +95,11 @@ def diagnose(
     plausible = [(cause, each) for cause, each in tried if each.log_evidence > least]
     sentences = {cause: _sentence(cause, each, window, signals) for cause, each in plausible[::-1]}
     causes = list(dict.fromkeys(cause for cause, _ in plausible))
+    local = window.local_part(likeliest.frame_log_evidence - unchanged.frame_log_evidence)
     return Diagnosis(
         cause,
         ", or else ".join(sentences[cause] for cause in causes),
-        log_odds,
+        log_odds - local > const.SURE_LOG_ODDS,
         np.array([each.states[:, :2] for _, each in plausible]),
         np.array([2 * each.spread_m for _, each in plausible]),
     )
@@ -150,9 +151,10 @@ def _swapped(
         return None
     finding = f"the LEDs' columns seem to be under the wrong names: {kept[log_odds.argmax()]}"
     places = others[log_odds > log_odds.max() - const.PLAUSIBLE_LOG_ODDS]["state"][..., :2]
+    sure = log_odds.max() - window.local_part(best["cost"] - chosen["cost"]) > const.SURE_LOG_ODDS
     # Where the two happen to agree so far, they will not elsewhere.
     return Diagnosis(
-        "columns", finding, log_odds.max(), places, np.full(places.shape[:2], window.table.reach_m)
+        "columns", finding, sure, places, np.full(places.shape[:2], window.table.reach_m)
     )
 
 

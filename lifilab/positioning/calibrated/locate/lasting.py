@@ -35,11 +35,13 @@ class Change(NamedTuple):
 class Explanation(NamedTuple):
     """`change` is (UNKNOWNS + signals,), and `states` (frames, UNKNOWNS) include it.
 
-    `spread_m` (frames,) is what its uncertainty does to their positions. `residuals` (frames,
-    columns) are in standard deviations, and 0 where nothing was read.
+    `frame_log_evidence` (frames,) is what each would add to `log_evidence` if it stood alone, and
+    `spread_m` what the change's uncertainty does to its position. `residuals` (frames, columns) are
+    in standard deviations, and 0 where nothing was read.
     """
 
     log_evidence: float
+    frame_log_evidence: FloatArray
     change: FloatArray
     states: FloatArray
     spread_m: FloatArray
@@ -113,13 +115,24 @@ class Window:
         freedom = const.SOLVER.freedom
         misfits = (freedom + 1) * np.log1p(residuals**2 / freedom).sum(axis=2)
         volumes = -np.linalg.slogdet(step.state_covariance)[1] - np.log(own).sum(axis=2)
-        costs = (misfits + volumes) @ (1 / self.near)
-        costs += np.sum(own * self._deviations(states, change) ** 2, axis=(1, 2))
-        costs += np.sum(shared * change**2 - np.log(shared), axis=1)
+        deviations2 = np.sum(own * self._deviations(states, change) ** 2, axis=2)
+        by_frame = -(misfits + volumes + deviations2 * self.near) / 2
+        costs = np.sum(shared * change**2 - np.log(shared), axis=1)
         costs -= np.linalg.slogdet(step.change_covariance)[1]
         moves = step.states_by_change[:, :, :2]
         spreads_m = np.sqrt(np.sum(moves @ step.change_covariance[:, None] * moves, axis=(2, 3)))
-        return list(map(Explanation, -costs / 2, change, states, spreads_m, residuals))
+        evidence = by_frame @ (1 / self.near) - costs / 2
+        return list(map(Explanation, evidence, by_frame, change, states, spreads_m, residuals))
+
+    def local_part(self, log_odds: FloatArray) -> float:
+        """How much of the frames' log odds comes from a few places that stand out from the rest.
+
+        A shadow can favour any explanation strongly, but only where it falls.
+        """
+        weights = 1 / self.near
+        unshaded = max(1 - const.SHADED_PLACES / weights.sum(), 0.5)
+        usual = np.quantile(log_odds, unshaded, weights=weights, method="inverted_cdf")
+        return float(np.maximum(log_odds - usual, 0) @ weights)
 
     def _step(
         self,

@@ -92,7 +92,7 @@ class Search:
         frames, rows = self.frames(rss, normals, snr_db), np.arange(len(rss))
         usual = self.refine(self.starts(frames, rows, const.USUAL, const.SITES_TRIED), frames)
         best = usual.take(best_of(usual))
-        further, doubtful = [self._mirrored(best, frames)], ~_is_sound(best, self.unknowns)
+        further, doubtful = [self._mirrored(best, frames)], ~self._is_sound(best)
         if (suspect := doubtful | (best["gain_sd"] > const.WEAK_GAIN_SD)).any():
             further.append(self.starts(frames, rows[suspect], const.RESCALED))
         if doubtful.any():
@@ -117,6 +117,17 @@ class Search:
         tilted = self.refine(_joined(parts), frames)
         tilted["cost"] += const.VAGUE_TILT_COST * self.is_vaguely_tilted(tilted)
         return tilted
+
+    def fits_closely(self, solutions: Solutions) -> BoolArray:
+        """Whether noise explains the misfit of the readings that were not set aside."""
+        spare = np.maximum(solutions["lit"] - self.unknowns, 1)
+        return solutions["chi2"] < spare + const.OUTLIER_SIGMAS * np.sqrt(2 * spare)
+
+    def _is_sound(self, solutions: Solutions) -> BoolArray:
+        """Whether a solution fits so well that no other hypothesis needs a search of its own."""
+        clean = solutions["too_dark"] + solutions["too_bright"] == 0
+        usual = solutions["prior_chi2"] < const.OUTLIER_SIGMAS**2
+        return clean & usual & self.fits_closely(solutions)
 
     def is_vaguely_tilted(self, solutions: Solutions) -> BoolArray:
         spread2 = np.einsum("nii->n", solutions["covariance"][:, :2, :2])
@@ -217,14 +228,6 @@ def best_of(solutions: Solutions, keys: FloatArray | None = None) -> IntArray:
 def is_usual(solutions: Solutions) -> BoolArray:
     """Whether a solution supposes that nothing has changed since training."""
     return solutions["gain_variance"] + solutions["tilt_variance"] + solutions["led_variance"] == 0
-
-
-def _is_sound(solutions: Solutions, unknowns: int) -> BoolArray:
-    """Whether a solution fits so well that no other hypothesis needs a search of its own."""
-    clean = solutions["too_dark"] + solutions["too_bright"] == 0
-    usual = solutions["prior_chi2"] < const.OUTLIER_SIGMAS**2
-    spare = np.maximum(solutions["lit"] - unknowns, 1)
-    return clean & usual & (solutions["chi2"] < spare + const.OUTLIER_SIGMAS * np.sqrt(2 * spare))
 
 
 def _joined(parts: list[Solutions]) -> Solutions:

@@ -22,9 +22,13 @@ def judge(
     solutions: Solutions,
     search: Search,
     least_r95_m: float,
-    protect: bool = True,
-) -> Fixes:
-    """Each row's likeliest solution. With `protect`, its r95 allows for the others too."""
+    room_m: FloatArray | None,
+    protect: bool,
+) -> tuple[Fixes, BoolArray]:
+    """Each row's likeliest solution, and whether it set an LED aside as shadowed.
+
+    With `protect`, its r95 allows for the other solutions too.
+    """
     table, unknowns, detectors = search.table, search.unknowns, len(search.photodiodes)
     handicaps = const.VAGUE_TILT_HANDICAP * search.is_vaguely_tilted(solutions)
     chosen, spans = best_of(solutions, solutions["cost"] + handicaps), table.grid.spans
@@ -42,7 +46,7 @@ def judge(
     if table.sources:
         likely = odds > np.where(distant, const.LOOK_ALIKE_ODDS, const.AMBIGUOUS_ODDS)
         verdicts[rows[likely & (distance2 > table.reach_m**2)]] = _AMBIGUOUS
-    _refuse(verdicts, best, table, unknowns)
+    _refuse(verdicts, best, search, room_m)
     if protect:
         levels = _protection_levels(odds / (1 + odds), apart[:, :2], covariances)
         levels[chosen] = best["protection"]
@@ -57,7 +61,8 @@ def judge(
         normal = turned[..., 2]
         heading = np.arctan2(turned[:, 1, 0], turned[:, 0, 0]) if detectors > 1 else None
     status = _STATUSES[verdicts]
-    return Fixes(state[:, :3], covariance, r95(covariance), status, None, None, normal, heading)
+    fixes = Fixes(state[:, :3], covariance, r95(covariance), status, None, None, normal, heading)
+    return fixes, best["too_dark"] > 0
 
 
 def plausible_places(solutions: Solutions, table: LightTable) -> FloatArray:
@@ -102,8 +107,9 @@ def _protection_levels(
     return np.column_stack([level * u, level * v])
 
 
-def _refuse(verdicts: IntArray, best: Solutions, table: LightTable, unknowns: int) -> None:
+def _refuse(verdicts: IntArray, best: Solutions, search: Search, room_m: FloatArray | None) -> None:
     """Mark the solutions that do not stand. A later cause replaces an earlier one."""
+    table, unknowns = search.table, search.unknowns
     spans, dark, bright = table.grid.spans, best["too_dark"], best["too_bright"]
     spare, places = spare_readings(best, unknowns), best["state"][:, :3]
     (low, high), log_gain = table.grid.box_m, best["state"][:, GAIN]
@@ -119,6 +125,12 @@ def _refuse(verdicts: IntArray, best: Solutions, table: LightTable, unknowns: in
     freed = _freed(best) + const.AGED_UNKNOWNS * (best["led_variance"] > 0)
     strained = (freed > 0) | (best["chi2"] > const.THIN_CHI2) | (margins > 1)
     doubtful = short | (strained & (best["agreeing"] - freed <= unknowns + 1))
-    doubtful |= margins > const.FAR_OUTSIDE
+    # Shadows pass for distance, and far out the model is vague enough to fit them loosely.
+    far = margins > const.FAR_OUTSIDE
+    astray = far & ((freed > 0) | ~search.fits_closely(best))
+    if room_m is not None:  # A stated room may be rough, so near the area it is overruled.
+        astray |= (margins > 1) & ((places < room_m[0]) | (places > room_m[1]))[:, :2].any(axis=1)
+    verdicts[astray & (verdicts == _OK)] = _NO_FIT
+    doubtful |= far
     verdicts[doubtful & (dark > 0)] = _BLOCKED
     verdicts[doubtful & (bright > 0)] = _NO_FIT

@@ -139,7 +139,7 @@ class _Survey:
             for done, part in enumerate(parts, 1):
                 rest, left = points.take(np.setdiff1d(sample, part)), points.take(part)
                 refit = self._fit(rest, points.positions_m, silent, shared.REFIT_NODES_PER_REACH)
-                located.append(refit.solver.locate(left.single_rss.T, left.normals, protect=False))
+                located.append(refit.solver.bare_fixes(left.single_rss.T, left.normals))
                 progress(Step("Refitting without each point", done, len(parts)))
             fixes, rows = Fixes.joined(located), np.concatenate(parts)
         places = points.positions_m[rows]
