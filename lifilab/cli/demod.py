@@ -8,6 +8,7 @@ import typer
 
 from lifilab.cli.console import print_json, print_table, progress_bars, say
 from lifilab.cli.options import Force, Json
+from lifilab.cli.positioning import check_outputs
 from lifilab.cli.waveform_options import Channel, Rate
 from lifilab.errors import InputError
 
@@ -23,29 +24,37 @@ class Method(StrEnum):
 
 def demod(
     file: Annotated[
-        Path, typer.Argument(help="A scope's CSV, a WAV or .npy file, or bare samples.")
+        Path, typer.Argument(metavar="CAPTURE", help="A detector's samples, in any waveform file.")
     ],
     tones: Annotated[
         str | None, typer.Option(metavar="F1,F2,...", help="The tones in Hz, named L1, L2, ...")
     ] = None,
-    leds: Annotated[Path | None, typer.Option(help="Take names and tones from this table.")] = None,
+    leds: Annotated[
+        Path | None, typer.Option(metavar="LEDS.csv", help="Take names and tones from this table.")
+    ] = None,
     rig: Annotated[
         str | None, typer.Option("--rig", metavar="RIG", help="Take names and tones from this rig.")
     ] = None,
     rate: Rate = None,
     channel: Channel = None,
     window: Annotated[
-        float | None, typer.Option(metavar="S", help="Seconds a reading; by default, all of them.")
+        float | None,
+        typer.Option(
+            metavar="SECONDS", help="The length of a reading; by default, the whole record."
+        ),
     ] = None,
     hop: Annotated[
         float | None,
-        typer.Option(metavar="S", help="Seconds between readings; by default, a window."),
+        typer.Option(metavar="SECONDS", help="The time between readings; by default, a window."),
     ] = None,
     method: Annotated[
         Method, typer.Option(help="A least-squares fit, or the plain FFT's peak.")
     ] = Method.fit,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Write a table that `locate` reads.")
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="RSS.csv", help="Write a table that `locate` reads."
+        ),
     ] = None,
     force: Force = False,
     json: Json = False,
@@ -56,13 +65,9 @@ def demod(
     from lifilab.dsp import Demodulation, demodulate_windows
     from lifilab.storage import read_waveform
     from lifilab.support.columns import column_names
-    from lifilab.support.outputs import require_writable
 
     names, tones_hz, settings, detectors = _tones(tones, leds, rig)
-    if output:
-        require_writable(output, overwrite=force)
-        if output.resolve() in [source.resolve() for source in (file, leds) if source]:
-            raise InputError(f"{output} is an input; choose another name for the output")
+    check_outputs([output], [file, leds, rig], force)
     channels = {"": channel} if channel or len(detectors) < 2 else detectors
     results = []
     with progress_bars() as progress:

@@ -8,11 +8,14 @@ import typer
 from lifilab.cli import link_bench
 from lifilab.cli.console import print_json, progress_bars, say
 from lifilab.cli.link_options import (
+    PROFILE_OUTPUT,
     FigureFile,
+    FileToSend,
     Modem,
     ProfileFile,
     TargetBer,
-    show_report,
+    draw,
+    show_arrival,
     show_response,
 )
 from lifilab.cli.options import Force, Json, OutputFile
@@ -21,7 +24,9 @@ from lifilab.cli.waveform_options import Channel, Rate
 
 link = typer.Typer(help="Send data over light.", no_args_is_help=True, rich_markup_mode=None)
 
-Capture = Annotated[Path, typer.Argument(help="The receiver's samples, in any waveform file.")]
+Capture = Annotated[
+    Path, typer.Argument(metavar="CAPTURE", help="The receiver's samples, in any waveform file.")
+]
 
 
 @link.command()
@@ -42,12 +47,16 @@ def probe(
 @link.command()
 def fit(
     capture: Capture,
-    output: OutputFile,
+    output: Annotated[Path, PROFILE_OUTPUT],
     modem: Modem = "dco",
     target_ber: TargetBer = None,
-    low_hz: Annotated[float, typer.Option(min=0, help="Leave the band below this to tones.")] = 0,
+    low_hz: Annotated[
+        float,
+        typer.Option(min=0, metavar="HZ", help="Leave the band below this to positioning tones."),
+    ] = 0,
     probe_rate_hz: Annotated[
-        float | None, typer.Option(help="The probe's sample rate; by default it is found.")
+        float | None,
+        typer.Option(metavar="HZ", help="The probe's sample rate; by default it is found."),
     ] = None,
     rate: Rate = None,
     channel: Channel = None,
@@ -66,7 +75,7 @@ def fit(
 
 @link.command()
 def encode(
-    file: Annotated[Path, typer.Argument(help="Any file.")],
+    file: FileToSend,
     profile: ProfileFile,
     output: OutputFile,
     force: Force = False,
@@ -104,22 +113,38 @@ def decode(
     samples = read_waveform(capture, channel, rate)
     with progress_bars() as progress:
         report = decode_file(samples, profile, output, overwrite=force, progress=progress)
-    show_report(report, figure, json)
-    say(f"Wrote {output.stat().st_size:,} bytes to {output}; its checksum is right")
+    show_arrival(report, output, json)
+    draw(report, figure)
 
 
 @link.command()
 def equalize(
-    received: Annotated[Path, typer.Argument(help="One or more samples a symbol.")],
-    sent: Annotated[Path, typer.Option(help="The symbols sent, or just the first, to train on.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The .npy file to write.")],
-    kind: Annotated[str, typer.Option(help="linear, dfe, volterra, or auto for any mix.")] = "auto",
+    received: Annotated[
+        Path,
+        typer.Argument(
+            metavar="RECEIVED", help="A waveform file, with one or more samples a symbol."
+        ),
+    ],
+    sent: Annotated[
+        Path,
+        typer.Option(
+            "--sent", metavar="SENT", help="The symbols sent, or just the first, to train on."
+        ),
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="OUT.npy", help="The file to write.")
+    ],
+    kind: Annotated[
+        str, typer.Option(metavar="NAME", help="linear, dfe, volterra, or auto for any mix.")
+    ] = "auto",
     train_symbols: Annotated[
         int | None,
-        typer.Option(min=1, help="By default all of SENT, or 4,000 if it covers the capture."),
+        typer.Option(
+            min=1, metavar="N", help="By default all of SENT, or 4,000 if it covers the capture."
+        ),
     ] = None,
     samples_per_symbol: Annotated[
-        float | None, typer.Option(help="By default it is found.")
+        float | None, typer.Option(metavar="N", help="By default it is found.")
     ] = None,
     channel: Channel = None,
     force: Force = False,

@@ -9,15 +9,17 @@ import typer
 
 from lifilab.cli.console import print_json, print_table, progress_bars, say
 from lifilab.cli.link_options import (
+    PROFILE_OUTPUT,
     FigureFile,
+    FileToSend,
     Modem,
     TargetBer,
     draw,
-    show_report,
+    show_arrival,
     show_response,
 )
 from lifilab.cli.options import Force, Json, OutputFile, OutputFolder, RigOption, Seed
-from lifilab.cli.positioning import check_outputs
+from lifilab.cli.positioning import FigureFormat, Format, check_outputs
 from lifilab.errors import InstrumentError
 from lifilab.support.progress import Step
 
@@ -26,24 +28,25 @@ if TYPE_CHECKING:
     from lifilab.bench.link import LinkUpdate
 
 _RIG = "link-bench"
-_FIGURE, _TABLE = "link.png", "link.csv"
 
 Tones = Annotated[bool, typer.Option("--tones", help="Keep the positioning tones under the data.")]
 OptionalProfile = Annotated[
     Path | None,
     typer.Option(
-        "--profile", help="Sets the modem and the tones. By default it is measured first."
+        "--profile",
+        metavar="PROFILE.toml",
+        help="Sets the modem and the tones. By default it is measured first.",
     ),
 ]
-Records = Annotated[int, typer.Option(min=1, help="How many of the scope's records to take.")]
-RecordingFile = Annotated[Path, typer.Argument(help="A recording.")]
+Records = Annotated[
+    int, typer.Option(min=1, metavar="N", help="How many of the scope's records to take.")
+]
+RecordingFile = Annotated[Path, typer.Argument(metavar="RECORDING", help="A recording.")]
 
 
 def response(
     rig: RigOption = _RIG,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Write the profile to this file.")
-    ] = None,
+    output: Annotated[Path | None, PROFILE_OUTPUT] = None,
     modem: Modem = "dco",
     tones: Tones = False,
     target_ber: TargetBer = None,
@@ -69,7 +72,10 @@ def run(
     tones: Tones = False,
     records: Records = 10,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Store the run in this recording.")
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="RECORDING", help="Store the run in this recording."
+        ),
     ] = None,
     figure: FigureFile = None,
     seed: Seed = 0,
@@ -89,7 +95,7 @@ def run(
 
 
 def send(
-    file: Annotated[Path, typer.Argument(help="Any file.")],
+    file: FileToSend,
     output: OutputFile,
     rig: RigOption = _RIG,
     profile: OptionalProfile = None,
@@ -106,8 +112,7 @@ def send(
         report = send_file(
             bench, file, output, profile, modem=modem, overwrite=force, progress=progress
         )
-    show_report(report, None, json)
-    say(f"Wrote {output.stat().st_size:,} bytes to {output}; its checksum is right")
+    show_arrival(report, output, json)
 
 
 def together(
@@ -119,15 +124,25 @@ def together(
 ) -> None:
     """Measure what positioning tones and data cost each other."""
     from lifilab.bench.link import measure_sharing
+    from lifilab.link.report import si
 
     with _open_bench(rig, seed) as bench:
         sharing = measure_sharing(bench, modem, records)
     if json:
         print_json(sharing.summary())
         return
-    rows = ([name, *(f"{value:.3g}" for value in pair)] for name, pair in sharing.rows().items())
+    data = sharing.data_alone, sharing.data_together
+    rows = [
+        ("Gross rate", *(si(report.gross_bps, "b/s") for report in data)),
+        ("Net rate", *(si(report.net_bps, "b/s") for report in data)),
+        ("BER", *(f"{report.ber:.1e}" for report in data)),
+        *(
+            (f"SNR of {name}", *(f"{snr_db:.1f} dB" for snr_db in pair))
+            for name, pair in zip(sharing.signals, sharing.tone_snr_db.T, strict=True)
+        ),
+        ("Position's noise", *(f"{1000 * noise_m:.2g} mm" for noise_m in sharing.position_noise_m)),
+    ]
     print_table(("", "alone", "together"), rows)
-    print(f"{sharing}.")
 
 
 def replay(
@@ -140,7 +155,12 @@ def replay(
     _follow(replay_link(recording), 0, figure, json)
 
 
-def map_command(recording: RecordingFile, output: OutputFolder, force: Force = False) -> None:
+def map_command(
+    recording: RecordingFile,
+    output: OutputFolder,
+    figure_format: FigureFormat = Format.png,
+    force: Force = False,
+) -> None:
     """Draw a campaign's measured rate and BER beside the predicted rate."""
     from lifilab.bench.link.survey import draw_link_map, read_link_map
     from lifilab.storage import write_table
@@ -148,10 +168,12 @@ def map_command(recording: RecordingFile, output: OutputFolder, force: Force = F
     from lifilab.support.outputs import output_folder
 
     link_map = read_link_map(recording)
-    folder = output_folder(output, (_FIGURE, _TABLE), force)
-    save_figure(draw_link_map(link_map), folder / _FIGURE)
-    write_table(folder / _TABLE, link_map.columns(), force)
-    say(f"Wrote {folder / _FIGURE} and {folder / _TABLE}")
+    names = f"link.{figure_format}", "link.csv"
+    folder = output_folder(output, names, force)
+    figure, table = (folder / name for name in names)
+    save_figure(draw_link_map(link_map), figure)
+    write_table(table, link_map.columns(), force)
+    say(f"Wrote {figure} and {table}")
 
 
 def _open_bench(rig: str, seed: int) -> "Bench":

@@ -10,12 +10,35 @@ from lifilab.cli.console import print_json, say
 if TYPE_CHECKING:
     from lifilab.link import LinkReport, LinkResponse, Profile
 
-Modem = Annotated[str, typer.Option(help="dco, aco, ook, pam4, pam8 or pam16.")]
-ProfileFile = Annotated[Path, typer.Option("--profile", help="From `link fit` or `link response`.")]
-FigureFile = Annotated[Path | None, typer.Option("--figure", help="Draw it in this .png or .pdf.")]
-TargetBer = Annotated[
-    float | None, typer.Option(help="The BER to load for; 2e-3 by default. Lower leaves margin.")
+
+def _figure_name(path: Path | None) -> Path | None:
+    """Refuses a wrong suffix before the work is done."""
+    from lifilab.support.figures import require_figure_name
+
+    if path:
+        require_figure_name(path)
+    return path
+
+
+Modem = Annotated[str, typer.Option(metavar="NAME", help="dco, aco, ook, pam4, pam8 or pam16.")]
+ProfileFile = Annotated[
+    Path,
+    typer.Option("--profile", metavar="PROFILE.toml", help="From `link fit` or `link response`."),
 ]
+PROFILE_OUTPUT = typer.Option(
+    "--output", "-o", metavar="PROFILE.toml", help="The profile to write."
+)
+FigureFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--figure", metavar="FIGURE", help="Draw it in a .png, .pdf or .svg.", callback=_figure_name
+    ),
+]
+TargetBer = Annotated[
+    float | None,
+    typer.Option(metavar="BER", help="The BER to load for; 2e-3 by default. Lower leaves margin."),
+]
+FileToSend = Annotated[Path, typer.Argument(metavar="FILE", help="Any file.")]
 
 
 def show_response(
@@ -48,12 +71,13 @@ def show_response(
         save_figure(draw_response(response, profile), figure)
 
 
-def show_report(report: "LinkReport", figure: Path | None, json: bool) -> None:
+def show_arrival(report: "LinkReport", output: Path, json: bool) -> None:
+    """Print the report of a file that has arrived whole."""
     if json:
         print_json(report.summary())
     else:
         print(report)
-    draw(report, figure)
+    say(f"Wrote {output.stat().st_size:,} bytes to {output}; its checksum is right")
 
 
 def draw(report: "LinkReport", figure: Path | None) -> None:

@@ -29,16 +29,21 @@ def proactive(
         Path | None, typer.Option(metavar="TRACK", help="Another track, to learn from first.")
     ] = None,
     users: Annotated[
-        int | None, typer.Option(min=1, help=f"Cut DATA into this many users; {_USERS} by default.")
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help=f"Cut DATA into this many users; {_USERS} by default."
+        ),
     ] = None,
-    ahead: Annotated[float, typer.Option(help="How far to look ahead, in seconds.")] = 0.5,
-    noise: Annotated[float | None, typer.Option(help=_NOISE_HELP)] = None,
-    qos: Annotated[float, typer.Option(help="The least rate worth serving, in nats/s/Hz.")] = 1.0,
+    ahead: Annotated[float, typer.Option(metavar="SECONDS", help="How far to look ahead.")] = 0.5,
+    noise: Annotated[float | None, typer.Option(metavar="RSS", help=_NOISE_HELP)] = None,
+    qos: Annotated[
+        float, typer.Option(metavar="NATS", help="The least rate worth serving, in nats/s/Hz.")
+    ] = 1.0,
     slots: Annotated[
-        int, typer.Option(min=1, help="Score at most this many of DATA's slots.")
+        int, typer.Option(min=1, metavar="N", help="Score at most this many moments of DATA.")
     ] = 400,
     rate: Annotated[
-        float | None, typer.Option(help="Rows a second, for a table with no time_s.")
+        float | None, typer.Option(metavar="HZ", help="Rows a second, for a table with no time_s.")
     ] = None,
     columns: Columns = None,
     rig: Annotated[
@@ -46,7 +51,7 @@ def proactive(
         typer.Option("--rig", metavar="RIG", help="In place of DATA: run live, on its receivers."),
     ] = None,
     frames: capture.Frames = None,
-    walk: Annotated[float, typer.Option(min=0, max=10, help=capture.WALK_HELP)] = 0.5,
+    walk: capture.Walk = 0.5,
     unpaced: capture.Unpaced = False,
     seed: Seed = 0,
     json: Json = False,

@@ -27,10 +27,11 @@ _LEAST_SNR = 1e-3  # Keeps a silent record's SNR finite, at -60 dB.
 
 
 class Demodulation(NamedTuple):
-    """One value per tone.
+    """Each field is (tones,), or (windows, tones) from `demodulate_windows`.
 
-    `rss` is the fundamental's peak. `snr_db` compares it with its own standard error, so
-    40 dB is an amplitude good to 1%. `flags` holds `Flag` bits, and is zero for a usable reading.
+    `rss` is the fundamental's peak, and `frequency_hz` where it was found. `snr_db` compares the
+    peak with its own standard error, so 40 dB is an amplitude good to 1%. `flags` holds `Flag`
+    bits, and is zero for a usable reading.
     """
 
     rss: FloatArray
@@ -68,17 +69,19 @@ def demodulate_waveform(
     method: Method = "fit",
     clock_tolerance: float = CLOCK_TOLERANCE,
 ) -> Demodulation:
-    """`demodulate` in volts, with the flags that the waveform carries."""
+    """`demodulate` for (tones,) in volts, with the flags that the waveform carries."""
     check_samples(waveform)
     tones = checked_tones(tones_hz, waveform.sample_rate_hz)
     if method not in get_args(Method):
         raise InputError(f"the method is {' or '.join(get_args(Method))}, not {method!r}")
+    if not 0 <= clock_tolerance < 1:
+        raise InputError(f"the clock's tolerance is a share from 0 to 1, not {clock_tolerance:g}")
     waveform = decimate(waveform, tones)
     if len(waveform.samples) < _LEAST_SAMPLES:
-        return no_reading(len(tones), Flag.TOO_SHORT | carried_flags(waveform))
+        return _no_reading(len(tones), Flag.TOO_SHORT | _carried_flags(waveform))
     record = centred(waveform.samples)
     if record is None:
-        return no_reading(len(tones), Flag.GAP)
+        return _no_reading(len(tones), Flag.GAP)
     sampling = Sampling(len(record), waveform.sample_rate_hz, waveform.block)
     fit, bands, lost = fit_record(record, tones, sampling, clock_tolerance)
     listed = slice(len(tones))
@@ -98,6 +101,7 @@ def demodulate_waveform(
 
 
 def check_samples(waveform: Waveform) -> None:
+    """Refuse anything but one row of real numbers, of a length within the limit."""
     samples = waveform.samples
     if samples.ndim != 1 or samples.dtype.kind not in "iuf":
         raise InputError(
@@ -175,7 +179,7 @@ def reading(
     """Amplitudes in a record of `source`, and the parts of their errors, as a result in volts."""
     error = np.sqrt(noise**2 + interference**2 + (2 * lost * amplitude) ** 2)
     flags = missing * np.uint8(Flag.TONE_MISSING)
-    flags |= int(carried_flags(source) | Flag.SATURATED * (lost > MOST_GAIN_LOST))
+    flags |= int(_carried_flags(source) | Flag.SATURATED * (lost > MOST_GAIN_LOST))
     return Demodulation(
         amplitude * abs(source.volts_per_unit) / droop(bins / sampling.length, sampling.block),
         bins * (sampling.rate_hz / sampling.length),
@@ -184,11 +188,11 @@ def reading(
     )
 
 
-def carried_flags(waveform: Waveform) -> int:
+def _carried_flags(waveform: Waveform) -> int:
     return Flag.CLIPPED * bool(waveform.clipped) | Flag.SATURATED * bool(waveform.saturated)
 
 
-def no_reading(tones: int, flags: int) -> Demodulation:
+def _no_reading(tones: int, flags: int) -> Demodulation:
     """The result for a record that could not be measured."""
     rss, frequency_hz, snr_db = np.full((3, tones), np.nan)
     return Demodulation(rss, frequency_hz, snr_db, np.full(tones, flags, np.uint8))

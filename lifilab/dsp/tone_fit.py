@@ -106,7 +106,8 @@ def _fit_among(others: Interference, record: FloatArray, bands: Bands) -> ToneFi
         fitted, variance, crosstalk = _solve(gram, projected, levels, others.floor)
         phasor, shift = joined_lines(fitted[: 2 * tones])
         wanted = bins + shift
-        step, bins = bands.confine(wanted) - bins, bands.confine(wanted)
+        before, bins = bins, bands.confine(wanted)
+        step = bins - before
         amplitude = np.abs(phasor)
         clear = amplitude > _CLEAR_SNR * others.floor * np.sqrt(variance)
         # An amplitude errs by about the square of its frequency's error.

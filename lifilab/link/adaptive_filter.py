@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lifilab.support.arrays import FloatArray, IntArray
-from lifilab.support.kernels import kernel
+from lifilab.support.kernels import kernel, subkernel
 
 BLOCK = 64
 _TUNING_RATE = 0.08  # The change in a step's logarithm for one standard deviation of agreement.
@@ -128,7 +128,7 @@ def run_filter(
             _step_weights(state, inverse_covariance, error_energy)
 
 
-@kernel
+@subkernel
 def _dot(left: FloatArray, right: FloatArray) -> float:
     total = np.float32(0)
     for place in range(len(left)):
@@ -136,7 +136,7 @@ def _dot(left: FloatArray, right: FloatArray) -> float:
     return np.float64(total)
 
 
-@kernel
+@subkernel
 def _follow(loop: np.record, gradient: float) -> None:
     loop.value += loop.step * gradient
     loop.agreement += gradient * loop.trend
@@ -144,19 +144,19 @@ def _follow(loop: np.record, gradient: float) -> None:
     loop.trend += gradient - loop.step * loop.trend
 
 
-@kernel
+@subkernel
 def _tune_loop(loop: np.record, most: float) -> None:
     loop.step = _tuned(loop.step, loop.agreement, loop.spread, most)
     loop.agreement = loop.spread = 0
 
 
-@kernel
+@subkernel
 def _tuned(step: float, agreement: float, variance: float, most: float) -> float:
     deviations = agreement / math.sqrt(variance) if variance > 0 else 0.0
     return min(max(step * math.exp(_TUNING_RATE * deviations), _LEAST_STEP), most)
 
 
-@kernel
+@subkernel
 def _step_weights(state: FilterState, inverse_covariance: FloatArray, error_energy: float) -> None:
     gradient, newton = state.gradient, state.newton
     agreement = _dot(gradient, state.newton_trend)

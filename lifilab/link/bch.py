@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 
 from lifilab.support.arrays import IntArray
-from lifilab.support.kernels import kernel
+from lifilab.support.kernels import kernel, subkernel
 
 FAILED = -1
 _WORD_BITS = 64
@@ -111,7 +111,7 @@ def _divide(messages: IntArray, remainders: IntArray, registers: IntArray) -> No
                 registers[row, word] = shifted ^ remainders[leading, word]
 
 
-@kernel
+@subkernel
 def _times(left: int, right: int, powers: IntArray, logs: IntArray) -> int:
     return np.int64(powers[logs[left] + logs[right]]) if left and right else 0
 

@@ -50,6 +50,7 @@ def plot_loading(axes: "Axes", profile: Profile) -> None:
     axes.plot(
         frequencies_hz, [each.power for each in profile.subcarriers], ".", ms=2, label="power"
     )
+    axes.locator_params("y", integer=True)
     axes.legend()
     _frequency_axis(axes, "Bits, and relative power")
 

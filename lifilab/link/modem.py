@@ -24,7 +24,8 @@ class ReceivedFrame:
     `points` is (symbols, subcarriers), scaled so that the symbols sent have a mean power of 1.
     The frame starts at the capture's sample `start`, and the sender's samples are `step` of the
     capture's apart. `gain` is OFDM's RMS on each subcarrier, noise included, in the capture's
-    volts for a unit of the waveform. `scrambler` is the one that the sender chose.
+    volts for a unit of the waveform. `scrambler` is the one that the sender chose. `eye` is as in
+    `LinkReport`.
     """
 
     bits: IntArray
@@ -41,7 +42,8 @@ class Modem(Protocol):
     """Turns bits into frames of a waveform between -1 and 1, and finds them again in a capture."""
 
     @property
-    def rate_hz(self) -> float: ...
+    def rate_hz(self) -> float:
+        """The waveform's sample rate."""
 
     @property
     def bits(self) -> IntArray:
@@ -52,13 +54,15 @@ class Modem(Protocol):
         """(subcarriers,): for OOK and PAM, half the symbol rate."""
 
     @property
-    def gross_bps(self) -> float: ...
+    def gross_bps(self) -> float:
+        """The rate of the data symbols' bits, before training and error correction."""
 
     @property
     def frame_sizes(self) -> range:
         """The counts of bits that a frame can have."""
 
-    def frame_samples(self, frame_bits: int) -> int: ...
+    def frame_samples(self, frame_bits: int) -> int:
+        """The length of a frame that has so many bits."""
 
     def modulate(self, bits: IntArray) -> FloatArray:
         """One frame, as float32. The count of bits is one of `frame_sizes`."""
@@ -83,7 +87,7 @@ def net_bps(modem: Modem, frame_bits: int) -> float:
 
 
 def score(modem: Modem, frame: ReceivedFrame, sent_bits: IntArray) -> LinkReport:
-    """The frame against the bits that were sent in it."""
+    """The frame against the (bits,) zeros and ones that were sent in it."""
     errors = frame.points - modem.ideal_points(sent_bits, frame.scrambler)
     return LinkReport(
         errors=ErrorCount.between(frame.bits, sent_bits),

@@ -46,7 +46,8 @@ def usable_subcarriers(rate_hz: float, low_hz: float = 0.0, aco: bool = False) -
     subcarriers = np.arange(first | aco, LAST_SUBCARRIER + 1, 1 + aco)
     if len(subcarriers) < FEWEST_SUBCARRIERS:
         raise InputError(
-            f"at {rate_hz:g} Sa/s too little band is left above {max(low_hz, _FLICKER_HZ):g} Hz"
+            f"at {rate_hz:g} Sa/s too little band is left above {max(low_hz, _FLICKER_HZ):g} Hz, "
+            "where the data starts; choose a higher rate"
         )
     return subcarriers
 
@@ -81,14 +82,17 @@ class Ofdm:
 
     @property
     def frequencies_hz(self) -> FloatArray:
+        """(subcarriers,): each one's centre."""
         return self.subcarriers * (self.rate_hz / FFT_SIZE)
 
     @property
     def gross_bps(self) -> float:
+        """The rate of the data symbols' bits, before training and error correction."""
         return float(self.bits.sum() * self.rate_hz / SYMBOL)
 
     @property
     def frame_sizes(self) -> range:
+        """The counts of bits that a frame can have."""
         per_symbol = int(self.bits.sum())
         return range(per_symbol, per_symbol * self.most_symbols + 1, per_symbol)
 
@@ -116,9 +120,11 @@ class Ofdm:
         return 2.0 * pseudo_random_bits("header", len(self.bits)) - 1
 
     def frame_samples(self, frame_bits: int) -> int:
+        """The length of a frame that has so many bits."""
         return (LEAD_SYMBOLS + frame_bits // int(self.bits.sum())) * SYMBOL
 
     def modulate(self, bits: IntArray) -> FloatArray:
+        """One frame, as float32 from -1 to 1. The count of bits is one of `frame_sizes`."""
         if len(bits) not in self.frame_sizes:
             raise InputError(
                 f"a frame has 1 to {self.most_symbols} symbols of {self.bits.sum()} bits"
@@ -132,11 +138,13 @@ class Ofdm:
         return 2 * np.maximum(clipped, 0) - 1 if self.aco else clipped
 
     def receive(self, capture: Waveform) -> Iterator[ReceivedFrame]:
+        """Every whole frame in the capture, in order."""
         from lifilab.link.ofdm_receiver import OfdmReceiver
 
         return OfdmReceiver(self, capture).frames()
 
     def ideal_points(self, bits: IntArray, scrambler: int) -> np.ndarray:
+        """(symbols, subcarriers): what a perfect link would have given for these bits."""
         levels = levels_of(scrambled(bits, scrambler), axis_bits(self.bits).ravel())
         return levels.view(np.complex64) / self.level_rms
 

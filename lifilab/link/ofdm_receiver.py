@@ -30,7 +30,7 @@ from lifilab.link.ofdm import (
 from lifilab.link.preamble import PreambleFinder
 from lifilab.link.resampling import Resampler
 from lifilab.support.arrays import FloatArray, IntArray
-from lifilab.support.kernels import kernel
+from lifilab.support.kernels import kernel, subkernel
 
 _EARLY = 10  # Samples of the prefix that are left for what arrives before the channel's peak.
 _MARGIN = 2 * SYMBOL  # Either side of a block, for the high-pass filter to settle in.
@@ -50,7 +50,7 @@ class OfdmReceiver:
     def __init__(self, modem: Ofdm, capture: Waveform) -> None:
         self._modem = modem
         self._volts_per_unit = capture.volts_per_unit
-        self._capture = Resampler(capture.samples, capture.sample_rate_hz / modem.rate_hz)
+        self._capture = Resampler.at_rate(capture, modem.rate_hz)
         self._radians = 2 * np.pi * modem.subcarriers / FFT_SIZE
         degree = max(len(modem.subcarriers) // _SUBCARRIERS_A_TERM - 1, 1)
         across = np.interp(modem.subcarriers, modem.subcarriers[[0, -1]], [-1, 1])
@@ -231,13 +231,13 @@ def _follow(
             channel[k] += channel[k] * steps[k]
 
 
-@kernel
+@subkernel
 def _scaled(value: complex, factor: float) -> complex:
     """Keeps single precision, which the processor takes many of at once."""
     return complex(value.real * factor, value.imag * factor)
 
 
-@kernel
+@subkernel
 def _nearest(level: float, top: float) -> float:
     rank = np.rint((level + top) * np.float32(0.5))
     return min(max(rank + rank - top, -top), top)

@@ -34,31 +34,38 @@ class Pam:
 
     @property
     def bits(self) -> IntArray:
+        """(1,): the bits in a symbol."""
         return np.array([self.bits_per_symbol])
 
     @property
     def frequencies_hz(self) -> FloatArray:
+        """(1,): half the symbol rate."""
         return np.array([self.rate_hz / SAMPLES_A_SYMBOL / 2])
 
     @property
     def gross_bps(self) -> float:
+        """The rate of the data symbols' bits, before training and error correction."""
         return self.bits_per_symbol * self.rate_hz / SAMPLES_A_SYMBOL
 
     @property
     def frame_sizes(self) -> range:
+        """The counts of bits that a frame can have."""
         size = self.symbols * self.bits_per_symbol
         return range(size, size + 1)
 
     def frame_samples(self, frame_bits: int) -> int:
+        """The length of a frame that has so many bits."""
         return (TRAINING_SYMBOLS + self.symbols) * SAMPLES_A_SYMBOL
 
     def modulate(self, bits: IntArray) -> FloatArray:
+        """One frame, as float32 from -1 to 1. The count of bits is one of `frame_sizes`."""
         if len(bits) not in self.frame_sizes:
             raise InputError(f"a frame has {self.frame_sizes[0]:,} bits, not {len(bits):,}")
         return self._pulses(np.concatenate([self._training, self._levels(bits, "scrambler")]))
 
     def receive(self, capture: Waveform) -> Iterator[ReceivedFrame]:
-        resampler = Resampler(capture.samples, capture.sample_rate_hz / self.rate_hz)
+        """Every whole frame in the capture, in order."""
+        resampler = Resampler.at_rate(capture, self.rate_hz)
         finder = PreambleFinder(self._pulses(self._training), _BAND)
         # The last symbol may be cut short, as the length is known only to within the clocks' error.
         length = (self.frame_samples(0) - SAMPLES_A_SYMBOL) * resampler.step
@@ -66,11 +73,11 @@ class Pam:
         while (start := finder.find(resampler, after)) is not None:
             if start + length * (1 - 1e-4) > len(capture.samples):
                 return
-            frame = self._frame(resampler, start)
-            yield frame
+            yield self._frame(resampler, start)
             after = start + length * (1 - 1e-3)
 
     def ideal_points(self, bits: IntArray, scrambler: int) -> np.ndarray:
+        """(symbols, subcarriers): what a perfect link would have given for these bits."""
         return self._levels(bits, "scrambler")[:, None] / self._level_rms
 
     def _frame(self, capture: Resampler, start: float) -> ReceivedFrame:

@@ -25,7 +25,7 @@ _QUARTER_CD_RATE_HZ = 11_025.0  # The one usual rate that has five digits.
 
 
 def probe_waveform(rate_hz: float, modem: str = "dco") -> FloatArray:
-    """The probe twice over, as float32 from -1 to 1. The repeat shows how fast it was played."""
+    """(samples,) float32 from -1 to 1: the probe twice, so that its repeat shows its rate."""
     return np.tile(Probe(rate_hz, modem).samples(), 2)
 
 
@@ -38,17 +38,17 @@ def fit_probe(
         if response := Probe(rate_hz, modem).measure([capture]):
             return _at_true_rate(response, capture) if probe_rate_hz is None else response
     raise InputError(
-        f"the capture holds no whole {modem} probe; if it holds less than the probe's two "
-        "periods, give the rate that it was played at",
+        f"the capture holds no whole {modem} probe: check its channel and the probe's modem, or, "
+        "if the capture is cut short, give the rate that the probe was played at",
         setting="probe_rate_hz",
     )
 
 
 def _at_true_rate(response: LinkResponse, capture: Waveform) -> LinkResponse:
     """A probe is also found at a slightly wrong rate, where it shows a large clock error."""
-    rate_hz = _roundest(response.rate_hz * (1 + 1e-6 * response.clock_ppm))
     if abs(response.clock_ppm) < 1e6 * _RATE_TOLERANCE:
         return response
+    rate_hz = _roundest(response.rate_hz * (1 + 1e-6 * response.clock_ppm))
     return Probe(rate_hz, response.modem).measure([capture]) or replace(response, rate_hz=rate_hz)
 
 

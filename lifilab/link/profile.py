@@ -12,7 +12,6 @@ from lifilab.link import ofdm, pam
 from lifilab.link.modem import PAM_BITS, Modem, net_bps, require_modem
 from lifilab.rig import toml
 from lifilab.rig.section import Fraction, NonNegative, Positive, Section
-from lifilab.support.limits import MAX_TOML_BYTES, require_within
 from lifilab.support.outputs import StrPath, new_file
 
 PROFILE_VERSION = 1
@@ -103,12 +102,7 @@ def load_profile(source: StrPath | Profile) -> Profile:
     """The profile in a file that `save_profile` or `lifilab link fit` wrote."""
     if isinstance(source, Profile):
         return source
-    path = Path(source)
-    require_within(path.stat().st_size, MAX_TOML_BYTES, f"bytes in the profile {path}")
-    try:
-        return parse_profile(path.read_text("utf-8-sig"), str(path))
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not a link profile, which is TOML saved as UTF-8") from error
+    return parse_profile(toml.read_file(Path(source), "link profile"), str(source))
 
 
 def parse_profile(text: str, source: str = "profile") -> Profile:
@@ -127,5 +121,8 @@ def save_profile(profile: Profile, path: StrPath, *, overwrite: bool = False) ->
 
 def _require_room(symbols: float, fewest: int) -> int:
     if symbols < fewest:
-        raise InputError("there is no room for a frame: raise frame_samples or scope.record_s")
+        raise InputError(
+            "there is no room for a frame at this profile's rate: raise the profile's "
+            "frame_samples or the rig's scope.record_s"
+        )
     return int(symbols)

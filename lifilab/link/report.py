@@ -78,6 +78,7 @@ class LinkReport:
 
     @property
     def ber(self) -> float:
+        """The bit error ratio. `errors.interval` has its confidence interval."""
         return self.errors.ber
 
     @property
@@ -91,7 +92,7 @@ class LinkReport:
         return float(np.sqrt(self.error_power.mean()))
 
     def constellation(self) -> tuple[int, np.ndarray]:
-        """The commonest count of bits, and the last frame's points on subcarriers that have it."""
+        """The commonest count of bits, and the last frame's complex (points,) that have it."""
         bits = int(np.bincount(self.bits_per_symbol).argmax())
         return bits, self.points[:, self.bits_per_symbol == bits].ravel()
 

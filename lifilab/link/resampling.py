@@ -2,11 +2,14 @@
 
 import math
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import i0
 
+from lifilab.core.waveform import Waveform
+from lifilab.errors import InputError
 from lifilab.storage.waveforms.traces import release_pages
 from lifilab.support.arrays import FloatArray
 from lifilab.support.kernels import kernel
@@ -20,6 +23,7 @@ _TAPS = 32
 _KAISER_BETA = 5.0
 _PHASES = 1024  # Rounding the time to one of these leaves an error near -62 dB.
 _INPUTS_AT_ONCE = 1 << 20
+_LEAST_RATE_SHARE = 0.1  # A slower capture holds too few subcarriers for a frame to be found.
 
 
 class Resampler:
@@ -32,20 +36,30 @@ class Resampler:
     def __init__(self, samples: NDArray[Any], step: float) -> None:
         self.samples = samples
         self.step = step
-        self._filters = _polyphase_filters(round(max(step, 1.0), 3))
+
+    @classmethod
+    def at_rate(cls, capture: Waveform, rate_hz: float) -> Self:
+        """For a waveform that was sent at `rate_hz`."""
+        if capture.sample_rate_hz < _LEAST_RATE_SHARE * rate_hz:
+            raise InputError(
+                f"a capture at {capture.sample_rate_hz:g} Sa/s is too slow to hold a waveform "
+                f"that was sent at {rate_hz:g} Sa/s: check both rates"
+            )
+        return cls(capture.samples, capture.sample_rate_hz / rate_hz)
 
     def take(self, start: float, count: int, step: float | None = None) -> FloatArray:
         """(count,) float32: the values at start, start + step, and so on."""
         step = step or self.step
         values = np.empty(count, np.float32)
-        taps = self._filters.shape[1]
+        filters = _polyphase_filters(round(max(self.step, 1.0), 3))
+        taps = filters.shape[1]
         at_once = math.ceil(_INPUTS_AT_ONCE / step)
         for done in range(0, count, at_once):
             part = values[done : done + at_once]
             first = start + done * step
             low = math.floor(first) - taps // 2 + 1
             inputs = padded_slice(self.samples, low, math.ceil(len(part) * step) + taps + 2)
-            _interpolate(inputs, self._filters, first % 1, step, part)
+            _interpolate(inputs, filters, first % 1, step, part)
         return values
 
 
@@ -66,8 +80,6 @@ def padded_slice(samples: NDArray[Any], start: int, count: int) -> FloatArray:
 @lru_cache(maxsize=8)
 def _polyphase_filters(stretch: float) -> FloatArray:
     """(phases + 1, taps): row p gives the value p / phases of a sample after the middle tap."""
-    from scipy.special import i0
-
     half = math.ceil(_TAPS * stretch / 2)
     phases = np.linspace(0, 1, math.ceil(_PHASES / stretch) + 1)
     distance = np.arange(1 - half, half + 1) - phases[:, None]

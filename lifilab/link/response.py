@@ -51,16 +51,18 @@ class LinkResponse:
 
     @property
     def frequencies_hz(self) -> FloatArray:
+        """(subcarriers,): each one's centre."""
         return self.subcarriers * (self.rate_hz / FFT_SIZE)
 
     @property
     def response_db(self) -> FloatArray:
-        """Electrical power, against its level at low frequencies."""
+        """(subcarriers,): electrical power, against its level at low frequencies."""
         decibels = 20 * np.log10(self.gain + 1e-30)
         return decibels - _low_frequency_db(self.subcarriers, decibels)
 
     @property
     def snr_db(self) -> FloatArray:
+        """(subcarriers,): `snr` in decibels."""
         return 10 * np.log10(self.snr + 1e-30)
 
     @property
@@ -84,7 +86,14 @@ class LinkResponse:
         target_ber = TARGET_BER if target_ber is None else target_ber
         if not 0 < target_ber <= 0.1:
             raise InputError("the target must be above 0, and at most 0.1", setting="target_ber")
-        bits, power = load_bits(self.snr * (self.frequencies_hz >= low_hz), target_ber)
+        usable = self.frequencies_hz >= low_hz
+        if np.count_nonzero(usable) < FEWEST_SUBCARRIERS:
+            raise InputError(
+                f"too little band is left above {low_hz:g} Hz, since the data ends at "
+                f"{self.frequencies_hz[-1]:.0f} Hz",
+                setting="low_hz",
+            )
+        bits, power = load_bits(self.snr * usable, target_ber)
         if self.modem in OFDM_MODEMS and np.count_nonzero(bits) < FEWEST_SUBCARRIERS:
             raise TooLittleSignal(
                 f"only {np.count_nonzero(bits)} subcarriers can carry a bit, and it takes "
@@ -119,7 +128,7 @@ class LinkResponse:
         if not math.isnan(self.bandwidth_hz):
             bandwidth = f"at {si(self.bandwidth_hz, 'Hz')}"
         snr = f"SNR {self.snr_db.min():.1f} to {self.snr_db.max():.1f} dB"
-        return f"-3 dB {bandwidth}, {snr}, worth {si(self.achievable_bps, 'b/s')}"
+        return f"-3 dB {bandwidth}, {snr}, which allows {si(self.achievable_bps, 'b/s')}"
 
     def __repr__(self) -> str:
         return f"LinkResponse({self})"
@@ -135,6 +144,7 @@ class LinkResponse:
         return values
 
     def columns(self) -> dict[str, FloatArray]:
+        """The frequencies, the response and the SNR by name, each (subcarriers,)."""
         return {
             "frequency_hz": self.frequencies_hz,
             "response_db": self.response_db,

@@ -5,6 +5,7 @@ version, the file's size, the piece's offset, and the first half of the file's S
 """
 
 import hashlib
+import os
 import struct
 from collections.abc import Iterator
 from io import BufferedIOBase
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lifilab.core.clipping import rails_of
 from lifilab.core.waveform import Waveform
 from lifilab.errors import InputError
 from lifilab.link.coding import payload_bytes, protect, recover
@@ -19,7 +21,7 @@ from lifilab.link.modem import Modem, ReceivedFrame, score
 from lifilab.link.profile import Profile, load_profile
 from lifilab.link.report import LinkReport
 from lifilab.support.arrays import FloatArray, IntArray
-from lifilab.support.limits import require_within
+from lifilab.support.limits import require_known_version, require_within
 from lifilab.support.outputs import StrPath, new_file
 from lifilab.support.progress import Progress, Step, silent
 
@@ -27,6 +29,7 @@ PACKET_VERSION = 1
 MAX_FILE_BYTES = 2_000_000_000
 _HEADER = struct.Struct(">BII16s")
 _GUARD_SAMPLES = 256  # Before and after the frames: players and filters spoil a waveform's ends.
+_SAMPLES_CHECKED = 1_000_000  # Of a spoilt frame, for clipping.
 
 
 def packets(path: StrPath, modem: Modem) -> Iterator[IntArray]:
@@ -34,9 +37,14 @@ def packets(path: StrPath, modem: Modem) -> Iterator[IntArray]:
     room = payload_bytes(modem.frame_sizes[-1]) - _HEADER.size
     if room <= 0:
         raise InputError("this link's frames are too short to carry a file")
-    size = Path(path).stat().st_size
-    require_within(size, MAX_FILE_BYTES, f"bytes in {path}")
-    with Path(path).open("rb") as file:
+    try:
+        file = Path(path).open("rb")  # noqa: SIM115
+    except OSError as error:  # Or it would be blamed on the output that is being written.
+        raise InputError(f"{path}: {error.strerror}") from error
+    with file:
+        size = file.seek(0, os.SEEK_END)
+        require_within(size, MAX_FILE_BYTES, f"bytes in {path}")
+        file.seek(0)
         digest = _digest(file)
         file.seek(0)
         for offset in range(0, max(size, 1), room):
@@ -72,7 +80,7 @@ def decode_file(
     with new_file(output, overwrite=overwrite) as scratch, scratch.open("w+b") as file:
         inbox = Inbox(file, modem)
         for frame in modem.receive(capture):
-            inbox.add(frame)
+            inbox.add(frame, capture)
             progress(Step("samples", max(int(frame.start), 0), len(capture.samples)))
             if inbox.complete:
                 break
@@ -89,21 +97,24 @@ class Inbox:
         self._received = 0
         self._report: LinkReport | None = None
         self._spoilt = 0
+        self._clipped = False
 
     @property
     def complete(self) -> bool:
         return self._identity is not None and self._received >= self._identity[0]
 
-    def add(self, frame: ReceivedFrame) -> bool:
-        """Whether the frame gave a new piece. Those of any file but the first are ignored."""
+    def add(self, frame: ReceivedFrame, capture: Waveform) -> bool:
+        """Whether this frame of the capture gave a new piece. Any file but the first is ignored."""
         recovered = recover(frame.bits)
         if not recovered or len(recovered[0]) < _HEADER.size:
             self._spoilt += 1
+            start, count = max(int(frame.start), 0), self._modem.frame_samples(len(frame.bits))
+            samples = capture.samples[start:][: min(int(count * frame.step), _SAMPLES_CHECKED)]
+            self._clipped |= capture.clipped or bool(rails_of(samples))
             return False
         packet, sent_bits = recovered
         version, size, offset, digest = _HEADER.unpack_from(packet)
-        if version > PACKET_VERSION:
-            raise InputError("the file was encoded by a later release; upgrade lifilab")
+        require_known_version(version, PACKET_VERSION, "the waveform")
         self._identity = self._identity or (size, digest)
         if self._identity != (size, digest) or offset in self._lengths or offset > size:
             return False
@@ -116,23 +127,29 @@ class Inbox:
 
     def verified_report(self) -> LinkReport:
         """Raises `InputError`, with the likely cause, unless the file is whole and right."""
-        spoilt = f"{self._spoilt:,} frames had too many errors to correct"
-        advice = "the link is worse than its profile says, or it is another profile"
         if not (self._identity and self._report):
             raise InputError(
-                f"{spoilt}: {advice}"
-                if self._spoilt
-                else "the capture holds no whole frame: check its channel, its sample rate and "
+                self._why_spoilt()
+                or "the capture holds no whole frame: check its channel, its sample rate and "
                 "its length, and that the profile is the sender's"
             )
         size, digest = self._identity
         if not self.complete:
-            cause = f"{spoilt}: {advice}" if self._spoilt else "the capture lacks the rest"
+            cause = self._why_spoilt() or "the capture lacks the rest"
             raise InputError(f"only {self._received:,} of {size:,} bytes arrived; {cause}")
         self._file.seek(0)
         if _digest(self._file) != digest:
             raise InputError("the file arrived damaged: its checksum is wrong")
         return self._report
+
+    def _why_spoilt(self) -> str | None:
+        if not self._spoilt:
+            return None
+        frames = f"{self._spoilt:,} frames" if self._spoilt > 1 else "a frame"
+        cause = "the link is worse than its profile says, or the sender used another profile"
+        if self._clipped:
+            cause = "the capture is clipped, so lower the gain and probe the link again"
+        return f"{frames} had too many errors to correct: {cause}"
 
 
 def _digest(file: BufferedIOBase) -> bytes:

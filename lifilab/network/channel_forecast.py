@@ -21,16 +21,16 @@ _PACE_MEANS = 10  # The means over which a signal's pace of change is taken.
 _EARLIER = [1, 3, 6]  # The ages at which a user's motion is compared with that of now.
 _FAINT = 1e-3  # A change below this share of a user's mean RSS counts as none.
 _FORGETTING = 0.9  # The weight of a line's error falls by this with each later frame.
-_STRETCH_STEP = 0.03  # The most that one frame's errors change the log of a user's spread.
-_MOST_LOG_STRETCH = 2.0
+_SCALE_STEP = 0.03  # The most that one frame's errors change the log of a user's spread.
+_MOST_LOG_SCALE = 2.0
 _MEDIAN_DEVIATION = 0.6745  # The median of a standard Gaussian's absolute value.
 
 _MOST_EXAMPLES = 200_000
 _FIT_STEPS = 3000
-_LESSON_STEPS = 100
-_RECENT_FRAMES = 300  # A lesson dwells on these, since the light nearby is like that to come.
-_LESSON_FRAMES = (10, 150)  # The least and the most frames between lessons.
-_LESSON_GROWTH = 0.15  # Within those, a lesson comes when the past has grown by this share.
+_RETRAINING_STEPS = 100  # Of each online retraining.
+_RECENT_FRAMES = 300  # Retraining favours these, since the light nearby is like that to come.
+_RETRAINING_FRAMES = (10, 150)  # The least and the most frames between retrainings.
+_RETRAINING_GROWTH = 0.15  # Within those, one comes when the past has grown by this share.
 
 
 class ChannelForecast(NamedTuple):
@@ -60,15 +60,15 @@ class ChannelForecaster:
 
     def __init__(self, lead: int, seed: int = 0) -> None:
         self.lead = lead
-        inputs = _describe(np.ones((1, 1, _WINDOW)), lead)[0].shape[-1]
+        inputs = _features(np.ones((1, 1, _WINDOW)), lead)[0].shape[-1]
         self._network = SpreadNetwork(inputs, seed)
         self._examples: FloatArray = np.empty((0, inputs + 1), np.float32)  # The target is last.
         self._fresh: list[FloatArray] = []
-        self._frames = self._next_lesson = 0
+        self._frames = self._next_retraining = 0
         self._line_errors: FloatArray = np.zeros((1, len(_LINE_SPANS)))
-        self._log_stretch: FloatArray = np.zeros(1)
+        self._log_scale: FloatArray = np.zeros(1)
         self._past: FloatArray | None = None
-        self._waiting: list[_Issued] = []
+        self._waiting: list[_Pending] = []
 
     def fit(self, rss: FloatArray) -> Self:
         """Learn from a whole track (frames, signals), before the first `update`."""
@@ -78,11 +78,11 @@ class ChannelForecaster:
         for track in (rss[::-1], rss):  # A walk backwards is as good a walk to learn from.
             windows = _windows(_held(track, _first_frames(track)))[: -self.lead : stride]
             change = (track[self.lead :] - track[: -self.lead])[::stride]
-            inputs, unit = _describe(windows, self.lead)
+            inputs, unit = _features(windows, self.lead)
             self._fresh.append(_examples(inputs, change / unit))
         self._learn(_FIT_STEPS)
         self._frames = len(rss)
-        self._schedule_lesson()
+        self._schedule_retraining()
         return self
 
     def update(self, rss: FloatArray) -> ChannelForecast:
@@ -93,10 +93,10 @@ class ChannelForecaster:
         """
         parts = []
         while len(rss):
-            if self._frames >= self._next_lesson:
-                self._learn(_LESSON_STEPS, recent=_RECENT_FRAMES * rss[0].size)
-                self._schedule_lesson()
-            block, rss = np.split(rss, [self._next_lesson - self._frames])
+            if self._frames >= self._next_retraining:
+                self._learn(_RETRAINING_STEPS, recent=_RECENT_FRAMES * rss[0].size)
+                self._schedule_retraining()
+            block, rss = np.split(rss, [self._next_retraining - self._frames])
             parts += self._forecast(block)
             self._frames += len(block)
         return ChannelForecast(*map(np.array, zip(*parts, strict=True)))
@@ -110,35 +110,35 @@ class ChannelForecaster:
         self._past, windows = held[1 - _WINDOW :], _windows(held)
         unheard = np.isnan(rss).all(axis=-1)
         latest = np.where(np.expand_dims(unheard, -1), np.nan, windows[..., 0])
-        inputs, unit = _describe(windows, self.lead)
+        inputs, unit = _features(windows, self.lead)
         change, spread = self._network.predict(inputs)
         predicted = np.maximum(latest + change * unit, 0)
         lines = np.maximum(windows @ _extrapolation(self.lead, _LINE_SPANS, 1), 0)
         lines[unheard] = np.nan
         issued = zip(latest, lines, predicted, spread * np.abs(unit), inputs, unit, strict=True)
-        return [self._issue(_Issued(*one), frame) for one, frame in zip(issued, rss, strict=True)]
+        return [self._issue(_Pending(*one), frame) for one, frame in zip(issued, rss, strict=True)]
 
-    def _issue(self, new: "_Issued", frame: FloatArray) -> ChannelForecast:
+    def _issue(self, new: "_Pending", frame: FloatArray) -> ChannelForecast:
         """Check the forecast that was made for this frame, and finish the new one accordingly."""
         if len(self._waiting) == self.lead:
             self._check(self._waiting.pop(0), frame)
         self._waiting.append(new)
         best_span = self._line_errors.argmin(axis=-1)
         line = new.lines[np.arange(len(frame)), :, best_span]
-        deviation = new.spread * np.exp(self._log_stretch)[:, None] / _MEDIAN_DEVIATION
+        deviation = new.spread * np.exp(self._log_scale)[:, None] / _MEDIAN_DEVIATION
         return ChannelForecast(
             new.latest, line, new.predicted, np.where(np.isnan(line), np.nan, deviation)
         )
 
-    def _check(self, old: "_Issued", frame: FloatArray) -> None:
+    def _check(self, old: "_Pending", frame: FloatArray) -> None:
         self._fresh.append(_examples(old.inputs, (frame - old.latest) / old.unit))
         errors = np.nansum(np.abs(old.lines - frame[..., None]), axis=-2)
         self._line_errors = _FORGETTING * self._line_errors + errors
-        # Each user's spread is stretched until half of the errors fall within it.
-        within = old.spread * np.exp(self._log_stretch)[:, None]
+        # Each user's spread is scaled until half of the errors fall within it.
+        within = old.spread * np.exp(self._log_scale)[:, None]
         excess = np.nan_to_num(np.sign(np.abs(old.predicted - frame) - within)).mean(axis=-1)
-        stretched = self._log_stretch + _STRETCH_STEP * excess
-        self._log_stretch = np.clip(stretched, -_MOST_LOG_STRETCH, _MOST_LOG_STRETCH)
+        scaled = self._log_scale + _SCALE_STEP * excess
+        self._log_scale = np.clip(scaled, -_MOST_LOG_SCALE, _MOST_LOG_SCALE)
 
     def _learn(self, steps: int, recent: int = 0) -> None:
         self._examples = np.concatenate([self._examples, *self._fresh])[-_MOST_EXAMPLES:]
@@ -146,12 +146,12 @@ class ChannelForecaster:
         if len(self._examples):
             self._network.learn(self._examples[:, :-1], self._examples[:, -1], steps, recent)
 
-    def _schedule_lesson(self) -> None:
-        wait = np.clip(_LESSON_GROWTH * self._frames, *_LESSON_FRAMES)
-        self._next_lesson = self._frames + int(wait)
+    def _schedule_retraining(self) -> None:
+        wait = np.clip(_RETRAINING_GROWTH * self._frames, *_RETRAINING_FRAMES)
+        self._next_retraining = self._frames + int(wait)
 
 
-class _Issued(NamedTuple):
+class _Pending(NamedTuple):
     """One frame's forecasts, kept until their frame comes. Each starts with (users, signals)."""
 
     latest: FloatArray
@@ -190,7 +190,7 @@ def _extrapolation(lead: int, spans: tuple[int, ...], degree: int) -> FloatArray
     return weights
 
 
-def _passing_changes(windows: FloatArray, background: FloatArray, lead: int) -> FloatArray:
+def _lambertian_changes(windows: FloatArray, background: FloatArray, lead: int) -> FloatArray:
     """(..., signals, spans): the change to come, if the receiver keeps its course past one lamp.
 
     Under a Lambertian lamp of order 1, the inverse root of the RSS is then a parabola in time.
@@ -201,11 +201,11 @@ def _passing_changes(windows: FloatArray, background: FloatArray, lead: int) -> 
     return 1 / np.square(ahead) - lit[..., :1]
 
 
-def _describe(windows: FloatArray, lead: int) -> tuple[FloatArray, FloatArray]:
+def _features(windows: FloatArray, lead: int) -> tuple[FloatArray, FloatArray]:
     """The network's inputs (..., signals, inputs), and the unit of its answer (..., signals).
 
     The unit is the signal's own pace of change, with the sign of its trend, so that a weak and a
-    strong signal, or a rising and a falling one, teach the same lesson.
+    strong signal, or a rising and a falling one, give like examples.
     """
     means = np.stack([windows[..., a:b].mean(axis=-1) for a, b in pairwise(_AGES)], axis=-1)
     level = np.abs(means[..., :1])
@@ -221,7 +221,7 @@ def _describe(windows: FloatArray, lead: int) -> tuple[FloatArray, FloatArray]:
     heading = trends / speed
     inputs = [
         slopes * sign / pace,
-        _passing_changes(windows, faint * _BACKGROUND / _FAINT, lead) * sign / pace,
+        _lambertian_changes(windows, faint * _BACKGROUND / _FAINT, lead) * sign / pace,
         sign,
         np.log(roughness / pace),
         np.log(pace / (level + faint)) / 2 + 1,

@@ -13,11 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lifilab.support.arrays import FloatArray
-from lifilab.support.kernels import kernel
+from lifilab.support.kernels import kernel, subkernel
 
 _MOST_STEPS = 80
-_GAP = 1e-9
-_RESIDUAL = 1e-8
+_GAP, _RESIDUAL = 1e-9, 1e-8  # The duality gap and the residual at which it has converged.
 
 
 class _Constraints(NamedTuple):
@@ -118,14 +117,15 @@ def _iterate(
             y[i] += reach * dy[i]
 
 
-@kernel
+@subkernel
 def _log_slopes(terms: FloatArray, a: float) -> tuple[float, float]:
+    """The first and the second derivative of ln(q(a)) / 2."""
     value = terms[0] + a * (terms[1] + a * terms[2])
     slope = (terms[1] + 2 * a * terms[2]) / value
     return slope / 2, terms[2] / value - slope * slope / 2
 
 
-@kernel
+@subkernel
 def _dot(first: FloatArray, second: FloatArray) -> float:
     total = 0.0
     for i in range(len(first)):
@@ -133,7 +133,7 @@ def _dot(first: FloatArray, second: FloatArray) -> float:
     return total
 
 
-@kernel
+@subkernel
 def _reach(x: FloatArray, dx: FloatArray, z: FloatArray, dz: FloatArray) -> float:
     """The longest step, up to 1, that keeps x and z above zero."""
     steepest = 0.0
@@ -142,7 +142,7 @@ def _reach(x: FloatArray, dx: FloatArray, z: FloatArray, dz: FloatArray) -> floa
     return 1 / max(steepest / 0.99, 1.0)
 
 
-@kernel
+@subkernel
 def _residual(matrix: _Constraints, x: FloatArray, bounds: FloatArray, out: FloatArray) -> None:
     """out = bounds - matrix @ x."""
     basis, aims, elastic = matrix
@@ -161,7 +161,7 @@ def _residual(matrix: _Constraints, x: FloatArray, bounds: FloatArray, out: Floa
             out[k * users + i] = total
 
 
-@kernel
+@subkernel
 def _transposed(matrix: _Constraints, y: FloatArray, out: FloatArray) -> None:
     """out = matrix.T @ y."""
     basis, aims, elastic = matrix
@@ -180,7 +180,7 @@ def _transposed(matrix: _Constraints, y: FloatArray, out: FloatArray) -> None:
         out[-1] -= elastic * peaks[m]
 
 
-@kernel
+@subkernel
 def _factorise(
     matrix: _Constraints, scale: FloatArray, factors: tuple[FloatArray, FloatArray]
 ) -> None:
@@ -214,7 +214,7 @@ def _factorise(
     _eliminate(peaks, aps)
 
 
-@kernel
+@subkernel
 def _eliminate(matrix: FloatArray, pivots: int) -> None:
     """Gaussian elimination of the first unknowns, on the upper triangle of a symmetric matrix."""
     for i in range(pivots):
@@ -226,7 +226,7 @@ def _eliminate(matrix: FloatArray, pivots: int) -> None:
                 target[n] -= factor * source[n]
 
 
-@kernel
+@subkernel
 def _solve(factors: tuple[FloatArray, FloatArray], right: FloatArray) -> None:
     """Overwrites `right` with the solution of the normal equations."""
     blocks, peaks = factors
@@ -240,7 +240,7 @@ def _solve(factors: tuple[FloatArray, FloatArray], right: FloatArray) -> None:
         _backward(blocks[k], right[k * users : (k + 1) * users], shared)
 
 
-@kernel
+@subkernel
 def _forward(matrix: FloatArray, own: FloatArray, shared: FloatArray) -> None:
     for i in range(len(own)):
         value = own[i] / matrix[i, i]
@@ -250,7 +250,7 @@ def _forward(matrix: FloatArray, own: FloatArray, shared: FloatArray) -> None:
             shared[m] -= matrix[i, len(own) + m] * value
 
 
-@kernel
+@subkernel
 def _backward(matrix: FloatArray, own: FloatArray, shared: FloatArray) -> None:
     for i in range(len(own) - 1, -1, -1):
         known = _dot(own[i + 1 :], matrix[i, i + 1 :]) + _dot(shared, matrix[i, len(own) :])

@@ -16,7 +16,7 @@ DRAWS = 128  # Of the channel: enough for a mean rate, in a few milliseconds.
 _MOST_STARTS = 6
 _STEPS = 15
 _ADMM_STEPS = 3
-_STIFFNESS = 0.7
+_ADMM_PENALTY = 0.7  # Its rho, which holds a step near to weights within the peak limit.
 
 
 def robust_precoder(draws: ArrayLike, qos_nats: float = 1.0) -> FloatArray:
@@ -29,7 +29,7 @@ def robust_precoder(draws: ArrayLike, qos_nats: float = 1.0) -> FloatArray:
     channels, qos_nats = checked_channel(draws, 3), checked_qos(qos_nats)
     weights, served = _starts(channels)
     while True:
-        weights = _climb(channels, weights, served)
+        weights = _ascend(channels, weights, served)
         rates = user_rates(channels, weights.swapaxes(1, 2)[:, None]).mean(axis=1)
         # A list, which keeps the axis of starts.
         best = [np.where(rates < qos_nats, 0, rates).sum(axis=1).argmax()]
@@ -52,13 +52,13 @@ def _starts(channels: FloatArray) -> tuple[FloatArray, BoolArray]:
         weights = np.linalg.solve(covariances[served].sum(axis=0) + np.eye(aps), mean.T).T
         starts.append(weights / (np.abs(weights).max(axis=1, keepdims=True) + 1e-30))
         masks.append(served)
-        clarity = np.where(served, (weights * mean).sum(axis=1), np.inf)
-        served = served & (np.arange(users) != clarity.argmin())
+        own_gain = np.where(served, (weights * mean).sum(axis=1), np.inf)
+        served = served & (np.arange(users) != own_gain.argmin())
     chosen = np.unique(np.linspace(1, users, _MOST_STARTS).round().astype(int))
     return np.array(starts)[-chosen], np.array(masks)[-chosen]
 
 
-def _climb(channels: FloatArray, weights: FloatArray, served: BoolArray) -> FloatArray:
+def _ascend(channels: FloatArray, weights: FloatArray, served: BoolArray) -> FloatArray:
     """Newton-like steps from every start at once, each held to the peak limit by ADMM.
 
     Diffuse light makes all channels alike, so plain gradient steps would take thousands. The
@@ -66,14 +66,14 @@ def _climb(channels: FloatArray, weights: FloatArray, served: BoolArray) -> Floa
     which costs much of the rate where the SNR is high.
     """
     gains = np.ascontiguousarray(channels.swapaxes(0, 1), np.float32)
-    stiffness = _STIFFNESS * np.eye(gains.shape[2], dtype=np.float32)
+    penalty = _ADMM_PENALTY * np.eye(gains.shape[2], dtype=np.float32)
     weights = allowed = _at_full_swing(weights.astype(np.float32) * served[..., None])
     excess = np.zeros_like(weights)
     for _ in range(_STEPS):
         slope, own, other = _slopes(gains, weights)
-        inverse = np.linalg.inv(_curvature(gains, own, other) + stiffness) * served[..., None, None]
+        inverse = np.linalg.inv(_curvature(gains, own, other) + penalty) * served[..., None, None]
         for _ in range(_ADMM_STEPS):
-            pull = slope + _STIFFNESS * (allowed - excess - weights)
+            pull = slope + _ADMM_PENALTY * (allowed - excess - weights)
             free = weights + (inverse @ pull[..., None])[..., 0]
             allowed = _within_peaks(free + excess)
             excess += free - allowed

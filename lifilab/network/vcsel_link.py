@@ -24,7 +24,7 @@ class VcselLink:
         self._amperes_per_gain = powers_w * rig.receiver.responsivity_a_per_w
 
     def gain(self, states: FloatArray) -> FloatArray:
-        """The channel H, with nothing in the way."""
+        """(..., APs) for (..., 6) states: the channel H, with nothing in the way."""
         return self.channel.gain(self._device_m(states), receiver_normal(states))
 
     def blocked(self, states: FloatArray) -> BoolArray:
@@ -65,7 +65,7 @@ class VcselLink:
         return power / (self.noise_a2(currents_a)[..., None] + interference)
 
     def rate_bps(self, sinr: ArrayLike) -> FloatArray:
-        """Bits a second at a linear SINR, by the paper's eq. 2."""
+        """Bits a second at each linear SINR, in the same shape, by the paper's eq. 2."""
         return self.vcsel.bandwidth_hz * np.log2(1 + np.asarray(sinr))
 
     def _device_m(self, states: FloatArray) -> FloatArray:

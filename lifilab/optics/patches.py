@@ -7,7 +7,7 @@ import numpy as np
 
 from lifilab.rig.room import Room
 from lifilab.support.arrays import FloatArray, IntArray
-from lifilab.support.kernels import kernel
+from lifilab.support.kernels import kernel, subkernel
 from lifilab.support.limits import MAX_PATCHES, require_within
 
 _NEAR = 2.5  # A patch nearer than this many of its own widths is summed in smaller pieces.
@@ -76,7 +76,7 @@ def view_shares(
     return shares
 
 
-@kernel
+@subkernel
 def _weigh(
     points: FloatArray, pose: FloatArray, lobe: _Lobe, width: np.float32, weights: FloatArray
 ) -> None:
@@ -105,7 +105,7 @@ def _weigh(
         weights[k] *= min(max(_f32(0.5) + within, _f32(0)), _f32(1))
 
 
-@kernel
+@subkernel
 def _weigh_near_patches(
     patches: Patches,
     surface: int,

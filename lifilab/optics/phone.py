@@ -32,7 +32,7 @@ class PhoneLink:
         self.noise_a = math.sqrt(self.link.noise_a2_per_hz * self.link.bandwidth_hz)
 
     def downlink(self, poses: ArrayLike) -> FloatArray:
-        """The channel: each AP's photocurrent at full swing, over the noise's deviation."""
+        """(..., APs): each AP's photocurrent at full swing, over the noise's deviation."""
         receiver = self.rig.receiver
         gain = self._gain(poses, False, receiver.fov_deg, receiver.cosine_exponent)
         amperes = self.link.peak_w * receiver.effective_area_m2 * receiver.responsivity_a_per_w
@@ -45,7 +45,7 @@ class PhoneLink:
         gain_noise: float = 0.0,
         seed: int | np.random.Generator = 0,
     ) -> FloatArray:
-        """Linear SNR at each AP, when `users` share the band equally.
+        """(..., APs): linear SNR at each AP, when `users` share the band equally.
 
         `gain_noise` is the standard deviation of each estimated gain, as a share of the gain.
         """

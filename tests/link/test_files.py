@@ -135,8 +135,14 @@ def test_a_loop_is_decoded_from_any_point_and_its_repeat_mends_a_dropout(
     ("spoil", "message"),
     [
         (lambda samples: samples[:50_000], "only [0-9,]+ of 20,000 bytes.*lacks the rest"),
-        (lambda samples: np.delete(samples, np.s_[30_000:30_100]), "too many errors"),
-        (lambda samples: samples.clip(-0.1, 0.1), "too many errors"),
+        (
+            lambda samples: np.delete(samples, np.s_[30_000:30_100]),
+            "too many errors.*link is worse",
+        ),
+        (
+            lambda samples: samples.clip(-0.1, 0.1),
+            "too many errors to correct: the capture is clipped",
+        ),
         (lambda samples: samples[::-1], "no whole frame"),
         (lambda samples: samples[:10], "no whole frame"),
     ],
@@ -148,6 +154,23 @@ def test_a_spoilt_capture_fails_and_writes_nothing(
     with pytest.raises(InputError, match=message):
         arrives(spoil(slow_led(encoded(file, profile), rng)), profile, tmp_path)
     assert list(tmp_path.iterdir()) == [file]
+
+
+@pytest.mark.parametrize(("rate_hz", "message"), [(32, "too slow"), (32e9, "no whole frame")])
+def test_a_rate_in_the_wrong_unit_is_refused(rng, slow_profile, tmp_path, rate_hz, message):
+    with pytest.raises(InputError, match=message):
+        decode_file(Waveform(rng.normal(size=50_000), rate_hz), slow_profile, tmp_path / "copy")
+
+
+def test_a_missing_file_is_not_blamed_on_the_output(slow_profile, tmp_path):
+    with pytest.raises(InputError, match="absent: No such file"):
+        write_waveform(tmp_path / "x.wav", encode_file(tmp_path / "absent", slow_profile), RATE_HZ)
+
+
+def test_a_band_that_is_all_left_to_tones_is_named():
+    response = fit_probe(Waveform(probe_waveform(RATE_HZ), RATE_HZ))
+    with pytest.raises(InputError, match="too little band is left above 20000 Hz"):
+        response.profile(low_hz=20_000)
 
 
 def test_damage_that_the_code_cannot_see_fails_the_checksum(

@@ -35,7 +35,8 @@ def send_file(
         for done, bits in enumerate(packets(path, sender), 1):
             link.play(sender.modulate(bits), fitted)
             records = (link.record_of(link.capture()) for _ in range(_RECORDS_A_FRAME))
-            if not any(inbox.add(frame) for record in records for frame in sender.receive(record)):
+            added = (inbox.add(frame, each) for each in records for frame in sender.receive(each))
+            if not any(added):
                 break
             progress(Step("frames", done, 0))
         return inbox.verified_report()

@@ -68,6 +68,7 @@ class LinkBench:
         self.close()
 
     def close(self) -> None:
+        """Stop sending, and give every LED its earlier setting."""
         for name in self._playing:
             self.bench.lights.stop_playing(name)
         self.bench.lights.apply(self._outputs)
@@ -92,7 +93,7 @@ class LinkBench:
         return profile.model_copy(update={"frame_samples": max(room, 1)})
 
     def play(self, samples: FloatArray, levels: Profile | LinkResponse) -> None:
-        """Repeat a waveform between -1 and 1, at the rate, bias, swing and tone of `levels`."""
+        """Repeat (samples,) between -1 and 1, at the rate, bias, swing and tone of `levels`."""
         self._play(samples, levels.rate_hz, levels.bias, levels.swing, levels.tone_share)
 
     def capture(self) -> Frame:

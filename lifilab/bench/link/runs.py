@@ -68,7 +68,7 @@ class LinkUpdate:
         return counts | (self.total.summary() if self.total else {})
 
     def after(self, frame: Frame, record: Waveform, sent: IntArray) -> "LinkUpdate":
-        """The next update, from a record of the `sent` bits."""
+        """The next update, from a frame and its record of the (bits,) that were `sent`."""
         modem = self.profile.build()
         whole = (heard for heard in modem.receive(record) if len(heard.bits) == len(sent))
         # Later frames in a record repeat the first, and a long record would hold hundreds.

@@ -35,17 +35,6 @@ class Sharing:
     tone_snr_db: FloatArray
     position_noise_m: FloatArray
 
-    def rows(self) -> dict[str, tuple[float, float]]:
-        """Each quantity, alone and together."""
-        reports = self.data_alone, self.data_together
-        data = {
-            name: (getattr(reports[0], name), getattr(reports[1], name))
-            for name in ("gross_bps", "net_bps", "ber")
-        }
-        snrs = zip(self.signals, self.tone_snr_db.T.tolist(), strict=True)
-        tones = {f"snr_db {name}": (alone, together) for name, (alone, together) in snrs}
-        return data | tones | {"position_noise_m": tuple(self.position_noise_m.tolist())}
-
     def __str__(self) -> str:
         rates = (si(report.net_bps, "b/s") for report in (self.data_alone, self.data_together))
         noises = (f"{1000 * noise_m:.2g} mm" for noise_m in self.position_noise_m)
@@ -58,9 +47,15 @@ class Sharing:
         return f"Sharing({self})"
 
     def summary(self) -> dict[str, Any]:
-        """Plain values, as `--json` prints them."""
-        rows = self.rows().items()
-        return {name: {"alone": alone, "together": together} for name, (alone, together) in rows}
+        """Each quantity alone and together, in plain values, as `--json` prints them."""
+        pairs = {
+            name: [getattr(report, name) for report in (self.data_alone, self.data_together)]
+            for name in ("gross_bps", "net_bps", "ber")
+        }
+        for name, snrs_db in zip(self.signals, self.tone_snr_db.T.tolist(), strict=True):
+            pairs[f"snr_db {name}"] = snrs_db
+        pairs["position_noise_m"] = self.position_noise_m.tolist()
+        return {name: {"alone": pair[0], "together": pair[1]} for name, pair in pairs.items()}
 
     def to_pandas(self) -> "DataFrame":
         """A row for each quantity."""
@@ -97,7 +92,7 @@ def _position_noise_m(rig: Rig, frame: Frame, snr_db: FloatArray) -> float:
     middle_m = np.append(np.mean(rig.room.area_m, axis=0), rig.receiver.height_m)
     place_m = frame.truth_m if np.isfinite(frame.truth_m).all() else middle_m
     by_led = mean_rss(rig, place_m + _NUDGE_M * np.eye(3, k=-1))
-    here, *moved = by_led @ np.eye(len(rig.signals))[rig.layout().signal_of_led]
+    here, *moved = np.sqrt(by_led**2 @ np.eye(len(rig.signals))[rig.layout().signal_of_led])
     slopes = (moved - here) / (here + 1e-30) / _NUDGE_M * np.nan_to_num(10 ** (snr_db / 20))
     strengths = np.linalg.eigvalsh(slopes @ slopes.T)
     return math.sqrt(np.sum(1 / strengths)) if strengths[0] > 1e-9 * strengths[1] else math.inf

@@ -35,7 +35,7 @@ POINT_COLUMNS = {
 """The columns that a campaign's recording gains when it measures the link at each point."""
 
 _RECORDS_A_POINT = 2
-_LOWEST_BER_DRAWN = 1e-5
+_LOWEST_BER_DRAWN = 1e-4
 
 
 def measure_point(bench: Bench) -> dict[str, float]:
@@ -50,7 +50,11 @@ def measure_point(bench: Bench) -> dict[str, float]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LinkMap:
-    """(points,) values at (points, 3) places. `predicted_bps` is a gross rate, from the rig."""
+    """The link at each of a campaign's `positions_m`, which are (points, 3).
+
+    The rest are (points,). `predicted_bps` is the gross rate that the rig should give, and
+    `gross_bps`, `net_bps` and `ber` were measured, as in `LinkReport`.
+    """
 
     positions_m: FloatArray
     predicted_bps: FloatArray
@@ -62,6 +66,7 @@ class LinkMap:
         return f"LinkMap({len(self.ber):,} points)"
 
     def columns(self) -> dict[str, FloatArray]:
+        """x, y, z and the other fields by name, each (points,)."""
         values = {name: value for name, value in vars(self).items() if name != "positions_m"}
         return dict(zip("xyz", self.positions_m.T, strict=True)) | values
 
@@ -94,7 +99,7 @@ def plot_link_map(panels: "tuple[Axes, Axes, Axes]", link_map: LinkMap) -> None:
 
     predicted, measured = link_map.predicted_bps / 1e6, link_map.gross_bps / 1e6
     rates = colors.Normalize(0, max(predicted.max(), measured.max()))
-    errors = colors.LogNorm(_LOWEST_BER_DRAWN, FEC_LIMIT**2 / _LOWEST_BER_DRAWN)
+    errors = colors.LogNorm(_LOWEST_BER_DRAWN, FEC_LIMIT**2 / _LOWEST_BER_DRAWN)  # Centred on it.
     maps = (
         ("Predicted rate (Mb/s)", predicted, "viridis", rates),
         ("Measured rate (Mb/s)", measured, "viridis", rates),
@@ -114,6 +119,7 @@ def plot_link_map(panels: "tuple[Axes, Axes, Axes]", link_map: LinkMap) -> None:
 
 
 def draw_link_map(link_map: LinkMap) -> "Figure":
+    """`plot_link_map` in a new figure."""
     figure, panels = new_figure(1, 3, sharex=True, sharey=True)
     plot_link_map(panels, link_map)
     return figure
