@@ -26,6 +26,12 @@ samples = np.loadtxt({path!r})
 hz, time_s, power = spectrogram(samples, 2000, "hamming", 2000, 1800, scaling="spectrum")
 np.savetxt({output!r}, np.sqrt(2 * power[{bins}]).T)
 """
+FFT_SCRIPT = """
+import numpy as np
+import scipy.fft
+samples = np.load({path!r})
+print(abs(scipy.fft.rfft(samples * np.hanning(len(samples)).astype("f4"))).max())
+"""
 
 
 def run(scratch):
@@ -43,8 +49,9 @@ def run(scratch):
         window = np.hanning(len(samples)).astype(np.float32)
         yield compare("demodulate", case, ours, LSTSQ, partial(_lstsq, samples, rate_hz, tones_hz))
         yield compare("demodulate", case, ours, FFT, partial(_fft, samples, window))
-    yield from _windows(rng, scratch)
+    yield from _windows(rng)
     yield _stream()
+    yield from _commands(rng, scratch)
 
 
 def _stream(seconds=10, rate_hz=192_000, window=9216):
@@ -87,8 +94,8 @@ def _short_records(rng):
     yield "1 s of 16-bit audio", audio.astype(np.int16), 48_000, TONES_HZ
 
 
-def _windows(rng, scratch):
-    samples = light(rng, 2000, 160_000, SLOW_TONES_HZ, np.ones(6), clock_error=1e-3, noise=0.05)
+def _windows(rng):
+    samples = _slow_light(rng, 80)
     ours = partial(demodulate_windows, Waveform(samples, 2000), SLOW_TONES_HZ, 1, 0.1)
     case, records = "791 windows of 1 s at 2,000 Sa/s", sliding_window_view(samples, 2000)[::200]
     yield compare(
@@ -103,13 +110,28 @@ def _windows(rng, scratch):
         "demodulate windows", case, ours, "scipy ShortTimeFFT", partial(transform.stft, samples)
     )
 
+
+def _commands(rng, scratch):
     path, output = str(scratch / "samples.csv"), str(scratch / "rss.csv")
-    np.savetxt(path, samples, "%.4f")
     tones = ",".join(map(str, SLOW_TONES_HZ))
     arguments = ["demod", path, "--rate", 2000, "--tones", tones, "--window", 1, "--hop", 0.1]
     script = SCRIPT.format(path=path, output=output, bins=SLOW_TONES_HZ.astype(int).tolist())
     peer = "numpy.loadtxt and scipy.signal.spectrogram"
-    yield compare_command("demod", case, [*arguments, "-o", output, "--force"], peer, script)
+    for seconds in (80, 800):
+        np.savetxt(path, _slow_light(rng, seconds), "%.4f")
+        case = f"{10 * seconds - 9:,} windows of 1 s at 2,000 Sa/s"
+        yield compare_command("demod", case, [*arguments, "-o", output, "--force"], peer, script)
+
+    path, tones = str(scratch / "codes.npy"), ",".join(map(str, TONES_HZ))
+    arguments = ["demod", path, "--rate", 1e8, "--tones", tones]
+    for count in (1_000_000, 10_000_000):
+        np.save(path, bench_codes(rng, 1e8, count)[0])
+        case, script = f"one record of {count:,} 8-bit codes", FFT_SCRIPT.format(path=path)
+        yield compare_command("demod", case, arguments, "a Hann window and scipy.fft.rfft", script)
+
+
+def _slow_light(rng, seconds):
+    return light(rng, 2000, 2000 * seconds, SLOW_TONES_HZ, np.ones(6), clock_error=1e-3, noise=0.05)
 
 
 def _fft(samples, window):

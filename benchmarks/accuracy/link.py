@@ -1,10 +1,12 @@
 """The link's error ratios and rates: measured, in white noise, through a slow LED, with tones."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks import amodem_link
 from benchmarks.harness import measured_folder
 from lifilab.bench import Bench
 from lifilab.bench.link import measure_sharing
@@ -21,7 +23,6 @@ from lifilab.link import (
 )
 from tests.link.channels import RATE_HZ, gray_pam_ber, slow_led
 
-AMODEM_BPS = 24_100  # amodem 1.16 through the same LED. It does not run on NumPy 2.4.
 KINDS = ("auto", "linear", "dfe", "volterra")
 
 
@@ -65,17 +66,20 @@ def white_noise(rng, frames=4):
 
 
 def files(rng, scratch):
-    _header("Noise", "20 kB at (kb/s)", "÷ amodem", "Gross ÷ what the SNRs allow", "BER")
-    (scratch / "sent").write_bytes(rng.bytes(20_000))
+    _header("Noise", "20 kB at (kb/s)", "amodem", "Ratio", "Gross ÷ what the SNRs allow", "BER")
+    data = rng.bytes(20_000)
+    (scratch / "sent").write_bytes(data)
     for noise in (0.0005, 0.0015, 0.005, 0.015):
         response = fit_probe(Waveform(slow_led(probe_waveform(RATE_HZ), rng, noise=noise), RATE_HZ))
         samples = np.concatenate(list(encode_file(scratch / "sent", response.profile())))
         heard = Waveform(slow_led(samples, rng, noise=noise), RATE_HZ)
         report = decode_file(heard, response.profile(), scratch / "copy", overwrite=True)
         rate_bps = 160_000 * RATE_HZ / len(samples)
-        times = f"{rate_bps / AMODEM_BPS:.2f}" if noise == 0.0015 else ""
+        channel = partial(slow_led, rng=np.random.default_rng(2), noise=noise)
+        peer_bps = amodem_link.best_rate_bps(data, channel)
+        rates = f"{rate_bps / 1e3:.1f}", f"{peer_bps / 1e3:.1f}", f"{rate_bps / peer_bps:.2f}"
         share = report.gross_bps / response.achievable_bps
-        _row(noise, f"{rate_bps / 1e3:.1f}", times, f"{share:.0%}", f"{report.ber:.1e}")
+        _row(noise, *rates, f"{share:.0%}", f"{report.ber:.1e}")
 
 
 def sharing():
