@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from lifilab.errors import InputError
 from lifilab.link.constellations import bits_of
 from lifilab.link.report import ErrorCount
-from lifilab.link.symbol_clock import MOST_SAMPLES_A_SYMBOL, SymbolClock, find_symbols
+from lifilab.link.symbol_clock import SymbolClock, find_symbols
 from lifilab.link.symbol_readers import RetimingReader, SymbolReader
 from lifilab.link.training import KINDS, REACH, Structure, train
 from lifilab.support.arrays import FloatArray
@@ -80,10 +80,8 @@ def equalize(
     """
     if kind not in KINDS:
         raise InputError(f"the equaliser is one of {', '.join(KINDS)}", setting="kind")
-    if samples_per_symbol is not None and not 1 <= samples_per_symbol <= MOST_SAMPLES_A_SYMBOL:
-        raise InputError(
-            f"a symbol has 1 to {MOST_SAMPLES_A_SYMBOL} samples", setting="samples_per_symbol"
-        )
+    if samples_per_symbol is not None and not 1 <= samples_per_symbol < math.inf:
+        raise InputError("a symbol has at least one sample", setting="samples_per_symbol")
     samples, symbols = _vector(received, "received samples"), _vector(sent, "sent symbols")
     first = symbols[: max(train_symbols or TRAINING_SYMBOLS, FEWEST_TRAINING_SYMBOLS)]
     alphabet = _Alphabet(first)

@@ -12,7 +12,7 @@ from lifilab.errors import InputError
 from lifilab.link.resampling import padded_slice
 from lifilab.support.arrays import FloatArray
 
-MOST_SAMPLES_A_SYMBOL = 64
+_MOST_SAMPLES_A_SYMBOL = 64  # That are tried, if the number is not given.
 LATEST_START = 6000
 """In symbols from the start of the capture."""
 
@@ -22,7 +22,7 @@ _LEAST_DEVIATIONS = 7.0  # Chance gives about 6 at the best of all rates and sta
 _AS_GOOD, _PEAK_SYMBOLS = 0.7, 8  # Of the best match; and how much later its peak may come.
 _BASELINE_SYMBOLS = 32  # Anything slower is flicker, or a tone.
 # Neighbours differ by about a symbol over the matched ones, so that one of them always matches.
-_FRACTIONAL_STEPS = np.geomspace(1.2, MOST_SAMPLES_A_SYMBOL, 3200)
+_FRACTIONAL_STEPS = np.geomspace(1.2, _MOST_SAMPLES_A_SYMBOL, 3200)
 
 
 class SymbolClock(NamedTuple):
@@ -39,7 +39,7 @@ def find_symbols(
     samples: NDArray[Any], levels: FloatArray, samples_per_symbol: float | None = None
 ) -> SymbolClock:
     """Where `levels` are, to a fraction of a symbol. Whole numbers of samples are tried first."""
-    unknown = itertools.chain(range(1, MOST_SAMPLES_A_SYMBOL + 1), _FRACTIONAL_STEPS)
+    unknown = itertools.chain(range(1, _MOST_SAMPLES_A_SYMBOL + 1), _FRACTIONAL_STEPS)
     first_levels = levels[:_SYMBOLS_MATCHED]
     matcher = _Matcher(samples, len(levels))
     for step in [samples_per_symbol] if samples_per_symbol else unknown:
