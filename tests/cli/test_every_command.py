@@ -133,4 +133,5 @@ def test_a_terminal_that_lacks_a_character_still_gets_the_result(folder, monkeyp
 
 
 def test_every_public_name_loads():
-    assert [getattr(lifilab, name).__name__ for name in lifilab.__all__] == lifilab.__all__
+    loaded = [getattr(lifilab, name).__name__ for name in lifilab.__all__]
+    assert [name.removeprefix("lifilab.") for name in loaded] == lifilab.__all__
