@@ -17,6 +17,8 @@ _STUDIES = (
 
 
 class Study(StrEnum):
+    """Each member is named as its module in `lifilab.studies`."""
+
     mmbp = "mmbp"
     proactive = "proactive"
     gm_lstm = "gm-lstm"

@@ -80,6 +80,8 @@ def draw_figures(rows: Sequence[Row]) -> dict[str, "Figure"]:
         for axes, (name, title, x_label, y_label) in zip(grid.flat, panels, strict=True):
             _plot_panel(axes, rows, name)
             axes.set(title=title, xlabel=x_label, ylabel=y_label)
+            if alike:
+                axes.label_outer()
             lines |= {line.get_label(): line for line in axes.get_lines()}
         figure.suptitle(f"{heading} (simulated)")
         figure.legend(
