@@ -57,7 +57,7 @@ def checked(
 
     A shadowed LED counts as an empty cell. With `fill_gaps`, those get the RSS that it expects.
     """
-    reference, shadowed = check._locate(readings), True
+    reference, shadowed = check.locate_with_shadows(readings)
     rss = np.where(reference.located[:, None], readings.rss, np.nan)
     if (rows := reference.located & (shadowed | np.isnan(rss).any(axis=1))).any():
         expected = _expected_rss(check, readings, reference, rows)
