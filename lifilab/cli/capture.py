@@ -22,8 +22,12 @@ class Waveforms(StrEnum):
     none = "none"
 
 
-WALK_HELP = "How fast a simulated receiver wanders, in m/s."
-Walk = Annotated[float, typer.Option(min=0, max=10, metavar="SPEED", help=WALK_HELP)]
+Walk = Annotated[
+    float,
+    typer.Option(
+        min=0, max=10, metavar="SPEED", help="How fast a simulated receiver wanders, in m/s."
+    ),
+]
 WaveformsOption = Annotated[Waveforms, typer.Option(help="How each frame's samples are stored.")]
 Frames = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Stop after this many frames.")
