@@ -114,7 +114,7 @@ def _print_scores(scores: "dict[str, Score]", json: bool) -> None:
     print_table(
         ("series", "sum rate (nats/s/Hz)", "loss", "users served", "users at QoS"),
         (
-            (name, f"{rate:.2f}", f"{loss:.1%}", f"{served:.2f}", f"{at_qos:.2f}")
+            (name, f"{rate:.2f}", f"{loss:z.1%}", f"{served:.2f}", f"{at_qos:.2f}")
             for name, rate, loss, served, at_qos, _ in scores.values()
         ),
     )

@@ -114,7 +114,7 @@ def run_filter(
             # A glitch in the capture must not throw the loops further than a wrong decision can.
             error = np.float32(min(max(level - output, -2.0), 2.0))
 
-            error_energy += error * error
+            error_energy += float(error * error)
             for feature in range(len(features)):
                 gradient[feature] += error * features[feature]
             _follow(offset, np.float64(error))

@@ -113,7 +113,7 @@ def _divide(messages: IntArray, remainders: IntArray, registers: IntArray) -> No
 
 @subkernel
 def _times(left: int, right: int, powers: IntArray, logs: IntArray) -> int:
-    return np.int64(powers[logs[left] + logs[right]]) if left and right else 0
+    return powers[logs[left] + logs[right]] if left and right else 0
 
 
 @kernel
@@ -146,7 +146,7 @@ def _berlekamp_massey(
     locator[0] = previous[0] = 1
     errors, previous_errors, previous_discrepancy, shift = 0, 0, 1, 1
     for step in range(1, len(syndromes), 2):
-        discrepancy = np.int64(0)
+        discrepancy = 0
         for term in range(errors + 1):
             discrepancy ^= _times(locator[term], syndromes[step - term], powers, logs)
             spare[term] = locator[term]

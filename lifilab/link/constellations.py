@@ -81,7 +81,7 @@ def _demap(levels: FloatArray, widths: IntArray, bits: IntArray) -> None:
         for axis in range(len(widths)):
             width = widths[axis]
             count = 1 << width
-            rank = min(max(np.int64(levels[symbol, axis] + count) >> 1, 0), count - 1)
+            rank = min(max(int(levels[symbol, axis] + count) >> 1, 0), count - 1)
             gray = rank ^ (rank >> 1)
             for bit in range(width):
                 bits[np.uint64(place + bit)] = (gray >> (width - 1 - bit)) & 1
