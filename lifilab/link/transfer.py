@@ -148,7 +148,7 @@ class Inbox:
         frames = f"{self._spoilt:,} frames" if self._spoilt > 1 else "a frame"
         cause = "the link is worse than its profile says, or the sender used another profile"
         if self._clipped:
-            cause = "the capture is clipped, so lower the gain and probe the link again"
+            cause += "; the capture is clipped too, so try less gain, and probe the link again"
         return f"{frames} had too many errors to correct: {cause}"
 
 

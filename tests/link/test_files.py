@@ -141,7 +141,7 @@ def test_a_loop_is_decoded_from_any_point_and_its_repeat_mends_a_dropout(
         ),
         (
             lambda samples: samples.clip(-0.1, 0.1),
-            "too many errors to correct: the capture is clipped",
+            "too many errors.*the capture is clipped",
         ),
         (lambda samples: samples[::-1], "no whole frame"),
         (lambda samples: samples[:10], "no whole frame"),
