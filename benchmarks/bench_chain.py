@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import h5py
 import numpy as np
@@ -18,6 +19,7 @@ from lifilab.bench.survey import grid_points, take_point
 from lifilab.core.frame import Frame
 from lifilab.core.readings import readings_of
 
+SAMPLE = Path(__file__).parents[1] / "datasets" / "sample.h5"
 FRAME_S = 0.02
 REAL_TIME = "real time at 50 frames/s"
 _names = (f"run-{number}.h5" for number in itertools.count())
@@ -29,6 +31,19 @@ def start_up() -> Result:
     ]
     (our_s, peak), (their_s, _) = (min(side) for side in zip(*runs, strict=True))
     return Result("Start-up", "CLI", "--help", our_s, "import numpy", their_s, 1 / 3, peak)
+
+
+def first_runs(scratch: Path) -> Iterator[Result]:
+    """With nothing compiled yet, as after `pip install`, against the same command run again."""
+    model = scratch / "first.h5"
+    commands = {
+        "train": ("train", SAMPLE, "--force", "-o", model),
+        "live, after train": ("live", "--model", model, "--frames", 5),
+    }
+    with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(scratch / "compiled")):
+        for case, arguments in commands.items():
+            (first_s, peak), (again_s, _) = (run_python("-m", "lifilab", *arguments) for _ in "12")
+            yield Result("First run", "CLI", case, first_s, "the second run", again_s, 1 / 3, peak)
 
 
 def record(path: Path, frames: list[Frame], count: int, waveforms: str = "decimated") -> Path:
@@ -130,6 +145,7 @@ def recording_memory(scratch: Path) -> Iterator[Result]:
 
 def run(scratch: Path) -> Iterator[Result]:
     yield start_up()
+    yield from first_runs(scratch)
     with lifilab.Bench() as bench:
         rig = bench.rig
         survey = [frame for point in grid_points(rig, 5) for frame in take_point(bench, point, 0)]
