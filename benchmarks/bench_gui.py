@@ -238,7 +238,7 @@ def _replay_memory(app: Application, count: int) -> Result:
     app.answer(ReplayState, Player.seek, 0)
     app.send(Player.set_speed, 200)
     app.send(Player.play, True)
-    app.until(lambda: app.latest(ReplayState).picture.frame.index > count // 10)
+    app.until(lambda: app.latest(ReplayState).snapshot.frame.index > count // 10)
     early_mb = app.megabytes()
     app.until(lambda: not app.latest(ReplayState).playing)
     case = f"replaying {count:,} frames, every estimator"
@@ -257,7 +257,7 @@ def live_memory(app: Application, count: int) -> Result:
     app.window.turn_to("Live")
     app.send(SimulatedReceiver.walk, 0.5)
     app.send(Station.start_recording)
-    app.until(lambda: app.latest(LiveState).picture.frame.tone_hz[0] == tones_hz[0])
+    app.until(lambda: app.latest(LiveState).snapshot.frame.tone_hz[0] == tones_hz[0])
     app.until(lambda: app.latest(LiveState).recorded > count // 10)
     early_mb = app.megabytes()
     app.until(lambda: app.latest(LiveState).recorded > count)

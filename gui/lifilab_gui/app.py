@@ -15,8 +15,9 @@ if TYPE_CHECKING:
 DEBIAN_PACKAGES = (
     "libgl1 libglib2.0-0 libfontconfig1 libdbus-1-3 libxkbcommon-x11-0 libxcb-icccm4 "
     "libxcb-image0 libxcb-keysyms1 libxcb-randr0 libxcb-render-util0 libxcb-shape0 "
-    "libxcb-xinerama0 libxcb-xkb1 fonts-dejavu-core"
+    "libxcb-xfixes0 libxcb-xinerama0 libxcb-xkb1 fonts-dejavu-core"
 )
+_WARM_UP_MS = 1000  # The worker starts once the window and the bench have.
 _NO_DISPLAY = (
     "there is no display to open the window on; run it from a desktop or through `ssh -X`, "
     "or try `lifilab demo -o demo`, which needs none"
@@ -32,6 +33,7 @@ def run(rig: str | None = None, recording: Path | None = None) -> None:
         from PyQt5.QtCore import QSettings, QTimer
         from pyqtgraph.util.garbage_collector import GarbageCollector
 
+        from lifilab.bench.desktop.session import Session
         from lifilab_gui import theme
         from lifilab_gui.window import MainWindow
 
@@ -42,6 +44,7 @@ def run(rig: str | None = None, recording: Path | None = None) -> None:
             QSettings.Format.IniFormat, QSettings.Scope.UserScope, "lifilab", "gui"
         )
         window = MainWindow(remote, settings, rig, recording)
+        QTimer.singleShot(_WARM_UP_MS, lambda: remote.send(Session.warm_up))
         # Without a hook of ours, PyQt aborts the process on any exception in a slot.
         sys.excepthook = lambda _kind, error, _trace: window.report_fault(error)
         on_end_signals(lambda: QTimer.singleShot(0, app.quit))

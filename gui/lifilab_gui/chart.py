@@ -63,11 +63,13 @@ class Chart(Plot):
         self._layer = _Layer(self.getViewBox())
 
     def add_line(self, colour: Any, width: float, dashed: bool = False) -> Shape:
+        """A line of that width in pixels, which shows once it is placed."""
         style = Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine
         pen = pg.mkPen(colour, width=width, style=style, cosmetic=False)
         return self._add(Shape(self._layer, pen, QBrush()))
 
     def add_markers(self, symbol: str, size: int, edge: Any, fill: Any) -> Shape:
+        """Markers of a pyqtgraph symbol, `size` pixels wide, and hollow if `fill` is None."""
         pen = pg.mkPen(edge, width=1 if fill else 2, cosmetic=False)
         marker = QTransform.fromScale(size, size).map(Symbols[symbol])
         return self._add(Shape(self._layer, pen, pg.mkBrush(fill), marker))

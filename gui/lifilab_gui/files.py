@@ -18,6 +18,8 @@ _RECENT_KEPT = 10
 
 
 class Files:
+    """Asks for files, beginning in the folder that was used last."""
+
     def __init__(self, parent: QWidget, settings: QSettings) -> None:
         self._parent = parent
         self._settings = settings

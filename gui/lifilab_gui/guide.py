@@ -15,8 +15,8 @@ from lifilab.positioning.inputs import MIN_LEDS
 _ENOUGH_POINTS = 10
 _LOW_SNR_DB = 20
 _SILENCE_S = 2.0
-_MOST_TROUBLES = 2  # More would squeeze the map. Unticking a model brings up the next.
-_DOING = {
+_MOST_FAULTS = 2  # More would squeeze the map. Unticking a model brings up the next.
+_WORDING = {
     Task.START: "Starting",
     Task.FIND: "Looking for instruments",
     Task.CONNECT: "Connecting",
@@ -25,15 +25,24 @@ _DOING = {
     Task.MEASURE: "Measuring",
     Task.PROBE: "Measuring the link",
     Task.READ: "Reading {}",
+    Task.LOAD: "Loading {}",
     Task.CLOSE: "Closing {}",
     Task.TRAIN: "Training {}",
-    Task.JUDGE: "Judging {}",
+    Task.VALIDATE: "Cross-validating {}",
     Task.EXPORT: "Exporting {}",
     Task.TRAIN_PREDICTOR: "Training a pose predictor",
+    Task.LOAD_PREDICTOR: "Loading the pose predictor",
+    Task.LOAD_PRECODERS: "Loading the precoders",
 }
+COMPILING = (
+    "lifilab is compiling its numerical code. This can take a minute, and happens only the first "
+    "time that each part is used."
+)
 
 
 class Verdict(NamedTuple):
+    """An item of the status bar. One that is not `good` is shown as a warning."""
+
     text: str
     good: bool = True
 
@@ -46,15 +55,15 @@ class Advice(NamedTuple):
     elsewhere: str
 
 
-def doing(work: state.Work) -> str:
-    return _DOING[work.task].format(work.subject)
+def describe_work(work: state.Work) -> str:
+    return _WORDING[work.task].format(work.subject)
 
 
-def complaint(problem: state.Problem) -> str:
-    return f"{doing(problem.work)} failed: {problem.text}" if problem.work else problem.text
+def describe_problem(problem: state.Problem) -> str:
+    return f"{describe_work(problem.work)} failed: {problem.text}" if problem.work else problem.text
 
 
-def troubles(tracks: Sequence[state.Track]) -> str:
+def describe_faults(tracks: Sequence[state.Track]) -> str:
     """The first refusals and lasting misfits, each with the models that it concerns."""
     labels: dict[str, list[str]] = defaultdict(list)
     for track in tracks:
@@ -63,8 +72,7 @@ def troubles(tracks: Sequence[state.Track]) -> str:
         elif track.misfit:
             labels[f"r95 is widened, as the light does not fit: {track.misfit}"].append(track.label)
     return "\n".join(
-        f"{', '.join(names)} – {trouble}"
-        for trouble, names in list(labels.items())[:_MOST_TROUBLES]
+        f"{', '.join(names)} – {fault}" for fault, names in list(labels.items())[:_MOST_FAULTS]
     )
 
 
@@ -76,9 +84,9 @@ def health(
     if not (bench and bench.connected):
         return Verdict("○ Not connected", False), *unknown
     connected = Verdict("● Simulated bench" if bench.rig.simulated else "● Connected")
-    if live is None or not live.picture.is_of(bench.rig):
+    if live is None or not live.snapshot.is_of(bench.rig):
         return connected, *unknown
-    frame = live.picture.frame
+    frame = live.snapshot.frame
     flags = np.bitwise_or.reduce(frame.flags)
     if flags & Flag.GAP:
         return Verdict("○ Instrument lost, reconnecting", False), *unknown
@@ -103,8 +111,13 @@ def health(
 
 
 def advise(
-    bench: state.BenchState | None, survey: state.SurveyState, models: state.ModelsState, busy: bool
+    bench: state.BenchState | None,
+    survey: state.SurveyState,
+    models: state.ModelsState,
+    busy: bool,
+    training: bool,
 ) -> Advice:
+    """The next step. The session is `busy` if it is not answering, as while it connects."""
     if not (bench and bench.connected):
         if busy:
             return Advice("Connect", "Starting the bench…", "Starting the bench…")
@@ -118,12 +131,18 @@ def advise(
             else "Move the receiver."
         )
         return Advice("Live", there, "A model is ready. Next, watch it follow the receiver.")
+    if training:
+        return Advice(
+            "Train", "Each model is listed as soon as it is ready.", "A model is on its way."
+        )
     points = len(survey.points)
     if points >= _ENOUGH_POINTS or (points and survey.plan and not len(survey.pending_m)):
         there = "Press Train, or Train all to compare every method."
         return Advice("Train", there, f"{points} points are stored. Next, train a model.")
     there = "Put the receiver at the ring and press Space. Ten points are enough."
-    if simulated and len(survey.pending_m):
+    if survey.running:
+        there = "The plan's points are being recorded."
+    elif simulated and len(survey.pending_m):
         there = "Press Record all, or Space for one point at a time."
     bench_is = "The simulated bench is running." if simulated else "The bench is connected."
     return Advice("Survey", there, f"{bench_is} Next, record training points.")

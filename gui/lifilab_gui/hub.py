@@ -12,7 +12,7 @@ from lifilab.bench.desktop.remote import RemoteSession
 
 State = TypeVar("State")
 _POLL_MS = 8
-_READABLE_S = 0.25
+READABLE_S = 0.25  # Text that changes more often than this cannot be read.
 
 
 @dataclass
@@ -45,17 +45,22 @@ class Hub(QObject):
         kind: type[State],
         draw: Callable[[State], object],
         view: QWidget | None = None,
-        slowly: bool = False,
+        rest_s: float = 0.0,
     ) -> None:
-        """Call `draw` with the newest state: only while `view` shows, and `slowly` for text."""
-        self._watchers.append(_Watcher(kind, draw, view, _READABLE_S if slowly else 0.0))
+        """Call `draw` with the newest state, while `view` shows, and at most every `rest_s`."""
+        self._watchers.append(_Watcher(kind, draw, view, rest_s))
 
     def listen(self, kind: type[State], hear: Callable[[State], object]) -> None:
         """Call `hear` with every state of that kind, even those that are never drawn."""
         self._listeners.append((kind, hear))
 
     def latest(self, kind: type[State]) -> State | None:
+        """The newest state of that kind, if one has come."""
         return self._states.get(kind)
+
+    def current(self, kind: type[State]) -> State:
+        """`latest`, for a kind whose defaults say how things stand before any has come."""
+        return self._states.get(kind) or kind()
 
     def _poll(self) -> None:
         for state in self._remote.take_states():

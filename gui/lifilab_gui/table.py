@@ -1,5 +1,6 @@
 """Rows of plain text, with optional ticks and editable numbers."""
 
+import html
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,6 +18,8 @@ from PyQt5.QtWidgets import (
 from lifilab_gui.widgets import Number
 
 _GAP = 8
+_LEAST_NAME_EMS = 6  # A name is shortened to make room for the other columns, but not past this.
+_SHORT_NAME = 8  # Characters. A longer name is also a tool tip, as it may be shortened.
 
 
 class Table(QTableWidget):
@@ -32,6 +35,7 @@ class Table(QTableWidget):
         self.setShowGrid(False)
         self.setTabKeyNavigation(False)
         self.setWordWrap(False)
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.setHorizontalHeader(columns := QHeaderView(Qt.Orientation.Horizontal))
         self.setVerticalHeader(rows := QHeaderView(Qt.Orientation.Vertical))
         self._columns = columns
@@ -41,6 +45,7 @@ class Table(QTableWidget):
         rows.setDefaultSectionSize(self.fontMetrics().height() + 8)
         rows.hide()
         self._rows: Sequence[Sequence[str]] = []
+        self._longest: dict[int, int] = {}  # Each column's longest text so far, in characters.
         self._wanted_height = self._height_of(3)  # Little, so that no page scrolls for a table.
         self._editable: set[int] = set()
         self.set_header(header)
@@ -62,20 +67,23 @@ class Table(QTableWidget):
         self.setItemDelegateForColumn(column, _TextEditor(self, act))
 
     def fill(self, rows: Sequence[Sequence[str]], ticks: Sequence[bool] = ()) -> None:
+        """Show these rows. The columns are fitted again only when a longer text comes."""
+        longest_before = dict(self._longest)
         with QSignalBlocker(self):
             self.setRowCount(len(rows))
             for row, texts in enumerate(rows):
                 if row >= len(self._rows) or texts != self._rows[row]:
                     for column, text in enumerate(texts):
-                        self.cell(row, column).setText(text)
+                        self._write(row, column, text)
             for row, tick in enumerate(ticks):
                 state = Qt.CheckState.Checked if tick else Qt.CheckState.Unchecked
                 self.cell(row, 0).setCheckState(state)
         resized, self._rows = len(rows) != len(self._rows), rows
-        if resized:
+        if resized or self._longest != longest_before:
             self.fit()
 
     def mark(self, icons: Sequence[QIcon]) -> None:
+        """Put an icon at the start of each row."""
         with QSignalBlocker(self):
             for row, icon in enumerate(icons):
                 self.cell(row, 0).setIcon(icon)
@@ -93,11 +101,20 @@ class Table(QTableWidget):
         return QSize(super().sizeHint().width(), self._wanted_height)
 
     def fit(self) -> None:
+        """Fit the columns to their texts. If they are too wide together, the first gives way."""
         self._columns.setStretchLastSection(False)
         for column in range(self.columnCount()):
             self.resizeColumnToContents(column)
             self.setColumnWidth(column, self.columnWidth(column) + _GAP)
+        least = min(self.columnWidth(0), _LEAST_NAME_EMS * self.fontMetrics().height())
+        excess = max(self._columns.length() - self._columns.width(), 0)
+        self.setColumnWidth(0, max(self.columnWidth(0) - excess, least))
         self._columns.setStretchLastSection(True)
+
+    def resizeEvent(self, event: Any) -> None:
+        super().resizeEvent(event)
+        if event.size().width() != event.oldSize().width():
+            self.fit()
 
     def selected_row(self) -> int | None:
         return next((index.row() for index in self.selectedIndexes()), None)
@@ -110,6 +127,13 @@ class Table(QTableWidget):
                 item.setFlags(item.flags() & ~Qt.ItemFlags(Qt.ItemFlag.ItemIsEditable))
             self.setItem(row, column, item)
         return item
+
+    def _write(self, row: int, column: int, text: str) -> None:
+        item = self.cell(row, column)
+        item.setText(text)
+        if column == 0:
+            item.setToolTip(f"<nobr>{html.escape(text)}</nobr>" if len(text) > _SHORT_NAME else "")
+        self._longest[column] = max(self._longest.get(column, 0), len(text))
 
     def _height_of(self, rows: int) -> int:
         return (rows + 1) * (self.fontMetrics().height() + 8) + 6

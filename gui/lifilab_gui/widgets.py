@@ -4,6 +4,7 @@ import html
 import itertools
 import math
 import re
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -29,12 +30,14 @@ from PyQt5.QtWidgets import (
 
 from lifilab_gui import theme
 
-_NAME_CHARACTERS = 14
+_NAME_CHARACTERS = 18
 Part = QWidget | QLayout | str | None
 """In a row or a column, text becomes a label and None a stretch."""
 
 
 class Label(QLabel):
+    """Plain text, whose `tone` is "", "muted", "good" or "warning"."""
+
     def __init__(self, text: str = "", tone: str = "", wrap: bool = False) -> None:
         super().__init__()
         self.setTextFormat(Qt.TextFormat.PlainText)
@@ -75,6 +78,7 @@ class Plot(pg.PlotWidget):
 
 
 def button(text: str, act: Callable[[], Any], tip: str = "", main: bool = False) -> QPushButton:
+    """A button that calls `act`. A `main` one is coloured."""
     widget = QPushButton(text)
     widget.setToolTip(tip)
     widget.setProperty("primary", main)
@@ -84,6 +88,7 @@ def button(text: str, act: Callable[[], Any], tip: str = "", main: bool = False)
 
 
 def check_box(text: str, act: Callable[[bool], Any], tip: str = "") -> QCheckBox:
+    """A box that calls `act` when the user, and not the program, ticks or unticks it."""
     widget = QCheckBox(text)
     widget.setToolTip(tip)
     widget.clicked.connect(lambda checked: act(checked))
@@ -91,6 +96,7 @@ def check_box(text: str, act: Callable[[bool], Any], tip: str = "") -> QCheckBox
 
 
 def choice(items: Iterable[tuple[str, object]], act: Callable[[], Any] | None = None) -> QComboBox:
+    """A list of (text, value) that calls `act` when the user picks one."""
     widget = QComboBox()
     widget.setSizeAdjustPolicy(QComboBox.AdjustToMinimumContentsLengthWithIcon)
     widget.setMinimumContentsLength(6)
@@ -157,12 +163,14 @@ def form(*lines: tuple[str, QLayout]) -> QLayout:
 
 
 def panel(*parts: Part) -> QWidget:
+    """A column, as a widget."""
     widget = QWidget()
     widget.setLayout(column(*parts))
     return widget
 
 
 def group(title: str, *parts: Part) -> QGroupBox:
+    """A column in a titled frame."""
     box = QGroupBox(title)
     box.setLayout(layout := column(*parts))
     layout.setContentsMargins(8, 8, 8, 8)
@@ -191,16 +199,40 @@ def centimetres(metres: float) -> str:
 
 
 def short_names(names: Sequence[str]) -> list[str]:
-    """Long names lose the words that all of them begin with, and then their middles."""
-    if max(map(len, names), default=0) <= _NAME_CHARACTERS:
-        return list(names)
-    words = zip(*(re.findall(r".*?[\W_]", name[:-1]) for name in names), strict=False)
-    shared = "".join(same[0] for same in itertools.takewhile(lambda w: len(set(w)) == 1, words))
+    """Names for a plot. Long ones lose the first words that they share, and then their ends.
+
+    Where that would make two alike, they lose their middles instead.
+    """
+    rests = {}
+    for _, alike in itertools.groupby(sorted(names), lambda name: _words(name)[0]):
+        family = list(alike)
+        if len(family) > 1 and max(map(len, family)) > _NAME_CHARACTERS:
+            columns = zip(*(_words(name)[:-1] for name in family), strict=False)
+            shared = itertools.takewhile(lambda words: len(set(words)) == 1, columns)
+            start = "".join(words[0] for words in shared)
+            rests |= {name: name.removeprefix(start) for name in family}
+    shortened = [rests.get(name, name) for name in names]
+    for cut in (_cut_end, _cut_middle):
+        for texts in (shortened, names):
+            if len(set(found := list(map(cut, texts)))) == len(names):
+                return found
+    return found
+
+
+def _words(name: str) -> list[str]:
+    """Each with the space or the mark that ends it."""
+    return re.split(r"(?<=[\W_])(?=.)", name)
+
+
+def _cut_end(name: str) -> str:
+    """After a whole word, unless that leaves too little."""
+    start = textwrap.shorten(name, _NAME_CHARACTERS, placeholder="…")
+    return start if len(start) > _NAME_CHARACTERS // 2 else _cut_middle(name)
+
+
+def _cut_middle(name: str) -> str:
     half = _NAME_CHARACTERS // 2
-    return [
-        rest if len(rest) <= _NAME_CHARACTERS else f"{rest[: half - 1]}…{rest[-half:]}"
-        for rest in (name.removeprefix(shared) for name in names)
-    ]
+    return name if len(name) <= _NAME_CHARACTERS else f"{name[: half - 1]}…{name[-half:]}"
 
 
 def _fill(layout: QBoxLayout, parts: Sequence[Part]) -> QBoxLayout:

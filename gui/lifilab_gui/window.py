@@ -18,21 +18,21 @@ from PyQt5.QtWidgets import (
 )
 
 from lifilab.bench.desktop.connection import Hangup
-from lifilab.bench.desktop.models import Shelf
+from lifilab.bench.desktop.models import Models
 from lifilab.bench.desktop.remote import RemoteSession
 from lifilab.bench.desktop.replay import Player
 from lifilab.bench.desktop.session import Session
 from lifilab.bench.desktop.state import BenchState, LiveState, Problem, ReplayState, Used
 from lifilab.rig.files import DEFAULT_RIG
 from lifilab_gui.files import Files
-from lifilab_gui.guide import complaint
+from lifilab_gui.guide import describe_problem
 from lifilab_gui.hub import Hub
 from lifilab_gui.views.banners import Guide, ProblemBanner
 from lifilab_gui.views.connect import ConnectPage
 from lifilab_gui.views.lifi import LifiPage
 from lifilab_gui.views.link import LinkPage
 from lifilab_gui.views.live import LivePage
-from lifilab_gui.views.page import Page
+from lifilab_gui.views.page import Page, load_model
 from lifilab_gui.views.replay import ReplayPage
 from lifilab_gui.views.signals import Signals
 from lifilab_gui.views.status import Status
@@ -41,10 +41,13 @@ from lifilab_gui.views.train import TrainPage
 from lifilab_gui.widgets import panel, row, split
 
 _USUAL_SIZE = QSize(1440, 860)
+_SIGNALS_S = 0.06  # The three plots cost more to draw than the map, and the eye follows them less.
 _SESSION_LOST = "The bench's process has ended. What was stored is safe. Restart lifilab."
 
 
 class MainWindow(QMainWindow):
+    """Opens `rig`, or else the one used last, and shows any `recording` on the Replay page."""
+
     def __init__(
         self,
         remote: RemoteSession,
@@ -68,10 +71,10 @@ class MainWindow(QMainWindow):
         self.setStatusBar(status := Status(self.hub))
         self.status = status
         self._restore_layout()
-        self.hub.watch(Problem, lambda problem: self.problem.say(complaint(problem)))
+        self.hub.watch(Problem, lambda problem: self.problem.say(describe_problem(problem)))
         self.hub.watch(Hangup, lambda _: self.problem.say(_SESSION_LOST))
         self.hub.watch(BenchState, self._show_bench)
-        self.hub.watch(LiveState, lambda _: self._draw_signals(False), self.signals)
+        self.hub.watch(LiveState, lambda _: self._draw_signals(False), self.signals, _SIGNALS_S)
         self.hub.watch(ReplayState, lambda _: self._draw_signals(True), self.signals)
         self.hub.listen(Used, self._remember)
         self.tabs.currentChanged.connect(lambda _: self._show_page())
@@ -82,6 +85,7 @@ class MainWindow(QMainWindow):
         self.tabs.setCurrentIndex([page.title for page in self.pages].index(title))
 
     def report_fault(self, error: BaseException) -> None:
+        """Show an error in the window's own code."""
         traceback.print_exception(error)
         self.problem.say(f"Something went wrong in the window: {error!r}")
 
@@ -130,7 +134,7 @@ class MainWindow(QMainWindow):
             ("Connect", "Open ri&g…", self.connect_page.open_rig, "Ctrl+G"),
             ("Survey", "&New survey…", self.survey_page.new_survey, "Ctrl+N"),
             ("Survey", "Open &survey…", self.survey_page.open_survey, "Ctrl+Shift+O"),
-            ("Train", "Load &model…", self.train_page.load_model, "Ctrl+L"),
+            ("Train", "Load &model…", partial(load_model, self.hub, self.files), "Ctrl+L"),
             ("Replay", "&Open recording or table…", self.replay_page.open_recording, "Ctrl+O"),
         ):
             file.addAction(text, partial(self._do_on, title, act), key)
@@ -178,9 +182,9 @@ class MainWindow(QMainWindow):
             return
         bench, live = self.hub.latest(BenchState), self.hub.latest(LiveState)
         if replayed and (replay := self.hub.latest(ReplayState)):
-            self.signals.draw(replay.picture, "From the file")
+            self.signals.draw(replay.snapshot, "From the file")
         elif not replayed and live and bench and bench.connected:
-            self.signals.draw(live.picture, "From the bench")
+            self.signals.draw(live.snapshot, "From the bench")
         else:
             self.signals.clear("Nothing is open" if replayed else "Not connected")
 
@@ -202,7 +206,7 @@ class MainWindow(QMainWindow):
         openers: dict[str, tuple[str, Callable[[Path], None]]] = {
             "rig": ("Connect", lambda path: self.send(Session.use_rig, str(path))),
             "survey": ("Survey", lambda path: self.send(Session.open_survey, path)),
-            "model": ("Train", lambda path: self.send(Shelf.load, path)),
+            "model": ("Train", lambda path: self.send(Models.load, path)),
             "recording": ("Replay", lambda path: self.send(Player.open, path)),
         }
         self.recent.clear()

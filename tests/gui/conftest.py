@@ -28,7 +28,7 @@ class Driven:
 
     def problem_of(self, command, *arguments):
         self.states.pop(Problem, None)
-        self.session.obey(command, *arguments)
+        self.session.execute(command, *arguments)
         return self.states[Problem].text
 
     def until(self, condition):
@@ -48,12 +48,6 @@ def driven(tmp_path):
     driven = Driven(tmp_path)
     with driven.session:
         yield driven
-
-
-@pytest.fixture
-def no_worker(monkeypatch):
-    """Spares tests that train nothing the process that a survey starts in readiness."""
-    monkeypatch.setattr("lifilab.bench.desktop.jobs.Jobs.warm_up", lambda *_: None)
 
 
 @pytest.fixture

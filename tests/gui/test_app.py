@@ -47,7 +47,7 @@ def environment(tmp_path):
 
 
 def swing_v(scene):
-    return np.ptp(scene.detector_volts(1000, 1e6))
+    return np.ptp(scene.record_volts(1000, 1e6)[0])
 
 
 @linux_only

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from matplotlib.path import Path
 
-from lifilab.bench.desktop.state import Picture, Track, nowhere
+from lifilab.bench.desktop.state import Snapshot, Track, no_points
 from lifilab.core.fixes import Fix, Status
 from lifilab.core.frame import Frame
 from lifilab_gui import theme
 from lifilab_gui.chart import Chart, ellipse_95
+from lifilab_gui.table import Table
 from lifilab_gui.views.room_map import RoomMap
 from lifilab_gui.views.signals import Signals
 from lifilab_gui.views.tracks import _Drawing, _spread_cm
@@ -44,7 +45,7 @@ def test_each_detector_has_a_bar_beside_its_signals_name(qtbot):
     frame = Frame(0, 0.0, rss, zeros, zeros, zeros.astype(int), np.tile([2e3, 3e3], 3), zeros)
     no_curve = (np.empty(0), np.empty(0))
     qtbot.addWidget(signals := Signals())
-    signals.draw(Picture(("A", "B"), frame, no_curve, no_curve, [], nowhere(), False), "")
+    signals.draw(Snapshot(("A", "B"), frame, no_curve, no_curve, [], no_points(), False), "")
     assert len(signals.tones) == 2
     assert signals.bars.opts["y"].round().tolist() == [0, 1] * 3
     assert len(set(signals.bars.opts["y"])) == 6
@@ -53,7 +54,22 @@ def test_each_detector_has_a_bar_beside_its_signals_name(qtbot):
 def test_long_names_keep_what_tells_them_apart():
     names = ["ceiling luminaire north", "ceiling luminaire north-east", "ceiling luminaire 12"]
     assert short_names(names) == ["north", "north-east", "12"]
+    mixed = [*names[:2], "window side spotlight (Cree XP-G3)", "north-east"]
+    assert len(set(short_names(mixed[:3]))) == 3
+    assert short_names(mixed[:3])[2] == "window side…"
+    assert len(set(short_names(mixed))) == 4
     assert short_names(["LED 1", "LED 2"]) == ["LED 1", "LED 2"]
+
+
+def test_a_long_name_gives_way_to_the_figures_beside_it(qtbot):
+    qtbot.addWidget(table := Table("Model", "Error", "x, y (m)"))
+    table.resize(360, 100)
+    table.show()
+    table.fill([["<b>" + "a long name " * 9, "", ""]])
+    table.fill([["<b>" + "a long name " * 9, "12.5", "1.234, 5.678"]])
+    assert table.horizontalHeader().length() <= table.viewport().width()
+    assert table.columnWidth(2) > table.fontMetrics().horizontalAdvance("1.234, 5.678")
+    assert "&lt;b&gt;" in table.cell(0, 0).toolTip()
 
 
 def test_every_model_has_a_style_of_its_own():

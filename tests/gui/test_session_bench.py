@@ -3,6 +3,7 @@ import errno
 import threading
 import time
 
+import numba
 import numpy as np
 import pytest
 
@@ -12,8 +13,10 @@ from lifilab.bench.desktop.session import Session
 from lifilab.bench.desktop.state import (
     Addresses,
     BenchState,
+    Compiling,
     JobState,
     LiveState,
+    Loading,
     ModelsState,
     Problem,
     ReplayFile,
@@ -32,7 +35,7 @@ from lifilab.sim.scene import Scene
 from lifilab.storage import write_table
 from lifilab.storage.models import load_model, save_model
 from lifilab.storage.recordings.recording import Recording
-from lifilab_gui.guide import complaint, health, troubles
+from lifilab_gui.guide import describe_faults, describe_problem, health
 
 
 def verdicts(driven):
@@ -42,7 +45,7 @@ def verdicts(driven):
 
 
 def path_m(driven, kind):
-    return np.vstack([s.picture.tracks[0].path_m for s in driven.history if isinstance(s, kind)])
+    return np.vstack([s.snapshot.tracks[0].path_m for s in driven.history if isinstance(s, kind)])
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +71,7 @@ def test_a_real_bench_waits_to_be_connected_and_has_no_truth(driven, cell, tmp_p
         typed = {"Scope": served.rig.scope.address, "Modulator main": served.rig.modulators[0].port}
         station.connect(typed)
         assert verdicts(driven)[:2] == ["● Connected", "No clipping"]
-        assert np.isnan(driven[LiveState].picture.frame.truth_m).all()
+        assert np.isnan(driven[LiveState].snapshot.frame.truth_m).all()
         assert "one point at a time" in driven.problem_of(Surveyor.run, True)
         station.save_rig(tmp_path / "mine.toml")
         driven.session.use_rig(str(tmp_path / "mine.toml"))
@@ -79,11 +82,11 @@ def test_a_real_bench_waits_to_be_connected_and_has_no_truth(driven, cell, tmp_p
 def test_leds_are_switched_and_tuned_and_the_doctor_hands_the_bench_back(driven, tmp_path):
     station = driven.session.station
     assert "These work" in driven.problem_of(Station.tune, "L1", 3010.0)
-    driven.session.obey(Station.tune, "L1", 3600.0)
+    driven.session.execute(Station.tune, "L1", 3600.0)
     assert driven[Problem].text == ""
     station.switch(["L3"], False)
     verdicts(driven)
-    frame = driven[LiveState].picture.frame
+    frame = driven[LiveState].snapshot.frame
     assert frame.frequency_hz[0] == pytest.approx(3600, rel=0.011)
     assert (frame.flags != 0).tolist() == [False, False, True, False]
     station.examine()
@@ -134,14 +137,14 @@ def test_replay_gives_the_live_fixes_and_jobs_fail_or_cancel_cleanly(driven, mod
     driven.capture(39)
     verdicts(driven)
     session.station.stop_recording()
-    (live,) = driven[LiveState].picture.tracks
+    (live,) = driven[LiveState].snapshot.tracks
     session.station.disconnect()
 
     session.player.open(driven[BenchState].last_recording)
     session.player.set_speed(4)
     session.player.play(True)
     driven.until(lambda: ReplayState in driven.states and not driven[ReplayState].playing)
-    (replayed,) = driven[ReplayState].picture.tracks
+    (replayed,) = driven[ReplayState].snapshot.tracks
     np.testing.assert_allclose(path_m(driven, ReplayState), path_m(driven, LiveState), atol=1e-9)
     np.testing.assert_allclose(replayed.ahead_m, live.ahead_m, atol=1e-6)
     assert np.linalg.norm(live.ahead_m - live.fix.position_m) > 0.1
@@ -149,7 +152,7 @@ def test_replay_gives_the_live_fixes_and_jobs_fail_or_cancel_cleanly(driven, mod
     (table := tmp_path / "few.csv").write_text("x,y,L1,L2,L3,L4\n0,0,1,2,3,4\n")
     session.train(["knn"], table)
     driven.until(lambda: not driven[JobState].work)
-    assert complaint(driven[Problem]).startswith("Training knn failed: ")
+    assert describe_problem(driven[Problem]).startswith("Training knn failed: ")
     session.train(["lstm", "mmbp"], driven[BenchState].last_recording)
     session.jobs.cancel()
     session.tick()
@@ -184,11 +187,11 @@ def test_capture_goes_on_while_a_model_loads(driven, model, tmp_path, monkeypatc
     )
     driven.session.models.load(tmp_path / "model.h5")
     driven.until(lambda: began.is_set() and LiveState in driven.states)
-    first = driven[LiveState].picture.frame.index
-    driven.until(lambda: driven[LiveState].picture.frame.index > first + 3)
+    first = driven[LiveState].snapshot.frame.index
+    driven.until(lambda: driven[LiveState].snapshot.frame.index > first + 3)
     assert ModelsState not in driven.states
     may_end.set()
-    driven.until(lambda: driven[LiveState].picture.tracks)
+    driven.until(lambda: driven[LiveState].snapshot.tracks)
 
 
 PLUG_IN = """
@@ -214,8 +217,8 @@ def test_a_plug_in_method_is_trained_judged_and_followed(driven, table, tmp_path
     monkeypatch.syspath_prepend(tmp_path)
     driven.session.train(["acme"], table)
     driven.until(lambda: ModelsState in driven.states and driven[ModelsState].cards[0].held_out)
-    driven.until(lambda: driven[LiveState].picture.tracks)
-    (track,) = driven[LiveState].picture.tracks
+    driven.until(lambda: driven[LiveState].snapshot.tracks)
+    (track,) = driven[LiveState].snapshot.tracks
     assert (track.label, track.refusal) == ("acme", "")
     assert track.error_m < 0.3
 
@@ -231,15 +234,40 @@ def test_a_table_is_replayed_and_its_positions_exported(driven, model, survey, t
     session.player.set_speed(100)
     session.player.play(True)
     driven.until(
-        lambda: not driven[ReplayState].playing and driven[ReplayState].picture.frame.index
+        lambda: not driven[ReplayState].playing and driven[ReplayState].snapshot.frame.index
     )
     expected_m = model.predict(survey.rss)
-    (track,) = driven[ReplayState].picture.tracks
+    (track,) = driven[ReplayState].snapshot.tracks
     np.testing.assert_allclose(track.fix.position_m, expected_m[-1], atol=1e-4)
     session.export_positions(fixes := tmp_path / "fixes.csv")
     driven.until(fixes.exists)
     written = np.genfromtxt(fixes, delimiter=",", names=True)
     np.testing.assert_allclose(written["x"], expected_m[:, 0], atol=1e-4)
+
+
+def test_a_jump_shows_its_frame_at_once_and_its_trail_later(driven, model, survey, table, tmp_path):
+    session = driven.session
+    session.station.disconnect()
+    save_model(model, tmp_path / "model.h5")
+    session.models.load(tmp_path / "model.h5")
+    driven.until(lambda: ModelsState in driven.states)
+    session.player.open(table)
+    for row in (29, 24):  # The second jump comes before the first has settled.
+        session.player.seek(row)
+        session.player.tick()
+        (track,) = driven[ReplayState].snapshot.tracks
+        np.testing.assert_allclose(track.path_m, model.predict(survey.rss[[row]]), atol=1e-4)
+    driven.until(lambda: driven[ReplayState].settled)
+    (track,) = driven[ReplayState].snapshot.tracks
+    np.testing.assert_allclose(track.path_m, model.predict(survey.rss[:25]), atol=1e-4)
+    assert driven[ReplayState].snapshot.restarted
+
+
+def test_compiling_is_told_once_for_a_kernel_and_those_that_it_calls(driven):
+    inner = numba.njit(lambda: 1)
+    driven.history.clear()
+    assert numba.njit(lambda: inner() + 1)() == 2
+    assert driven.history == [Compiling(True), Compiling(False)]
 
 
 def test_leds_that_share_a_signal_are_tuned_together(driven, cell):
@@ -249,7 +277,7 @@ def test_leds_that_share_a_signal_are_tuned_together(driven, cell):
     driven.session.use_rig("shared", dump_rig(cell.with_changes(leds=leds, detectors=detectors)))
     driven.session.station.tune("L4", 3600.0)
     assert verdicts(driven)[:2] == ["● Simulated bench", "No clipping"]
-    picture = driven[LiveState].picture
+    picture = driven[LiveState].snapshot
     assert picture.signals == ("L1", "L2", "L3")
     assert picture.frame.tone_hz.tolist() == [3600, 3000, 5000] * 2
 
@@ -261,9 +289,11 @@ def test_files_of_the_wrong_kind_are_named(driven, model, cell, tmp_path):
     assert "is a model" in driven.problem_of(Player.open, tmp_path / "model.h5")
     assert "is a model" in driven.problem_of(Session.open_survey, tmp_path / "model.h5")
     driven.session.models.load(tmp_path / "rig.toml")
-    driven.until(lambda: not driven[JobState].work)
+    driven.until(lambda: not driven[Loading].work)
     assert "not a lifilab model" in driven[Problem].text
-    assert "L1" in driven.problem_of(Session.train, ["mmbp"], tmp_path / "other.csv")
+    driven.session.train(["mmbp"], tmp_path / "other.csv")
+    driven.until(lambda: not driven[JobState].work)
+    assert "L1" in driven[Problem].text
     assert "no recording" in driven.problem_of(Session.export_readings, tmp_path / "out.csv")
 
 
@@ -273,19 +303,19 @@ def test_each_position_is_told_once_and_the_mean_error_is_of_every_frame(
     follower = Follower(cell, {"model": model}, Tracking())
     for _ in range(10):
         follower.update(survey)
-    (track,) = follower.picture(driven.session.station.bench.capture()).tracks
+    (track,) = follower.snapshot(driven.session.station.bench.capture()).tracks
     errors = np.linalg.norm((model.predict(survey.rss) - survey.positions_m)[:, :2], axis=1)
     assert len(track.path_m) == 300
-    assert not len(follower.picture(driven.session.station.bench.capture()).tracks[0].path_m)
+    assert not len(follower.snapshot(driven.session.station.bench.capture()).tracks[0].path_m)
     assert track.mean_error_m == pytest.approx(np.nanmean(errors))
 
 
 def test_a_model_of_other_leds_says_so(driven, cell, model, survey):
     leds = [led.model_dump() | {"name": f"A{led.name}"} for led in cell.leds]
     follower = Follower(cell.with_changes(leds=leds), {"model": model}, Tracking())
-    (track,) = follower.picture(driven.session.station.bench.capture()).tracks
+    (track,) = follower.snapshot(driven.session.station.bench.capture()).tracks
     assert track.fix is None
-    assert troubles([track]).startswith("model – cannot be used here: ")
+    assert describe_faults([track]).startswith("model – cannot be used here: ")
     assert "L1" in track.refusal
 
 
@@ -293,7 +323,7 @@ def test_a_moved_led_is_named_in_the_refusal(driven, cell, model):
     leds = [led.model_dump() for led in cell.leds]
     leds[1]["position_m"] = (0.4, 1.8, 2.1)
     follower = Follower(cell.with_changes(leds=leds), {"model": model}, Tracking())
-    (track,) = follower.picture(driven.session.station.bench.capture()).tracks
+    (track,) = follower.snapshot(driven.session.station.bench.capture()).tracks
     assert "L2" in track.refusal
 
 
@@ -308,6 +338,6 @@ def test_a_model_that_fails_is_set_aside_and_the_others_go_on(driven, cell, mode
     fragile.__class__ = Fragile
     follower = Follower(cell, {"bad": fragile, "good": model}, Tracking())
     follower.update(survey)
-    good, bad = follower.picture(driven.session.station.bench.capture()).tracks
+    good, bad = follower.snapshot(driven.session.station.bench.capture()).tracks
     assert (len(good.path_m), good.refusal) == (len(survey), "")
     assert "ZeroDivisionError" in bad.refusal

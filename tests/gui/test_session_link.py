@@ -14,7 +14,7 @@ def test_the_link_borrows_the_bench_and_gives_it_back(driven):
     assert "no LED that can send data" in driven.problem_of(LinkRun.start)
     session.use_rig("link-bench")
     driven.capture(1)
-    before = driven[LiveState].picture.frame.rss
+    before = driven[LiveState].snapshot.frame.rss
 
     session.link.start()
     driven.until(lambda: driven[LinkState].update.records == 3)
@@ -29,7 +29,7 @@ def test_the_link_borrows_the_bench_and_gives_it_back(driven):
     assert not (driven[LinkState].running or driven[BenchState].lent)
     last = driven[LiveState]
     driven.until(lambda: driven[LiveState] is not last)
-    assert driven[LiveState].picture.frame.rss == pytest.approx(before, rel=0.05)
+    assert driven[LiveState].snapshot.frame.rss == pytest.approx(before, rel=0.05)
 
     session.link.start("ook", tones=True)
     session.station.disconnect()

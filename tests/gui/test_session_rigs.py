@@ -7,7 +7,7 @@ import pytest
 
 from lifilab.bench.desktop.addresses import addresses_of, find_addresses, with_addresses
 from lifilab.bench.desktop.follower import Follower
-from lifilab.bench.desktop.lifi import LifiBench
+from lifilab.bench.desktop.lifi import BenchLifi
 from lifilab.bench.desktop.state import BenchState, LifiState, LiveState, Tracking
 from lifilab.bench.doctor.report import Report
 from lifilab.core.flags import Flag
@@ -15,7 +15,7 @@ from lifilab.core.readings import Readings
 from lifilab.positioning.methods.registry import make_estimator
 from lifilab.rig.files import dump_rig, load_rig
 from lifilab.sim.scene import Scene
-from lifilab_gui.guide import health, troubles
+from lifilab_gui.guide import describe_faults, health
 
 
 def calibrate(rig):
@@ -46,11 +46,11 @@ def test_a_raised_receiver_is_named_under_the_map(driven, model):
     follow(driven, model)
     scene = driven.session.station.bench.scene
     driven.capture(20)
-    assert troubles(latest(driven).picture.tracks) == ""
+    assert describe_faults(latest(driven).snapshot.tracks) == ""
     for place in np.random.default_rng(1).uniform(0.2, 1.6, (150, 2)):
         scene.move_to((*place, 0.3))
         driven.capture(1)
-    told = troubles(latest(driven).picture.tracks)
+    told = describe_faults(latest(driven).snapshot.tracks)
     assert told.startswith("mine – r95 is widened")
     assert re.search(r"height seems (2[5-9]|3[0-5]) cm higher", told)
 
@@ -62,7 +62,7 @@ def test_the_facing_follows_a_simulated_imu(driven, cell):
     scene = session.station.bench.scene
     scene.walk(0.5, tilt_deg=10)
     driven.capture(150)
-    fix, true = latest(driven).picture.tracks[0].fix, scene.motion()
+    fix, true = latest(driven).snapshot.tracks[0].fix, scene.motion()
     assert np.cos(fix.heading_rad - true.heading_rad) > np.cos(np.radians(15))
     assert fix.normal == pytest.approx(np.ravel(true.normal), abs=0.05)
 
@@ -84,12 +84,12 @@ def test_further_receivers_are_followed_and_precoded_for(driven, cell):
     session = driven.session
     session.use_rig("", dump_rig(rig))
     follow(driven, calibrate(cell))
-    (track,) = latest(driven).picture.tracks
+    (track,) = latest(driven).snapshot.tracks
     true_m = session.station.bench.scene.pose("b")[0]
     assert track.others_m[0] == pytest.approx(true_m, abs=0.1), track.refusal
 
-    session.obey(LifiBench.play, 0.1)
-    driven.capture(1)
+    session.execute(BenchLifi.play, 0.1)
+    driven.until(lambda: LifiState in driven.states and driven[LifiState].number)
     assert driven[LifiState].reason == "Measuring the frame rate."
     driven.until(lambda: driven[LifiState].bits_per_s)
     rates = driven[LifiState].bits_per_s
@@ -102,7 +102,7 @@ def test_a_logger_of_rss_has_no_volts_and_no_snr(driven):
     rig = load_rig("serial-logger").with_changes(scope={"lines": "rss", "probe": 1})
     driven.session.use_rig("", dump_rig(rig))
     live = latest(driven)
-    assert not live.picture.in_volts
+    assert not live.snapshot.in_volts
     assert health(driven[BenchState], live)[2].text == "SNR –"
 
 
@@ -128,7 +128,7 @@ def test_each_instrument_is_offered_its_own_kind_of_address(monkeypatch, name, o
     assert addresses_of(with_addresses(rig, typed)) == typed
 
 
-def test_a_lamp_far_across_a_hall_is_not_missed_but_a_near_one_is(driven, no_worker):
+def test_a_lamp_far_across_a_hall_is_not_missed_but_a_near_one_is(driven):
     rig = load_rig("free-running")
     places_m = [(1, 1, 3), (1, 3, 3), (3, 1, 3), (39, 3, 3)]
     leds = [

@@ -19,7 +19,7 @@ def test_a_session_shows_and_records_a_stream(name, scope, driven, tmp_path):
     driven.until(lambda: LiveState in driven.states)
     driven.session.station.stop_recording()
     assert Problem not in driven.states
-    assert np.isfinite(driven[LiveState].picture.frame.rss).all()
+    assert np.isfinite(driven[LiveState].snapshot.frame.rss).all()
     with Recording(driven[BenchState].last_recording) as recording:
         assert len(recording) >= 5
         assert recording.simulated

@@ -3,14 +3,12 @@ import pytest
 
 from lifilab.bench.campaigns.run import Plan, Points, run_campaign
 from lifilab.bench.desktop.session import Session
-from lifilab.bench.desktop.state import BenchState, SurveyState
+from lifilab.bench.desktop.state import BenchState, LoggedWarning, SurveyState
 from lifilab.bench.desktop.survey import Surveyor
 from lifilab.core.flags import Flag
 from lifilab.errors import Cancelled
 from lifilab.rig.files import dump_rig
 from lifilab.storage.recordings.recording import Recording
-
-pytestmark = pytest.mark.usefixtures("no_worker")
 
 
 def listed(driven):
@@ -70,16 +68,16 @@ def test_an_unfinished_survey_reopens_with_its_plan_and_its_rig(driven, cell):
         assert (recording.outcome, len(recording)) == ("completed", 15)
 
 
-@pytest.mark.parametrize("size_m", [(6.5, 4.33, 3), (1.03, 0.77, 3), (40, 2.2, 3)])
-def test_the_usual_survey_keeps_off_the_walls_at_round_places(driven, cell, size_m):
-    leds = [led.model_dump() | {"position_m": (0.3, 0.3, 3)} for led in cell.leds]
-    room = {"size_m": size_m, "origin_m": (0, 0, 0), "work_area_m": None}
-    driven.session.use_rig("bare", dump_rig(cell.with_changes(room=room, leds=leds)))
-    places_m = driven[SurveyState].pending_m[:, :2]
-    assert len(np.unique(places_m, axis=0)) == 20
-    clearance_m = np.minimum(0.5, np.array(size_m[:2]) / 4) - 1e-9
-    assert (np.minimum(places_m, size_m[:2] - places_m) >= clearance_m).all()
-    np.testing.assert_allclose(places_m, places_m.round(1 if size_m[1] > 4 else 2))
+def test_a_receiver_that_was_not_moved_is_noticed(driven, monkeypatch):
+    survey = driven.session.survey
+    survey.record((0.0, 0.0, 0.0))
+    survey.record((1.2, 0.0, 0.0))
+    assert LoggedWarning not in driven.states
+    monkeypatch.setattr("lifilab.sim.scene.Scene.move_to", lambda *_, **__: None)
+    survey.run(True)
+    driven.until(lambda: not driven[SurveyState].running)
+    assert "Move the receiver" in driven[LoggedWarning].text
+    assert len(listed(driven)) == 3
 
 
 def test_a_deleted_point_returns_to_the_plan(driven):

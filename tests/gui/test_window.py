@@ -108,7 +108,7 @@ def test_a_newcomer_follows_the_guide_from_survey_to_export(
     wait(lambda: replay.clock.text().startswith("Frame 22 of"))
     for row in (1, 2):
         replay.tracks.table.cell(row, 0).setCheckState(Qt.Unchecked)
-    wait(lambda: len(window.hub.latest(ReplayState).picture.tracks) == 1)
+    wait(lambda: len(window.hub.latest(ReplayState).snapshot.tracks) == 1)
     exports = {replay.image: "page.png", replay.readings: "rss.csv", replay.positions: "fixes.csv"}
     for button, name in exports.items():
         choose(tmp_path / name)
@@ -140,9 +140,8 @@ def test_errors_are_plain_text_and_the_window_remembers(open_window, wait, choos
     window = open_window(rig=str(rig_file))
     connect = window.connect_page
     wait(lambda: column(connect.leds, 4) == ["ok"] * 4)
-    assert (
-        column(connect.leds, 0)[0] == window.signals.tones[0].childItems()[0].toPlainText() == name
-    )
+    assert column(connect.leds, 0)[0] == name
+    assert window.signals.tones[0].childItems()[0].toPlainText() == "1"
     connect.leds.cell(0, 0).setCheckState(Qt.Unchecked)
     wait(lambda: column(connect.leds, 4) == ["off", "ok", "ok", "ok"])
 

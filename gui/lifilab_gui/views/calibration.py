@@ -4,7 +4,7 @@ import numpy as np
 from PyQt5.QtCore import pyqtSignal
 from PyQt5.QtWidgets import QGroupBox, QPlainTextEdit
 
-from lifilab.bench.desktop.models import Shelf
+from lifilab.bench.desktop.models import Models
 from lifilab.bench.desktop.session import Session
 from lifilab.bench.desktop.state import ModelCard
 from lifilab.positioning.calibrated.report import CalibrationReport
@@ -16,12 +16,13 @@ from lifilab_gui.table import Table
 from lifilab_gui.views.room_map import RoomMap
 from lifilab_gui.widgets import button, column, row
 
-_NOTE_LINES = 4
+_NOTE_LINES = 5
+_MOST_ROWS, _SCROLLED_ROWS = 12, 6  # A table that cannot show every LED leaves room for the plots.
 _TYPICAL_ARROW = 0.05  # Of the map's width.
 
 
 class CalibrationView(QGroupBox):
-    """Its `map` is left for the page to place, among the other plots."""
+    """Its `map` is left for the page to place. It emits `followed` once it has planned a survey."""
 
     followed = pyqtSignal()
 
@@ -66,7 +67,8 @@ class CalibrationView(QGroupBox):
         self.leds.set_header(report.header)
         self.leds.fill(report.rows())
         self.leds.fit()
-        self.leds.limit_height(len(report.names), least=4)
+        count = len(report.names)
+        self.leds.limit_height(count if count <= _MOST_ROWS else _SCROLLED_ROWS, least=4)
         lines = [report.summary, *(f"Warning: {w}" for w in report.warnings)]
         lines += [f"Measure next at ({x:.2f}, {y:.2f}) m." for x, y, _ in suggested_m[:1]]
         self.notes.setPlainText("\n".join(lines))
@@ -83,7 +85,7 @@ class CalibrationView(QGroupBox):
         scale = _TYPICAL_ARROW * width_m / np.median(lengths) if len(lengths) else 1
         scale = max(1, float(f"{scale:.1g}"))
         self._errors.place(strokes(starts, starts + scale * report.errors_m))
-        self.map.caption(f"Left-out errors × {scale:g}; ring: next")
+        self.map.caption(f"Errors × {scale:g}. Ring: measure next")
 
     def _follow(self) -> None:
         self._send(Session.follow_suggestions, self._label)
@@ -91,8 +93,8 @@ class CalibrationView(QGroupBox):
 
     def _export_rig(self) -> None:
         if path := self._files.to_save("Export the fitted rig", files.RIGS, "calibrated.toml"):
-            self._send(Shelf.export_rig, self._label, path)
+            self._send(Models.export_rig, self._label, path)
 
     def _export_report(self) -> None:
         if path := self._files.to_save("Export the fitted LEDs", files.CSV, "leds.csv"):
-            self._send(Shelf.export_report, self._label, path)
+            self._send(Models.export_report, self._label, path)

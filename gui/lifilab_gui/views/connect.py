@@ -15,7 +15,7 @@ from lifilab.core.flags import flag_names
 from lifilab.rig.files import built_in_rigs, dump_rig, load_rig
 from lifilab.rig.instruments import SIMULATED
 from lifilab_gui import files
-from lifilab_gui.hub import Hub
+from lifilab_gui.hub import READABLE_S, Hub
 from lifilab_gui.table import Table
 from lifilab_gui.views.page import Page
 from lifilab_gui.views.rig_builder import RigBuilder
@@ -42,7 +42,7 @@ class ConnectPage(Page):
         hub.watch(BenchState, self._show_bench)
         hub.watch(Addresses, self._offer_addresses)
         hub.watch(Report, self._show_findings)
-        hub.watch(LiveState, lambda _: self._show_leds(), self, slowly=True)
+        hub.watch(LiveState, lambda _: self._show_leds(), self, READABLE_S)
 
     def open_rig(self) -> None:
         if path := self.files.to_open("Open a rig", files.RIGS):
@@ -91,8 +91,8 @@ class ConnectPage(Page):
         )
         self.all_on = button("All on", lambda: self.send(Station.switch, None, True))
         self.all_off = button("All off", lambda: self.send(Station.switch, None, False))
-        hint = Label("Tick an LED to light it. Double-click its tone to change it.", "muted", True)
-        return group("LEDs", self.leds, hint, row(self.all_on, self.all_off))
+        self._hint = Label(tone="muted", wrap=True)
+        return group("LEDs", self.leds, self._hint, row(self.all_on, self.all_off))
 
     def _choose_rig(self) -> None:
         if source := self.rigs.currentData():
@@ -119,6 +119,8 @@ class ConnectPage(Page):
         self.connection.setText("Disconnect" if bench.connected else "Connect")
         for switch in (self.all_on, self.all_off):
             switch.setEnabled(bench.connected and bool(bench.rig.modulators))
+        ticking = "Tick an LED to light it. " if bench.rig.modulators else ""
+        self._hint.setText(f"{ticking}Double-click a tone to change it.")
         in_volts = reads_volts(bench.rig)
         self.leds.set_header([text if in_volts else text.replace("mV", "raw") for text in _HEADER])
         self._show_leds()
@@ -163,20 +165,21 @@ class ConnectPage(Page):
         if (bench := self._bench) is None:
             return
         live = self.hub.latest(LiveState) if bench.connected else None
-        frame = live.picture.frame if live and live.picture.is_of(bench.rig) else None
+        frame = live.snapshot.frame if live and live.snapshot.is_of(bench.rig) else None
         signals, rows = list(bench.rig.signals), []
         for led in bench.rig.leds:
             reading = ["–", "–", ""]
             if led.name in bench.off:
                 reading[2] = "off"
             elif frame:
-                first = signals.index(led.signal or led.name)
+                first = signals.index(led.signal_name)
                 place = first + len(signals) * np.argmax(frame.rss[first :: len(signals)])
                 state = ", ".join(flag_names(frame.flags[place])) or "ok"
                 rss = frame.rss[place] * (1e3 if reads_volts(bench.rig) else 1)
                 reading = [figure(rss, "#.4g"), figure(frame.snr_db[place], ".0f"), state]
             rows.append([led.name, f"{led.tone_hz or 0:.10g}", *reading])
-        self.leds.fill(rows, [bench.connected and name not in bench.off for name in self._names()])
+        lit = [bench.connected and name not in bench.off for name in bench.rig.names]
+        self.leds.fill(rows, lit)
 
     def _edit_rig(self) -> None:
         if bench := self._bench:

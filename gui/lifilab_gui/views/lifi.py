@@ -7,15 +7,15 @@ import numpy as np
 from PyQt5.QtCore import Qt
 from PyQt5.QtWidgets import QWidget
 
-from lifilab.bench.desktop.lifi import LifiBench, LifiShow
+from lifilab.bench.desktop.lifi import BenchLifi, SimulatedLifi
 from lifilab.bench.desktop.simulated_receiver import SimulatedReceiver
-from lifilab.bench.desktop.state import BenchState, Crowd, LifiState, ReceiverState
+from lifilab.bench.desktop.state import BenchState, LifiState, ReceiverState, SimulatedUsers
 from lifilab.link.report import si
 from lifilab.rig.files import load_rig
 from lifilab.support.arrays import FloatArray
 from lifilab_gui import files, theme
 from lifilab_gui.chart import CIRCLE, strokes
-from lifilab_gui.hub import Hub
+from lifilab_gui.hub import READABLE_S, Hub
 from lifilab_gui.table import Table
 from lifilab_gui.views.page import Page
 from lifilab_gui.views.room_map import ReceiverMap, RoomMap
@@ -63,8 +63,8 @@ class LifiPage(Page):
         super().__init__(hub, dialogs)
         self._playing = False
         self._slots: deque[LifiState] = deque(maxlen=_SHOWN_SLOTS + _SMOOTHED_SLOTS)
-        self.bench_map, self.map = ReceiverMap(hub), CrowdMap()
-        self._crowd_view = panel(self.map, Label(_KEY, "muted", wrap=True))
+        self.bench_map, self.map = ReceiverMap(hub), UsersMap()
+        self._simulation_view = panel(self.map, Label(_KEY, "muted", wrap=True))
         self.plot = Plot("time (s)", "sum rate (Mb/s)")
         self.plot.setMinimumHeight(150)
         self.curves = {
@@ -77,12 +77,12 @@ class LifiPage(Page):
         results = group(
             "Sum rate (each point is the mean of ten)", self.plot, self.rates, self.note
         )
-        view = panel(self.bench_map, self._crowd_view)
+        view = panel(self.bench_map, self._simulation_view)
         self.lay_out(panel(self._users_group(), results), view, 0.45)
         self._show_users()
         hub.listen(LifiState, self._keep)
         hub.watch(LifiState, self._draw_room, self)
-        hub.watch(LifiState, self._draw_rates, self, slowly=True)
+        hub.watch(LifiState, self._draw_rates, self, READABLE_S)
         hub.watch(BenchState, lambda _: self._show_users())
         hub.watch(ReceiverState, lambda now: self.walk.setChecked(now.speed_m_per_s > 0))
 
@@ -110,25 +110,25 @@ class LifiPage(Page):
             "Load predictor…", self._load, "One from lifilab train, with its own rig"
         )
         self._bench_settings = panel(row("Ahead", self.ahead, self.walk, None))
-        self._crowd_settings = panel(
+        self._simulation_settings = panel(
             row("Users", self.count, "Ahead", self.horizon, "Speed", self.speed, None, self.load)
         )
         first = row(self.source, self.play)
-        return group("Users", first, self._bench_settings, self._crowd_settings)
+        return group("Users", first, self._bench_settings, self._simulation_settings)
 
     def _change_users(self) -> None:
-        self.send(LifiBench.stop)
-        self.send(LifiShow.clear)
+        self.send(BenchLifi.stop)
+        self.send(SimulatedLifi.clear)
         self._show_users()
 
     def _show_users(self) -> None:
         for widget in (self.bench_map, self._bench_settings):
             widget.setVisible(self._on_bench)
-        for widget in (self._crowd_view, self._crowd_settings):
+        for widget in (self._simulation_view, self._simulation_settings):
             widget.setVisible(not self._on_bench)
         if bench := self.hub.latest(BenchState):
             self.walk.setEnabled(bench.connected and bench.rig.simulated)
-            if not (self._slots and self._slots[-1].crowd):
+            if not (self._slots and self._slots[-1].users):
                 rig = load_rig(self.source.currentData() or bench.rig)
                 self.map.show_room(rig.room, rig.leds)
 
@@ -140,23 +140,23 @@ class LifiPage(Page):
 
     def _play(self) -> None:
         if self._on_bench:
-            self.send(LifiBench.play, self.ahead.value() / 1e3)
+            self.send(BenchLifi.play, self.ahead.value() / 1e3)
         else:
-            self.send(LifiShow.play, True, self.source.currentData())
+            self.send(SimulatedLifi.play, True, self.source.currentData())
 
     def _pause(self) -> None:
         if self._on_bench:
-            self.send(LifiBench.stop)
+            self.send(BenchLifi.stop)
         else:
-            self.send(LifiShow.play, False)
+            self.send(SimulatedLifi.play, False)
 
     def _arrange(self) -> None:
         users, horizon = int(self.count.value()), int(self.horizon.value())
-        self.send(LifiShow.arrange, users, horizon, self.speed.value())
+        self.send(SimulatedLifi.arrange, users, horizon, self.speed.value())
 
     def _load(self) -> None:
         if path := self.files.to_open("Load a pose predictor", files.MODELS):
-            self.send(LifiShow.load, path)
+            self.send(SimulatedLifi.load, path)
 
     def _keep(self, slot: LifiState) -> None:
         self._playing = slot.playing
@@ -169,7 +169,7 @@ class LifiPage(Page):
             self._slots.append(slot)
 
     def _draw_room(self, _: LifiState) -> None:
-        self.map.draw([slot.crowd for slot in list(self._slots)[-_TRAIL_SLOTS:] if slot.crowd])
+        self.map.draw([slot.users for slot in list(self._slots)[-_TRAIL_SLOTS:] if slot.users])
 
     def _draw_rates(self, latest: LifiState) -> None:
         time_s = np.array([slot.time_s for slot in self._slots])[-_SHOWN_SLOTS:]
@@ -188,8 +188,8 @@ class LifiPage(Page):
         )
         self.rates.mark([theme.icon(_SERIES[name][1]) for name in means])
         note = latest.reason
-        if latest.crowd and not note:
-            note = f"Predicted positions are {centimetres(latest.crowd.mean_error_m)} cm off."
+        if latest.users and not note:
+            note = f"Predicted positions are {centimetres(latest.users.mean_error_m)} cm off."
         self.note.setText(note)
 
     def hideEvent(self, event: object) -> None:
@@ -197,7 +197,7 @@ class LifiPage(Page):
             self._pause()
 
 
-class CrowdMap(RoomMap):
+class UsersMap(RoomMap):
     """Simulated users, beside the poses that were predicted for them."""
 
     def __init__(self) -> None:
@@ -210,23 +210,23 @@ class CrowdMap(RoomMap):
         self.users = self.add_markers("o", 12, "w", theme.INK)
         self.guesses = self.add_markers("o", 12, guess, None)
 
-    def draw(self, recent: Sequence[Crowd]) -> None:
+    def draw(self, recent: Sequence[SimulatedUsers]) -> None:
         """The last of `recent`, with trails through the others."""
         if not recent:
             lines = (self._trails, self._rings, self._misses, *self._facing)
             for shape in (*lines, self.users, self.guesses):
                 shape.place(None)
             return
-        crowd = recent[-1]
-        self.show_room(crowd.rig.room, crowd.rig.leds)
+        users = recent[-1]
+        self.show_room(users.rig.room, users.rig.leds)
         self._trails.place(strokes(*(earlier.poses[:, :2] for earlier in recent)))
-        self.users.place(crowd.poses)
-        self.guesses.place(crowd.predicted)
-        self._misses.place(strokes(crowd.poses[:, :2], crowd.predicted[:, :2]))
-        for line, poses in zip(self._facing, (crowd.poses, crowd.predicted), strict=True):
+        self.users.place(users.poses)
+        self.guesses.place(users.predicted)
+        self._misses.place(strokes(users.poses[:, :2], users.predicted[:, :2]))
+        for line, poses in zip(self._facing, (users.poses, users.predicted), strict=True):
             ahead = np.column_stack([np.cos(poses[:, 2]), np.sin(poses[:, 2])])
             line.place(strokes(poses[:, :2], poses[:, :2] + _HEADING_M * ahead))
-        rims = (crowd.predicted[:, :2] + np.outer(crowd.r95_m, at) for at in CIRCLE)
+        rims = (users.predicted[:, :2] + np.outer(users.r95_m, at) for at in CIRCLE)
         self._rings.place(strokes(*rims))
 
 

@@ -18,7 +18,7 @@ from lifilab.link.profile import Profile
 from lifilab.link.report import FEC_LIMIT, LinkReport, si
 from lifilab.link.response import LinkResponse
 from lifilab_gui import files, theme
-from lifilab_gui.hub import Hub
+from lifilab_gui.hub import READABLE_S, Hub
 from lifilab_gui.table import Table
 from lifilab_gui.views.page import Page
 from lifilab_gui.views.room_map import ReceiverMap
@@ -38,7 +38,7 @@ _SECOND_COLOUR = theme.WARNING
 
 class LinkPage(Page):
     title = "Link"
-    hint = "Send known bits from one LED to the detector, and count the errors. Press Start."
+    hint = "Send known bits from one LED to the detector, and count the errors."
     shows_signals = False
 
     def __init__(self, hub: Hub, dialogs: files.Files) -> None:
@@ -63,7 +63,7 @@ class LinkPage(Page):
         self.lay_out(panel(self._run_group(), self.figures, self.map), view, 0.24)
         hub.watch(BenchState, self._show_bench)
         hub.listen(LinkState, self._keep)
-        hub.watch(LinkState, self._draw, self, slowly=True)
+        hub.watch(LinkState, self._draw, self, READABLE_S)
 
     def _run_group(self) -> QWidget:
         self.modem = choice(_MODEMS, self._restart)

@@ -8,7 +8,7 @@ from lifilab.bench.desktop.simulated_receiver import SimulatedReceiver
 from lifilab.bench.desktop.state import BenchState, LiveState, ReceiverState
 from lifilab.bench.desktop.station import Station
 from lifilab_gui import files
-from lifilab_gui.hub import Hub
+from lifilab_gui.hub import READABLE_S, Hub
 from lifilab_gui.views.page import Page
 from lifilab_gui.views.room_map import ReceiverMap
 from lifilab_gui.views.tracks import Tracks
@@ -34,9 +34,9 @@ class LivePage(Page):
         self.lay_out(controls, panel(self.tracks.view(), self._recorder_row()))
         hub.watch(BenchState, self._show_bench)
         hub.watch(ReceiverState, self._show_receiver)
-        hub.listen(LiveState, lambda live: self.tracks.extend(live.picture))
+        hub.listen(LiveState, lambda live: self.tracks.extend(live.snapshot))
         hub.watch(LiveState, self._draw, self)
-        hub.watch(LiveState, self._tabulate, self, slowly=True)
+        hub.watch(LiveState, self._tabulate, self, READABLE_S)
 
     def _receiver_group(self) -> QWidget:
         self.walk = check_box("Walk", lambda _: self._walk())
@@ -71,11 +71,11 @@ class LivePage(Page):
 
     def _draw(self, live: LiveState) -> None:
         if self._bench and self._bench.connected:
-            self.tracks.draw(live.picture)
+            self.tracks.draw(live.snapshot)
 
     def _tabulate(self, live: LiveState) -> None:
         if self._bench and self._bench.connected:
-            self.tracks.tabulate(live.picture.tracks)
+            self.tracks.tabulate(live.snapshot.tracks)
 
     def _walk(self) -> None:
         self.send(SimulatedReceiver.walk, self.speed.value() if self.walk.isChecked() else 0)

@@ -3,13 +3,25 @@
 from PyQt5.QtCore import QBuffer, Qt, pyqtSignal
 from PyQt5.QtWidgets import QAbstractButton, QFrame, QScrollArea, QShortcut, QWidget
 
+from lifilab.bench.desktop.models import Models
 from lifilab.bench.desktop.session import Session
-from lifilab_gui.files import IMAGES, Files
+from lifilab_gui.files import IMAGES, MODELS, Files
 from lifilab_gui.hub import Hub
 from lifilab_gui.widgets import column, split
 
 
+def load_model(hub: Hub, files: Files) -> None:
+    """Ask for a model's file, and add it to the list."""
+    if path := files.to_open("Load a model", MODELS):
+        hub.send(Models.load, path)
+
+
 class Page(QWidget):
+    """A tab. It emits `sends_to` with a page's title, to have the window turn there.
+
+    A page that is not one of the four steps has a `hint`, which stands in for the next step.
+    """
+
     sends_to = pyqtSignal(str)
     title: str
     hint = ""

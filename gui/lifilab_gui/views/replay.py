@@ -1,4 +1,4 @@
-"""A recording, played through the live chain."""
+"""A recording or a table, played through the live chain."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from lifilab.bench.desktop.replay import Player
 from lifilab.bench.desktop.session import Session
 from lifilab.bench.desktop.state import ReplayFile, ReplayState
 from lifilab_gui import files, theme
-from lifilab_gui.hub import Hub
+from lifilab_gui.hub import READABLE_S, Hub
 from lifilab_gui.views.page import Page
 from lifilab_gui.views.room_map import RoomMap
 from lifilab_gui.views.tracks import Tracks
@@ -47,10 +47,10 @@ class ReplayPage(Page):
         recording = group("Recording or table", self.summary, row(self.columns, opener))
         controls = panel(recording, self.tracks.controls(), self.exports)
         self.lay_out(controls, panel(self.tracks.view(), self.transport))
-        hub.listen(ReplayState, lambda replay: self.tracks.extend(replay.picture))
+        hub.listen(ReplayState, lambda replay: self.tracks.extend(replay.snapshot))
         hub.listen(ReplayFile, self._show_file)
         hub.watch(ReplayState, self._draw, self)
-        hub.watch(ReplayState, self._describe, self, slowly=True)
+        hub.watch(ReplayState, self._describe, self, READABLE_S)
 
     def open_recording(self) -> None:
         if path := self.files.to_open("Open a recording or a table", files.DATA):
@@ -87,7 +87,7 @@ class ReplayPage(Page):
     def _show_file(self, file: ReplayFile) -> None:
         about = "a table"
         if rig := file.rig:
-            self.map.show_room(rig.room, rig.leds)
+            self.map.show_rig(rig)
             ending = f"{file.outcome}: {file.reason}".removesuffix(": ")
             about = f"{rig.name}, {'simulated' if rig.simulated else 'measured'}; {ending}"
         else:
@@ -98,20 +98,20 @@ class ReplayPage(Page):
             self.timeline.setRange(0, file.frames - 1)
 
     def _draw(self, replay: ReplayState) -> None:
-        self.tracks.draw(replay.picture)
-        self.receiver.place(replay.picture.frame.truth_m)
+        self.tracks.draw(replay.snapshot)
+        self.receiver.place(replay.snapshot.frame.truth_m)
         self._playing = replay.playing
         self.play.setText("Pause" if replay.playing else "Play")
         self.transport.setEnabled(True)
         self.exports.setEnabled(True)
         with QSignalBlocker(self.timeline):
             if not self.timeline.isSliderDown():
-                self.timeline.setValue(replay.picture.frame.index)
+                self.timeline.setValue(replay.snapshot.frame.index)
 
     def _describe(self, replay: ReplayState) -> None:
-        self.tracks.tabulate(replay.picture.tracks)
+        self.tracks.tabulate(replay.snapshot.tracks)
         if file := self.hub.latest(ReplayFile):
-            place = f"Frame {replay.picture.frame.index + 1:,} of {file.frames:,}"
+            place = f"Frame {replay.snapshot.frame.index + 1:,} of {file.frames:,}"
             times = f", {replay.elapsed_s:,.2f} of {file.duration_s:,.2f} s"
             self.clock.setText(place + (times if file.duration_s >= 0 else ""))
 

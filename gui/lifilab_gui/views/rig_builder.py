@@ -3,20 +3,20 @@
 from collections.abc import Callable
 from functools import partial
 
-from PyQt5.QtWidgets import QDialog, QLineEdit, QWidget
+from PyQt5.QtWidgets import QLineEdit, QWidget
 
 from lifilab.bench.desktop.rig_draft import RigDraft
 from lifilab.errors import LifilabError
 from lifilab.rig.room import Led
 from lifilab_gui import theme
 from lifilab_gui.table import Table
+from lifilab_gui.views.rig_editor import RigDialog
 from lifilab_gui.views.room_map import RoomMap
 from lifilab_gui.widgets import (
     Label,
     Number,
     button,
     check_box,
-    column,
     form,
     group,
     panel,
@@ -28,24 +28,19 @@ _REACH_PX = 14  # A press this near to an LED takes hold of it.
 _HINT = "Click the map to add an LED, and drag one to move it. Double-click a cell to change it."
 
 
-class RigBuilder(QDialog):
-    """Calls `use` with no argument once the draft is valid, and closes if that returns True."""
+class RigBuilder(RigDialog):
+    """Edits `draft` in place."""
 
     def __init__(self, parent: QWidget | None, draft: RigDraft, use: Callable[[], bool]) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("The room and its LEDs")
+        super().__init__(parent, "The room and its LEDs", use)
         self._draft = draft
         self.map = RoomMap()
         self._chosen = self.map.add_markers("o", 32, theme.ACCENT, None)
         self.map.pressed.connect(self._take_hold)
         self.map.dragged.connect(self._drag)
-        self.verdict = Label(wrap=True)
-        self.use = button("Use this rig", lambda: self.accept() if use() else None, main=True)
         controls = panel(self._room_group(), self._leds_group())
         view = panel(self.map, Label(_HINT, "muted", wrap=True))
-        buttons = row(None, button("Cancel", self.reject), self.use)
-        self.setLayout(column(split("builder", controls, view, 0.56), self.verdict, buttons))
-        self.setContentsMargins(8, 8, 8, 8)
+        self.lay_out(split("builder", controls, view, 0.56))
         self.resize(1200, 620)
         self._show()
 
@@ -123,18 +118,10 @@ class RigBuilder(QDialog):
     def _show(self) -> None:
         draft = self._draft
         self.leds.fill([_cells(led) for led in draft.leds])
-        self.leds.fit()
         self.map.show_room(draft.room, draft.leds, whole=True)
         self._mark_chosen()
         self.assign.setEnabled(bool(draft.leds))
-        try:
-            tones_hz = draft.rig().tones_hz
-        except LifilabError as error:
-            self.verdict.say(str(error), "warning")
-            self.use.setEnabled(False)
-        else:
-            self.verdict.say(f"{draft.name} is valid, with {len(tones_hz)} LEDs.", "good")
-            self.use.setEnabled(True)
+        self.check(draft.tuned_rig)
 
     def _mark_chosen(self) -> None:
         place = self.leds.selected_row()

@@ -1,14 +1,17 @@
 """The room from above."""
 
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
 from PyQt5.QtCore import QPointF, Qt, pyqtBoundSignal, pyqtSignal
+from PyQt5.QtGui import QTextOption
 
 from lifilab.bench.desktop.simulated_receiver import SimulatedReceiver
 from lifilab.bench.desktop.state import BenchState, LiveState
+from lifilab.rig.rig import Rig
 from lifilab.rig.room import Led, Room
 from lifilab.support.arrays import FloatArray
 from lifilab_gui import theme
@@ -17,7 +20,8 @@ from lifilab_gui.hub import Hub
 from lifilab_gui.widgets import short_names
 
 _MOST_NAMED_LEDS = 36
-_ROOM_TO_AREA = 1.5
+_LINE_CHARACTERS = 11  # A longer name takes two lines, so that it clears its neighbours.
+_ROOM_TO_AREA = 1.5  # A room that is larger than this beside its work area is not shown whole.
 
 
 class RoomMap(Chart):
@@ -38,6 +42,7 @@ class RoomMap(Chart):
         self._names: list[pg.TextItem] = []
         self._walls = self.add_line(theme.MUTED, 3)
         self._area = self.add_line(theme.FAINT, 1)
+        self._furniture = self.add_line(theme.FAINT, 1.5, dashed=True)
         self._leds = self.add_markers("star", 24, theme.MUTED, theme.LAMP)
         self._crowded_leds = self.add_markers("star", 11, theme.MUTED, theme.LAMP)
         view = self.getViewBox()
@@ -48,6 +53,13 @@ class RoomMap(Chart):
         """Call `act` with the x and y of each click, and all through a drag."""
         self.pressed.connect(act)
         self.dragged.connect(act)
+
+    def show_rig(self, rig: Rig) -> None:
+        """Its room and LEDs, and the furniture of a simulated one."""
+        self.show_room(rig.room, rig.leds)
+        obstacles = rig.simulation.obstacles if rig.simulated else ()
+        outlines = np.array([_outline(box.low_m, box.high_m) for box in obstacles])
+        self._furniture.place(strokes(*outlines.swapaxes(0, 1)) if obstacles else None)
 
     def show_room(self, room: Room, leds: Sequence[Led], whole: bool = False) -> None:
         """Takes in the LEDs and the work area, or the `whole` room if that costs little."""
@@ -65,8 +77,8 @@ class RoomMap(Chart):
     def show_leds(self, leds_m: FloatArray, also_in_view_m: Iterable[Sequence[float]]) -> None:
         """For data that comes with no room."""
         self._room = self._scenery = None
-        self._walls.place(None)
-        self._area.place(None)
+        for shape in (self._walls, self._area, self._furniture):
+            shape.place(None)
         self._name([])
         self._frame(leds_m, also_in_view_m)
 
@@ -85,10 +97,10 @@ class RoomMap(Chart):
         self._names = list(map(self._add_name, leds, short_names([led.name for led in leds])))
 
     def _add_name(self, led: Led, text: str) -> pg.TextItem:
-        """A long name leans towards the middle, so that no edge cuts it off."""
-        low, high = self._home
-        across = (led.position_m[0] - low[0]) / (high[0] - low[0]) if len(text) > 4 else 0.5
-        name = pg.TextItem(text, theme.MUTED, anchor=(across, 1.4))
+        lines = textwrap.wrap(text, _LINE_CHARACTERS, break_long_words=False)
+        name = pg.TextItem("\n".join(lines), theme.MUTED, anchor=(0.5, 1 + 0.4 / len(lines)))
+        name.textItem.document().setDefaultTextOption(QTextOption(Qt.AlignmentFlag.AlignHCenter))
+        name.setTextWidth(name.textItem.boundingRect().width())
         name.setPos(*led.position_m[:2])
         self.addItem(name, ignoreBounds=True)
         return name
@@ -120,21 +132,17 @@ class RoomMap(Chart):
 
 
 class ReceiverMap(RoomMap):
-    """The bench's room. In a simulated one, furniture is dashed, and a click moves the receiver."""
+    """The bench's room. In a simulated one, a click moves the receiver."""
 
     def __init__(self, hub: Hub) -> None:
         super().__init__()
-        self._furniture = self.add_line(theme.FAINT, 1.5, dashed=True)
         self.receiver = self.add_markers("+", 20, "w", theme.INK)
         self.on_pick(lambda x, y: hub.send(SimulatedReceiver.move, x, y))
         hub.watch(BenchState, self._show_bench)
-        hub.watch(LiveState, lambda live: self.receiver.place(live.picture.frame.truth_m), self)
+        hub.watch(LiveState, lambda live: self.receiver.place(live.snapshot.frame.truth_m), self)
 
     def _show_bench(self, bench: BenchState) -> None:
-        self.show_room(bench.rig.room, bench.rig.leds)
-        obstacles = bench.rig.simulation.obstacles if bench.rig.simulated else ()
-        outlines = np.array([_outline(box.low_m, box.high_m) for box in obstacles])
-        self._furniture.place(strokes(*outlines.swapaxes(0, 1)) if obstacles else None)
+        self.show_rig(bench.rig)
         if not bench.connected:
             self.receiver.place(None)
 

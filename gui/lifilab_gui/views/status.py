@@ -9,7 +9,7 @@ from PyQt5.QtWidgets import QProgressBar, QStatusBar
 from lifilab.bench.desktop import state
 from lifilab.bench.desktop.jobs import Jobs
 from lifilab.core.flags import flag_names
-from lifilab_gui.guide import doing, health
+from lifilab_gui.guide import describe_work, health
 from lifilab_gui.hub import Hub
 from lifilab_gui.widgets import Label, button
 
@@ -38,11 +38,8 @@ class Status(QStatusBar):
         self.addPermanentWidget(self.progress)
         self.addPermanentWidget(self.cancel)
         self.setFixedHeight(self.cancel.sizeHint().height() + 6)
-        self._news, self._tone, self._news_until = "", "", 0.0
-        hub.listen(state.News, lambda news: self._tell(news.text, "warning"))
-        hub.listen(
-            state.Used, lambda used: self._tell(f"Saved {used.path}") if used.written else None
-        )
+        self._news, self._news_until = "", 0.0
+        hub.listen(state.Used, self._tell_of_file)
         hub.listen(state.Addresses, self._tell_of_addresses)
         hub.listen(state.SurveyPoint, self._tell_of_point)
         hub.watch(state.LiveState, self._note_latency)
@@ -51,11 +48,12 @@ class Status(QStatusBar):
         timer.start(_REFRESH_MS)
         self._refresh()
 
-    def _tell(self, news: str, tone: str = "muted") -> None:
-        """A warning stays its full time, unless another warning comes."""
-        now = time.monotonic()
-        if tone == "warning" or self._tone != "warning" or now > self._news_until:
-            self._news, self._tone, self._news_until = news, tone, now + _NEWS_S
+    def _tell(self, news: str) -> None:
+        self._news, self._news_until = news, time.monotonic() + _NEWS_S
+
+    def _tell_of_file(self, used: state.Used) -> None:
+        if used.written:
+            self._tell(f"Saved {used.path}")
 
     def _tell_of_addresses(self, found: state.Addresses) -> None:
         counts = (f"{instrument}: {len(offers)}" for instrument, offers in found.offers.items())
@@ -80,18 +78,16 @@ class Status(QStatusBar):
         recorded = live.recorded if live and bench and bench.recording else None
         self.recording.say("" if recorded is None else f"● {recorded:,} frames", "warning")
         self.recording.setVisible(recorded is not None)
-        self._show_work(
-            self._hub.latest(state.Busy), self._hub.latest(state.JobState) or state.JobState()
-        )
+        self._show_work()
 
-    def _show_work(self, busy: state.Busy | None, job: state.JobState) -> None:
-        work, step = (busy.work if busy else state.Work(state.Task.START)) or job.work, job.step
+    def _show_work(self) -> None:
+        """What holds the session up comes first, then a job, a load, and the latest news."""
+        busy = self._hub.latest(state.Busy) or state.Busy(state.Work(state.Task.START))
+        job = self._hub.current(state.JobState)
+        work, step = busy.work or job.work or self._hub.current(state.Loading).work, job.step
         more = f" ({job.waiting} more to do)" if job.waiting and work is job.work else ""
         news = self._news if time.monotonic() < self._news_until else ""
-        if work and not (news and self._tone == "warning"):
-            self.message.say(f"{doing(work)}{more}…", "muted")
-        else:
-            self.message.say(news, self._tone)
+        self.message.setText(f"{describe_work(work)}{more}…" if work else news)
         self.progress.setVisible(bool(work))
         self.cancel.setVisible(bool(job.work))
         self.progress.setRange(0, 100 if step and step.total else 0)

@@ -121,9 +121,7 @@ class SurveyPage(Page):
         )
         if (known := self.plan.findText(survey.plan or "No plan")) >= 0:
             self.plan.setCurrentIndex(known)
-        self.stored.setText(
-            f"Stored in {survey.path}" if survey.path else "Each point is stored as it is taken."
-        )
+        self.stored.setText(_summary(survey))
         self.record_all.setText("Stop" if survey.running else "Record all")
         self._enable()
 
@@ -176,6 +174,14 @@ class SurveyPage(Page):
     def _open_plan(self) -> None:
         if path := self.files.to_open("Follow a plan", files.PLANS):
             self.send(Surveyor.follow_file, path)
+
+
+def _summary(survey: SurveyState) -> str:
+    if not survey.path:
+        return "Each point is stored as it is taken."
+    flagged = sum(bool(point.flags) for point in survey.points)
+    advice = f"Flagged points: {flagged}. Select one, and press Redo.\n" if flagged else ""
+    return f"{advice}Stored in {survey.path}"
 
 
 def _cells(table_row: int, point: SurveyPoint) -> list[str]:

@@ -6,20 +6,23 @@ import numpy as np
 from PyQt5.QtCore import QObject
 from PyQt5.QtWidgets import QWidget
 
-from lifilab.bench.desktop.models import Shelf
+from lifilab.bench.desktop.models import Models
+from lifilab.bench.desktop.replay import LEAD_IN_FRAMES
 from lifilab.bench.desktop.session import Session
-from lifilab.bench.desktop.state import ModelCard, ModelsState, Picture, Track, Tracking, nowhere
+from lifilab.bench.desktop.state import ModelCard, ModelsState, Snapshot, Track, Tracking, no_points
 from lifilab.core.fixes import Fix
 from lifilab.support.arrays import FloatArray
 from lifilab_gui import files, theme
 from lifilab_gui.chart import Chart, Shape, ellipse_95
-from lifilab_gui.guide import troubles
+from lifilab_gui.guide import describe_faults
 from lifilab_gui.hub import Hub
 from lifilab_gui.table import Table
+from lifilab_gui.views.page import load_model
 from lifilab_gui.views.room_map import RoomMap
 from lifilab_gui.widgets import Label, button, centimetres, check_box, choice, group, panel, row
 
-TRAIL_FRAMES = 150
+TRAIL_FRAMES = LEAD_IN_FRAMES
+_MOST_ROWS = 6  # Of the table, so that the close-up keeps its room.
 _NEARLY_AS_GOOD = 2.0  # Times the best model's error.
 _FIRST_REACH_CM = 10.0
 _LOOK_AHEAD_MS = (100, 200, 300, 400, 500)
@@ -29,10 +32,11 @@ _AXIS_M = 1.0  # Of the receiver's up axis, seen from above: 17 cm at a tilt of 
 
 
 class Tracks(QObject):
+    """What the Live and Replay pages share: the models in `room`, a close-up, and their table."""
+
     def __init__(self, hub: Hub, dialogs: files.Files, room: RoomMap) -> None:
         super().__init__(room)
         self._send = hub.send
-        self._files = dialogs
         self._room = room
         self._cards: tuple[ModelCard, ...] = ()
         self.drawings: dict[str, _Drawing] = {}
@@ -42,17 +46,20 @@ class Tracks(QObject):
         self._truth = self.close_up.add_markers("+", 20, "w", theme.INK)
         self._reach_cm = 0.0
         self._centre_label = Label("Close-up, in cm", "muted")
+        self._centre_label.setMinimumWidth(1)  # It may name a model.
         self.notes = Label(tone="warning", wrap=True)
         self.notes.hide()
         self.table = Table("Model", "Error", "Mean", "r95", "x, y (m)")
         self.table.setToolTip("Error now, its mean since the last reset, and the 95% radius, in cm")
         self.table.ticked.connect(
-            lambda place, shown: hub.send(Shelf.show, self._cards[place].label, shown)
+            lambda place, shown: hub.send(Models.show, self._cards[place].label, shown)
         )
-        self.smooth = check_box("Tracker", lambda _: self._set(), "Smooths, and coasts")
+        self.smooth = check_box(
+            "Tracker", lambda _: self._set(), "Smooth the fixes, and coast through a shadow"
+        )
         ahead = [(f"{ms} ms ahead", ms / 1e3) for ms in _LOOK_AHEAD_MS]
         self.ahead = choice([("No look-ahead", None), *ahead], self._set)
-        self.load = button("Load model…", self.load_model)
+        self.load = button("Load model…", lambda: load_model(hub, dialogs))
         self._show_models(ModelsState())
         hub.watch(ModelsState, self._show_models)
         hub.watch(Tracking, self._show_tracking)
@@ -71,24 +78,21 @@ class Tracks(QObject):
     def view(self) -> QWidget:
         return panel(self._room, self.notes, Label(_KEY, "muted", wrap=True))
 
-    def load_model(self) -> None:
-        if path := self._files.to_open("Load a model", files.MODELS):
-            self._send(Shelf.load, path)
-
-    def extend(self, picture: Picture) -> None:
-        """Lengthen the trails. Every picture must come here, whether or not it is drawn."""
-        _lengthen(self._truth_trail, picture.true_path_m, picture.restarted)
-        paths_m = {track.label: track.path_m for track in picture.tracks}
+    def extend(self, snapshot: Snapshot) -> None:
+        """Lengthen the trails. Every snapshot must come here, whether or not it is drawn."""
+        _lengthen(self._truth_trail, snapshot.true_path_m, snapshot.restarted)
+        paths_m = {track.label: track.path_m for track in snapshot.tracks}
         for label, drawing in self.drawings.items():
-            _lengthen(drawing.trail, paths_m.get(label, nowhere()), picture.restarted)
+            _lengthen(drawing.trail, paths_m.get(label, no_points()), snapshot.restarted)
 
-    def draw(self, picture: Picture) -> None:
-        tracks = {track.label: track for track in picture.tracks}
-        centres = {"the truth": picture.frame.truth_m}
+    def draw(self, snapshot: Snapshot) -> None:
+        """Place the markers. The close-up is centred on the truth, or else on the first fix."""
+        tracks = {track.label: track for track in snapshot.tracks}
+        centres = {"the truth": snapshot.frame.truth_m}
         centres |= {label: track.fix.position_m for label, track in tracks.items() if track.fix}
         about = next((name for name, at in centres.items() if np.isfinite(at[0])), "the truth")
         self._centre_label.setText(f"Close-up, in cm from {about}")
-        self._truth.place(100 * (picture.frame.truth_m - centres[about]))
+        self._truth.place(100 * (snapshot.frame.truth_m - centres[about]))
         edges_cm = 0.93 * np.abs(self.close_up.viewRange()).min(axis=1)
         for label, drawing in self.drawings.items():
             drawing.draw(tracks.get(label) or Track(label), centres[about], edges_cm)
@@ -100,10 +104,11 @@ class Tracks(QObject):
         self.tabulate([])
 
     def tabulate(self, tracks: Sequence[Track]) -> None:
+        """Fill the table, and choose the close-up's scale."""
         found = {track.label: _cells(track) for track in tracks}
         rows = [[card.label, *found.get(card.label, [""] * 4)] for card in self._cards]
         self.table.fill(rows, [card.shown for card in self._cards])
-        self.notes.setText(notes := troubles(tracks))
+        self.notes.setText(notes := describe_faults(tracks))
         self.notes.setVisible(bool(notes))
         spread_cm = _spread_cm(tracks) or self._reach_cm or _FIRST_REACH_CM
         if not self._reach_cm / 2 < spread_cm <= self._reach_cm:
@@ -132,7 +137,7 @@ class Tracks(QObject):
             for card, style in zip(models.cards, styles, strict=True)
         }
         self.tabulate([])
-        self.table.limit_height(min(max(len(models.cards), 1), 6))
+        self.table.limit_height(min(max(len(models.cards), 1), _MOST_ROWS))
         self.table.mark([theme.icon(style) for style in styles])
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from PyQt5.QtWidgets import QCheckBox, QComboBox, QWidget
 
 from lifilab.bench.desktop.jobs import Jobs
-from lifilab.bench.desktop.models import Shelf
+from lifilab.bench.desktop.models import Models
 from lifilab.bench.desktop.session import Session
 from lifilab.bench.desktop.state import HeldOut, JobState, ModelCard, ModelsState, SurveyState
 from lifilab.support.registry import method_names
@@ -12,7 +12,7 @@ from lifilab_gui import files, theme
 from lifilab_gui.hub import Hub
 from lifilab_gui.table import Table
 from lifilab_gui.views.calibration import CalibrationView
-from lifilab_gui.views.page import Page
+from lifilab_gui.views.page import Page, load_model
 from lifilab_gui.widgets import (
     ColumnsField,
     Label,
@@ -32,7 +32,7 @@ _SMALLEST_ERROR_M = 1e-4
 _LOG_TICKS = [
     (np.log10(tick), f"{tick:g}") for tick in np.outer(10.0 ** np.arange(-12, 7), (1, 3)).flat
 ]
-_NO_HEIGHT_M = -0.05
+_NO_HEIGHT_M = -0.05  # The box's lowest value, which it shows as words.
 
 
 class TrainPage(Page):
@@ -49,9 +49,9 @@ class TrainPage(Page):
         self.loss_curve = self.loss.plot(pen=theme.pen(theme.ACCENT, width=1))
         self.cdf = Plot("held-out error (cm)", "share of readings")
         self.cdf.setLogMode(x=True)
-        self.cdf.caption("Five folds, by point")
+        self.cdf.caption("Five-fold cross-validation")
         self.cdf.getAxis("bottom").setTicks([_LOG_TICKS])
-        self.cdf.setYRange(0, 1, padding=0.08)
+        self.cdf.setRange(xRange=(0, 2), yRange=(0, 1), padding=0.08)  # From 1 to 100 cm.
         self.cdf.showGrid(True, True, 0.15)
         self.calibration = CalibrationView(hub, dialogs)
         self.calibration.followed.connect(lambda: self.sends_to.emit("Survey"))
@@ -65,10 +65,6 @@ class TrainPage(Page):
         hub.watch(JobState, self._show_job, self)
         hub.watch(ModelsState, self._show_models, self)
         self._show_chosen()
-
-    def load_model(self) -> None:
-        if path := self.files.to_open("Load a model", files.MODELS):
-            self.send(Shelf.load, path)
 
     def _training_group(self) -> QWidget:
         self.data = choice([("This survey", None)])
@@ -111,7 +107,8 @@ class TrainPage(Page):
         self.save = button("Save as…", self._save_model, "Save a copy under a name of your own")
         self.remove = button("Remove", self._remove_model, "Take it off the list. Its file stays.")
         self.bind("Ctrl+S", self.save)
-        buttons = row(self.save, button("Load…", self.load_model), self.remove)
+        load = button("Load…", lambda: load_model(self.hub, self.files))
+        buttons = row(self.save, load, self.remove)
         return group("Models (held-out errors in cm)", self.models, self.about, buttons)
 
     def _add_file(self, box: QComboBox, title: str, kinds: str) -> None:
@@ -152,6 +149,7 @@ class TrainPage(Page):
         for card, style in zip(models.cards, styles, strict=True):
             if isinstance(card.held_out, HeldOut):
                 _draw_cdf(self.cdf, card.held_out, style)
+                self.cdf.enableAutoRange(x=True)
         self._show_chosen()
 
     def _chosen(self) -> ModelCard | None:
@@ -178,24 +176,25 @@ class TrainPage(Page):
         self.loss.caption(name)
         self.loss_curve.setData(losses[:, 0], losses[:, 1])
         self.loss.setVisible(len(losses) > 0)
+        stands_alone = self.loss.isHidden() and self.calibration.map.isHidden()
+        self.cdf.setVisible(stands_alone or bool(self.cdf.listDataItems()))
 
     def _save_model(self) -> None:
         card = self._chosen()
         if card and (path := self.files.to_save("Save a copy", files.MODELS, f"{card.method}.h5")):
-            self.send(Shelf.save, card.label, path)
+            self.send(Models.save, card.label, path)
 
     def _remove_model(self) -> None:
         if card := self._chosen():
-            self.send(Shelf.remove, card.label)
+            self.send(Models.remove, card.label)
 
 
 def _about(card: ModelCard) -> str:
-    if not card.readings:
-        return f"Loaded from {card.path}."
-    why = card.held_out if isinstance(card.held_out, str) else ""
-    unjudged = why and f" No held-out errors: {why}."
-    trained = f"Trained on {card.readings:,} readings of {card.source}"
-    return f"{trained}, and stored in {card.path}.{unjudged}"
+    trained = f"Trained on {card.readings:,} readings of {card.source}, and stored in"
+    lines = [f"{trained if card.readings else 'Loaded from'} {card.path}."]
+    if card.held_out and isinstance(card.held_out, str):
+        lines.append(f"No held-out errors: {card.held_out}.")
+    return "\n".join([*lines, *(f"Warning: {warning}" for warning in card.warnings[:1])])
 
 
 def _cells(card: ModelCard) -> list[str]:

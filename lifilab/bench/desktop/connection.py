@@ -2,6 +2,7 @@
 
 import multiprocessing
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,10 +22,12 @@ class Pipe:
 
     def __init__(self, connection: Connection, receive: OnMessage) -> None:
         self._connection = connection
+        self._sending = threading.Lock()
         threading.Thread(target=self._listen, args=(receive,), daemon=True).start()
 
     def send(self, message: object) -> None:
-        with suppress(OSError):  # The listener reports the hangup.
+        """Any thread may send. The listener reports a broken pipe, as a `Hangup`."""
+        with self._sending, suppress(OSError):
             self._connection.send(message)
 
     def _listen(self, receive: OnMessage) -> None:
@@ -43,12 +46,16 @@ class Child(Pipe):
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe()
         self.process = context.Process(target=serve, args=(theirs,))
-        self.process.start()
+        _hold_ctrl_c(True)  # The child inherits this, so an early Ctrl-C waits for its handler.
+        try:
+            self.process.start()
+        finally:
+            _hold_ctrl_c(False)
         theirs.close()
         super().__init__(ours, receive)
 
     def kill(self) -> None:
-        """The child has a moment to remove a half-written file."""
+        """End the child, which gets a moment to remove a half-written file."""
         self.process.terminate()
         self.process.join(_GRACE_S)
         self.process.kill()
@@ -60,3 +67,9 @@ def on_end_signals(handle: Callable[[], object]) -> None:
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), lambda *_: handle())
+    _hold_ctrl_c(False)
+
+
+def _hold_ctrl_c(held: bool) -> None:
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_BLOCK if held else signal.SIG_UNBLOCK, [signal.SIGINT])

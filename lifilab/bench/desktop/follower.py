@@ -1,4 +1,4 @@
-"""Frames in, pictures out: each model's fixes and running error, and curves to draw."""
+"""Turning frames into snapshots: each model's fixes and running error, and curves to draw."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -8,11 +8,11 @@ import numpy as np
 
 from lifilab.bench.desktop.state import (
     Curve,
-    Picture,
+    Snapshot,
     Track,
     Tracking,
     explain,
-    nowhere,
+    no_points,
     reads_volts,
 )
 from lifilab.bench.locator import LocatedRows, Locator
@@ -30,6 +30,8 @@ Source = Rig | Sequence[str]
 
 _CURVE_POINTS = 600
 _CYCLES_SHOWN = 6
+_SPECTRUM_REACH = 1.3  # Times the highest tone.
+_FLOOR_V = 1e-9  # So that silence has a level in decibels.
 _NO_CURVE = (np.empty(0), np.empty(0))
 
 
@@ -38,6 +40,7 @@ class Follower:
 
     def __init__(self, rig: Source, models: Mapping[str, Estimator], tracking: Tracking) -> None:
         self._signals = tuple(rig.signals if isinstance(rig, Rig) else rig)
+        self._detectors = tuple(each.name for each in rig.detectors) if isinstance(rig, Rig) else ()
         self._in_volts = isinstance(rig, Rig) and reads_volts(rig)
         self._locators: dict[str, Locator] = {}
         self._refusals: dict[str, str] = {}
@@ -50,17 +53,19 @@ class Follower:
 
     @property
     def models(self) -> dict[str, Estimator]:
-        """Those that follow."""
+        """The models that have not refused, by label."""
         return {label: locator.models[label] for label, locator in self._locators.items()}
 
     def reset(self) -> None:
+        """Forget the frames so far."""
         for locator in self._locators.values():
             locator.reset()
-        self._true_path_m = nowhere()
+        self._true_path_m = no_points()
         self._restarted = True
         self._scores = {label: _Score(label) for label in self.models}
 
     def update(self, readings: Readings) -> None:
+        """Locate the next frames with each model."""
         truth_m = readings.positions_m
         truth_m = np.full((len(readings), 3), np.nan) if truth_m is None else truth_m
         self._true_path_m = np.concatenate([self._true_path_m, truth_m])
@@ -68,15 +73,21 @@ class Follower:
             with self._noting_refusal(label):
                 self._scores[label].add(truth_m, *locator.update_many(readings).values())
 
-    def picture(self, frame: Frame) -> Picture:
+    def snapshot(self, frame: Frame) -> Snapshot:
         """All that has happened since the last call. `frame` is the last of those followed."""
         tracks = [self._scores[label].take_track() for label in self._locators]
         tracks += [Track(label, refusal=reason) for label, reason in self._refusals.items()]
-        bare = frame.without_waveforms()
         path_m, restarted = self._true_path_m, self._restarted
-        self._true_path_m, self._restarted = nowhere(), False
-        return Picture(
-            self._signals, bare, *_curves(frame), tracks, path_m, restarted, self._in_volts
+        self._true_path_m, self._restarted = no_points(), False
+        return Snapshot(
+            self._signals,
+            frame.without_waveforms(),
+            *_curves(frame),
+            tracks,
+            path_m,
+            restarted,
+            self._in_volts,
+            self._detectors,
         )
 
     @contextmanager
@@ -89,29 +100,31 @@ class Follower:
 
 
 class _Score:
+    """One model's `Track` since the last snapshot, and its mean error since the last reset."""
+
     def __init__(self, label: str) -> None:
         self._track = Track(label)
         self._total_error_m = 0.0
-        self._judged = 0
+        self._scored = 0
 
     def add(self, truth_m: FloatArray, located: LocatedRows, *others: LocatedRows) -> None:
         fixes = located.tracked or located.fixes
         errors_m = horizontal_errors(fixes, truth_m)
         self._total_error_m += float(np.nansum(errors_m))
-        self._judged += int(np.isfinite(errors_m).sum())
+        self._scored += int(np.isfinite(errors_m).sum())
         self._track = Track(
             self._track.label,
             path_m=np.concatenate([self._track.path_m, fixes.position_m]),
             fix=fixes[-1],
             ahead_m=located[-1].ahead_m,
             error_m=float(errors_m[-1]),
-            mean_error_m=self._total_error_m / self._judged if self._judged else np.nan,
+            mean_error_m=self._total_error_m / self._scored if self._scored else np.nan,
             others_m=np.array([(rows.tracked or rows.fixes).position_m[-1] for rows in others]),
             misfit=located.misfit or "",
         )
 
     def take_track(self) -> Track:
-        track, self._track = self._track, replace(self._track, path_m=nowhere())
+        track, self._track = self._track, replace(self._track, path_m=no_points())
         return track
 
 
@@ -124,7 +137,7 @@ def _curves(frame: Frame) -> tuple[Curve, Curve]:
     volts = replace(waveform, samples=waveform.samples[:count:stride]).volts()
     time_s = np.arange(len(volts)) * stride / waveform.sample_rate_hz
     hz, heights = spectrum(decimate(waveform, frame.tone_hz))
-    shown = int(np.searchsorted(hz, 1.3 * frame.tone_hz.max()))
+    shown = int(np.searchsorted(hz, _SPECTRUM_REACH * frame.tone_hz.max()))
     starts = np.arange(0, shown, -(-shown // _CURVE_POINTS))
     peaks = np.maximum.reduceat(heights[:shown], starts)
-    return (time_s, volts), (hz[starts], 20 * np.log10(np.maximum(peaks, 1e-9)))
+    return (time_s, volts), (hz[starts], 20 * np.log10(np.maximum(peaks, _FLOOR_V)))

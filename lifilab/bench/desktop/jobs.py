@@ -1,27 +1,34 @@
 """Long work, one job at a time, in a process that can be killed."""
 
-import logging
 import os
 import queue
 import sys
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from lifilab.bench.desktop.connection import Child, Hangup, Pipe, on_end_signals
-from lifilab.bench.desktop.desk import Desk
-from lifilab.bench.desktop.state import JobState, News, Problem, Publish, Work, explain
+from lifilab.bench.desktop.notices import publishing_notices
+from lifilab.bench.desktop.state import (
+    Compiling,
+    JobState,
+    LoggedWarning,
+    Problem,
+    Publish,
+    Work,
+    explain,
+    no_points,
+)
 from lifilab.support.progress import Step
 
-Result = TypeVar("Result")
+LOSSES_KEPT = 1000  # More would not show on a plot.
 _REPORT_S = 0.05
-LOSSES_KEPT = 1000
+_NICENESS = 5  # The bench and the window come first.
 
 
 @dataclass(frozen=True)
@@ -43,14 +50,15 @@ class _Done:
 
 
 class Jobs:
+    """The queue of jobs, and the worker process that runs them."""
+
     def __init__(self, publish: Publish) -> None:
         self._publish = publish
         self._waiting: deque[Job] = deque()
         self._current: Job | None = None
         self._worker: Child | None = None
-        self._thread = ThreadPoolExecutor(1)
-        self._loading: deque[tuple[Future[Any], Callable[[Any], object]]] = deque()
         self._inbox: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self._state = JobState()
 
     def warm_up(self, prepare: Callable[..., None]) -> None:
         """Start the worker with `prepare`, so that it is ready by the time there is a job."""
@@ -58,6 +66,7 @@ class Jobs:
             self._running_worker().send((prepare, False))
 
     def submit(self, job: Job) -> None:
+        """Queue a job, behind those that are at least as urgent."""
         self._waiting.append(job)
         if self._current and job.urgent and not self._current.urgent:
             self._waiting.appendleft(self._current)
@@ -66,49 +75,46 @@ class Jobs:
         self._waiting = deque(sorted(self._waiting, key=lambda job: not job.urgent))
         if self._current is None:
             self._start_next()
-
-    def load(self, read: Callable[[], Result], finish: Callable[[Result], object]) -> None:
-        """Bring something into this process on a thread, since its imports can take seconds."""
-        self._loading.append((self._thread.submit(read), finish))
+        else:
+            self._show()
 
     def has(self, work: Work) -> bool:
+        """Whether such a job is running or waiting."""
         return any(job and job.work == work for job in (self._current, *self._waiting))
 
-    def cancel(self) -> None:
-        """End the job in hand, and forget those that wait."""
-        self._waiting.clear()
-        if self._current:
+    def cancel(self, work: Work | None = None) -> None:
+        """End the jobs that do `work`, or else all of them."""
+        self._waiting = deque(job for job in self._waiting if work not in (None, job.work))
+        if self._current and work in (None, self._current.work):
             self.close()
             self._start_next()
 
     def poll(self) -> None:
-        while self._loading and self._loading[0][0].done():
-            loaded, finish = self._loading.popleft()
-            finish(loaded.result())
+        """Act on what the worker has sent."""
         while not self._inbox.empty():
-            message, job = self._inbox.get(), self._current
-            if isinstance(message, Hangup):
-                self.close()
-                message = Problem("its process ended unexpectedly, perhaps for want of memory")
-            if isinstance(message, News):
-                self._publish(message)
-            if job is None:
-                continue
-            if isinstance(message, JobState):
-                self._publish(replace(message, work=job.work, waiting=len(self._waiting)))
-            elif isinstance(message, Problem):
-                self._publish(replace(message, work=job.work))
-                self._start_next()
-            elif isinstance(message, _Done):
-                try:
-                    job.finish(message.result)
-                finally:
-                    self._start_next()
+            match self._inbox.get(), self._current:
+                case LoggedWarning() as warning, _:
+                    self._publish(warning)
+                case Compiling(active), _:
+                    self._show(compiling=active)
+                case Hangup(), _:
+                    self.close()
+                    self._fail("its process ended unexpectedly, perhaps for want of memory")
+                case Problem(text), _:
+                    self._fail(text)
+                case JobState(step=step, losses=losses), Job():
+                    self._show(step=step, losses=losses)
+                case _Done(result), Job(finish=finish):
+                    try:
+                        finish(result)
+                    finally:
+                        self._start_next()
 
     def close(self) -> None:
+        """Kill the worker. The next job starts another."""
         if self._worker:
             self._worker.kill()
-        self._worker, self._inbox = None, queue.SimpleQueue()
+        self._worker, self._inbox, self._state = None, queue.SimpleQueue(), JobState()
 
     def _running_worker(self) -> Child:
         if self._worker is None:
@@ -119,7 +125,16 @@ class Jobs:
         self._current = job = self._waiting.popleft() if self._waiting else None
         if job:
             self._running_worker().send((job.run, True))
-        self._publish(JobState(job.work if job else None, waiting=len(self._waiting)))
+        self._show(work=job and job.work, step=None, losses=no_points())
+
+    def _fail(self, cause: str) -> None:
+        if self._current:
+            self._publish(Problem(cause, self._current.work))
+            self._start_next()
+
+    def _show(self, **changes: Any) -> None:
+        self._state = replace(self._state, waiting=len(self._waiting), **changes)
+        self._publish(self._state)
 
 
 class _Reporter:
@@ -159,18 +174,18 @@ def _serve(connection: Connection) -> None:
     # One process leaves a core to the bench, and leaves no orphans when it is killed.
     os.environ["LOKY_MAX_CPU_COUNT"] = "1"
     if hasattr(os, "nice"):
-        os.nice(5)
+        os.nice(_NICENESS)
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     pipe = Pipe(
         connection, lambda work: os._exit(0) if isinstance(work, Hangup) else inbox.put(work)
     )
-    logging.getLogger("lifilab").addHandler(Desk(pipe.send))
-    while True:
-        (work, answered), reporter = inbox.get(), _Reporter(pipe)
-        try:
-            outcome: object = _Done(work(progress=reporter))
-        except Exception as error:
-            outcome = Problem(explain(error))
-        if answered:
-            reporter.flush()
-            pipe.send(outcome)
+    with publishing_notices(pipe.send):
+        while True:
+            (run, wants_answer), reporter = inbox.get(), _Reporter(pipe)
+            try:
+                outcome: object = _Done(run(progress=reporter))
+            except Exception as error:
+                outcome = Problem(explain(error))
+            if wants_answer:
+                reporter.flush()
+                pipe.send(outcome)

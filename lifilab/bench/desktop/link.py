@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from lifilab.bench.desktop.desk import Desk
 from lifilab.bench.desktop.state import LinkState, Task
 from lifilab.bench.desktop.station import Station
+from lifilab.bench.desktop.workspace import Workspace
 from lifilab.bench.link import LinkUpdate, link_rig, run_link
 from lifilab.core.readings import readings_of
 from lifilab.link.prediction import data_leds
@@ -17,8 +17,8 @@ from lifilab.link.prediction import data_leds
 class LinkRun:
     """Borrows the station's bench. Its frames still reach the models, through the station."""
 
-    def __init__(self, desk: Desk, station: Station) -> None:
-        self._desk = desk
+    def __init__(self, workspace: Workspace, station: Station) -> None:
+        self._workspace = workspace
         self._station = station
         self._updates: Generator[LinkUpdate, None, None] | None = None
         self._state = LinkState()
@@ -31,14 +31,15 @@ class LinkRun:
         self.stop()
         bench = station.lend(link_rig(station.rig), self._end)
         self._updates = run_link(bench, modem=modem, tones=tones)
-        with self._desk.busy(Task.PROBE):
+        with self._workspace.busy(Task.PROBE):
             self.tick()
 
     def stop(self) -> None:
-        """The LEDs get their tones back, and the last results stand."""
+        """End the run. The LEDs get their tones back, and the last results stand."""
         self._station.take_back()
 
     def tick(self) -> None:
+        """Send and judge one record. An error stops the run."""
         if self._updates is None:
             return
         asked_at, rig = time.monotonic(), self._station.rig
@@ -49,7 +50,7 @@ class LinkRun:
             raise
         self.due = asked_at + rig.scope.frame_s
         self._state = LinkState(update, running=True)
-        self._desk.publish(self._state)
+        self._workspace.publish(self._state)
         if frame := update.frame:
             self._station.show(
                 frame, readings_of([frame], rig.columns, rig.column_duties), asked_at
@@ -57,6 +58,6 @@ class LinkRun:
 
     def _end(self) -> None:
         updates, self._updates, self.due = self._updates, None, np.inf
-        self._desk.publish(replace(self._state, running=False))
+        self._workspace.publish(replace(self._state, running=False))
         if updates:
             updates.close()

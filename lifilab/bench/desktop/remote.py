@@ -75,13 +75,13 @@ def _serve(connection: Connection) -> None:
     try:
         with Session(pipe.send) as session, suppress(KeyboardInterrupt):
             serving.set()
-            _obey_until_hangup(session, inbox)
+            _execute_until_hangup(session, inbox)
             serving.clear()
     except LifilabError as error:
         sys.exit(f"lifilab: error: {error}")
 
 
-def _obey_until_hangup(session: "Session", inbox: "queue.SimpleQueue[Any]") -> None:
+def _execute_until_hangup(session: "Session", inbox: "queue.SimpleQueue[Any]") -> None:
     while True:
         try:
             message = inbox.get(timeout=session.idle_s())
@@ -91,4 +91,4 @@ def _obey_until_hangup(session: "Session", inbox: "queue.SimpleQueue[Any]") -> N
         if isinstance(message, Hangup):
             return
         command, arguments, keywords = message
-        session.obey(command, *arguments, **keywords)
+        session.execute(command, *arguments, **keywords)

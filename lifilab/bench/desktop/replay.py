@@ -1,15 +1,15 @@
 """Playing a table, or a recording with only the frames in hand in memory."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
-from lifilab.bench.desktop.desk import Desk
 from lifilab.bench.desktop.follower import Follower, Source
-from lifilab.bench.desktop.state import ReplayFile, ReplayState, Task, nowhere
+from lifilab.bench.desktop.state import ReplayFile, ReplayState, Task, no_points
+from lifilab.bench.desktop.workspace import Workspace
 from lifilab.bench.positions import open_run
 from lifilab.core.frame import Frame, unknown_vector
 from lifilab.core.readings import Readings
@@ -17,7 +17,9 @@ from lifilab.errors import InputError
 from lifilab.storage.recordings.recording import Recording
 from lifilab.support.arrays import FloatArray
 
-LEAD_IN_FRAMES = 150
+LEAD_IN_FRAMES = 150  # After a jump, these give the trails, and warm up the trackers.
+_LEAD_IN_STEP = 10  # Frames at a time, so that neither capture nor the next jump waits for them.
+_SETTLE_S = 0.05  # While jumps come closer together than this, the user is still dragging.
 _MOST_AT_ONCE = 256
 _DRAW_S = 0.02
 _UNTIMED_ROW_S = 0.1  # The pace of a table that has no times.
@@ -25,88 +27,110 @@ _LONGEST_WAIT_S = 1.0  # Between two points of a survey, minutes may have passed
 
 
 class Player:
-    def __init__(self, desk: Desk, follow: Callable[[Source], Follower]) -> None:
-        self._desk = desk
+    """Plays one file through a `Follower` made by `follow`. Its next `tick` is `due`."""
+
+    def __init__(self, workspace: Workspace, follow: Callable[[Source], Follower]) -> None:
+        self._workspace = workspace
         self._follow = follow
-        self._reel: _Reel | None = None
+        self._playback: Playback | None = None
         self._speed = 1.0
         self._playing = False
         self._wanted: int | None = None
+        self._lead_in: Iterator[int] | None = None
         self._lead_s = 0.0
         self._ticked_at = 0.0
         self.due = np.inf
 
     @property
-    def reel(self) -> "_Reel":
-        if self._reel is None:
+    def playback(self) -> "Playback":
+        """The open file, or an `InputError` if there is none."""
+        if self._playback is None:
             raise InputError("no recording or table is open")
-        return self._reel
+        return self._playback
 
     def open(self, path: Path, columns: str | None = None) -> None:
-        """`columns` says which of a table's columns are which, as for `load_data`."""
-        with self._desk.busy(Task.READ, path.name):
-            reel = _Reel(path, columns, self._follow)
+        """Show a file's first frame. `columns` says which of a table's columns are which."""
+        with self._workspace.busy(Task.READ, path.name):
+            playback = Playback(path, columns, self._follow)
         self.close()
-        self._reel = reel
-        self._desk.note_use("recording", path)
-        self._desk.publish(reel.file())
+        self._playback = playback
+        self._workspace.note_use("recording", path)
+        self._workspace.publish(playback.file())
         self.seek(0)
 
     def close(self) -> None:
-        if self._reel:
-            self._reel.close()
-        self._reel, self._playing, self.due = None, False, np.inf
+        if self._playback:
+            self._playback.close()
+        self._playback, self._playing, self.due = None, False, np.inf
 
     def refollow(self) -> None:
-        if reel := self._reel:
-            reel.follower = self._follow(reel.source)
-            self._desk.publish(reel.file())
+        """Make a new follower, as the models or the tracking have changed."""
+        if playback := self._playback:
+            playback.follower = self._follow(playback.source)
+            self._workspace.publish(playback.file())
             self.seek(self._row())
 
     def play(self, on: bool) -> None:
-        if on and self._reel and self._row() == self._reel.frames - 1:
+        """Play or pause. From the last frame, it plays from the start."""
+        if on and self._playback and self._row() == self._playback.frames - 1:
             self.seek(0)
         self._playing, self._lead_s = on, 0.0
         self.due = self._ticked_at = time.monotonic()
 
     def set_speed(self, speed: float) -> None:
+        """Play at this multiple of real time."""
         self._speed = speed
 
     def seek(self, row: int) -> None:
-        """Takes effect at the next tick, so that a drag along the timeline costs only its end."""
-        if self._reel:
-            self._wanted = min(max(row, 0), self._reel.frames - 1)
+        """Jump to a row at the next tick, so that of many jumps only the last is made."""
+        if self._playback:
+            self._wanted = min(max(row, 0), self._playback.frames - 1)
             self.due = time.monotonic()
 
     def step(self, frames: int) -> None:
+        """Pause, and go on or back by some frames."""
         self.play(False)
-        if self._reel and frames == 1 and self._wanted is None:
-            self._reel.advance(1)
+        if self._playback and frames == 1 and self._wanted is None and not self._lead_in:
+            self._playback.advance(1)
         else:
             self.seek(self._row() + frames)
 
     def tick(self) -> None:
+        """Make a jump, go on with its lead-in, or play the frames that are due."""
         now, self.due = time.monotonic(), np.inf
-        if (reel := self._reel) is None:
+        if (playback := self._playback) is None:
             return
         wanted, self._wanted = self._wanted, None
         if wanted is not None:
-            reel.jump(wanted)
+            playback.jump(wanted)
+            self._lead_in = playback.lead_in() if wanted else None
+        elif self._lead_in:
+            if next(self._lead_in) < playback.row:
+                self.due = now
+                return
+            self._lead_in = None
         elif self._playing:
             self._lead_s += min(now - self._ticked_at, _LONGEST_WAIT_S) * self._speed
-            self._lead_s -= reel.advance_by(self._lead_s)
-            self._playing = reel.row < reel.frames - 1
+            self._lead_s -= playback.advance_by(self._lead_s)
+            self._playing = playback.row < playback.frames - 1
         self._ticked_at = now
-        self._desk.publish(reel.state(self._playing))
-        if self._playing:
+        self._workspace.publish(playback.state(self._playing, settled=not self._lead_in))
+        if self._lead_in:
+            self.due = time.monotonic() + _SETTLE_S
+        elif self._playing:
             self.due = now + _DRAW_S
 
     def _row(self) -> int:
-        return self._wanted if self._wanted is not None else self._reel.row if self._reel else 0
+        if self._wanted is not None:
+            return self._wanted
+        return self._playback.row if self._playback else 0
 
 
-class _Reel:
-    """Frames go to the models in blocks, from their stored RSS, which equals the live run's."""
+class Playback:
+    """An open recording or table, of which the frames up to `row` have been followed.
+
+    Frames go to the models in blocks, from their stored RSS, which equals the live run's.
+    """
 
     def __init__(
         self, path: Path, columns: str | None, follow: Callable[[Source], Follower]
@@ -120,33 +144,41 @@ class _Reel:
         self.row = 0
 
     def file(self) -> ReplayFile:
+        """What the window shows of the file itself."""
         run, duration_s = self._run, float(self._end_s - self._start_s)
         if isinstance(run, Recording):
             return ReplayFile(self.path, self.frames, duration_s, run.rig, run.outcome, run.reason)
         layouts = (model.layout for model in self.follower.models.values())
-        leds_m = next((layout.positions_m for layout in layouts if layout), nowhere())
+        leds_m = next((layout.positions_m for layout in layouts if layout), no_points())
         known_m = run.positions_m
         span_m = (
-            nowhere()
+            no_points()
             if known_m is None
             else np.array([np.fmin.reduce(known_m), np.fmax.reduce(known_m)])
         )
         return ReplayFile(self.path, self.frames, duration_s, leds_m=leds_m, span_m=span_m)
 
     def jump(self, row: int) -> None:
-        """The frames just before `row` give the trails, and warm up the trackers."""
+        """Follow that frame alone, which is quick. `lead_in` then adds those before it."""
         self.follower.reset()
-        self.row = max(row - LEAD_IN_FRAMES, -1)
-        self.advance(row - self.row)
+        self.row = row
+        self._follow(row, row + 1)
+
+    def lead_in(self) -> Iterator[int]:
+        """Follow the frames up to `row` afresh, a few at a time, yielding the row reached."""
+        self.follower.reset()
+        end = self.row + 1
+        for start in range(max(end - LEAD_IN_FRAMES, 0), end, _LEAD_IN_STEP):
+            stop = min(start + _LEAD_IN_STEP, end)
+            self._follow(start, stop)
+            yield stop - 1
 
     def advance(self, frames: int) -> None:
-        run = self._run
-        rows = slice(self.row + 1, min(self.row + 1 + frames, self.frames))
-        if rows.stop > rows.start:
-            self.row = rows.stop - 1
-            self.follower.update(
-                run.readings(rows) if isinstance(run, Recording) else run.rows(rows)
-            )
+        """Follow that many more frames, or as many as are left."""
+        start, stop = self.row + 1, min(self.row + 1 + frames, self.frames)
+        if stop > start:
+            self.row = stop - 1
+            self._follow(start, stop)
 
     def advance_by(self, seconds: float) -> float:
         """Go on by the frames that fit in `seconds`, and return how much of them was used."""
@@ -158,12 +190,16 @@ class _Reel:
         self.advance(frames)
         return seconds if frames == _MOST_AT_ONCE else float(due_s[frames])
 
-    def state(self, playing: bool) -> ReplayState:
+    def state(self, playing: bool, settled: bool) -> ReplayState:
+        """The frame at `row`, with what has been followed since the last call."""
         run = self._run
         frame = run.frame(self.row) if isinstance(run, Recording) else _frame_of(run, self.row)
-        return ReplayState(
-            float(frame.time_s - self._start_s), playing, self.follower.picture(frame)
-        )
+        elapsed_s = float(frame.time_s - self._start_s)
+        return ReplayState(elapsed_s, playing, self.follower.snapshot(frame), settled)
+
+    def _follow(self, start: int, stop: int) -> None:
+        run, rows = self._run, slice(start, stop)
+        self.follower.update(run.readings(rows) if isinstance(run, Recording) else run.rows(rows))
 
     def _times(self, row: int, count: int) -> FloatArray:
         run, rows = self._run, slice(row, min(row + count, self.frames))

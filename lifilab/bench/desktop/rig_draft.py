@@ -41,9 +41,8 @@ class RigDraft:
         usual = TonePlanner(scope.sample_rate_hz, scope.record_s)
         self._planner = rig.tone_planner if rig else usual
         for place, led in enumerate(self.leds):
-            if (
-                led.channel and not led.modulator
-            ):  # The only board needs no name, until another comes.
+            # The only board needs no name, until another comes.
+            if led.channel and not led.modulator:
                 self._update(place, modulator=next(iter(self._boards)))
 
     def rig(self) -> Rig:
@@ -60,8 +59,14 @@ class RigDraft:
         }
         return validate(Rig, values, self.name)
 
+    def tuned_rig(self) -> Rig:
+        """`rig`, which must also have a tone for every LED, as a bench needs."""
+        if untuned := [led.name for led in self.leds if not led.tone_hz]:
+            raise InputError(f"{untuned[0]} has no tone yet: type one, or assign the tones")
+        return self.rig()
+
     def resize(self, size_m: Vector) -> None:
-        """LEDs on the ceiling stay on it."""
+        """Change the room's size. LEDs on the ceiling stay on it."""
         ceiling_m = self.room.far_corner_m[2]
         self.room = self.room.model_copy(update={"size_m": size_m})
         for place, led in enumerate(self.leds):
@@ -75,7 +80,7 @@ class RigDraft:
 
     def add_led(self, x_m: float, y_m: float) -> int:
         """Add one like the last, or else on the ceiling, and return its place."""
-        taken = {name.casefold() for led in self.leds for name in (led.name, led.signal or "")}
+        taken = {name.casefold() for led in self.leds for name in (led.name, led.signal_name)}
         name = next(f"L{n}" for n in itertools.count(1) if f"l{n}" not in taken)
         like = self.leds[-1] if self.leds else Led(name=name, position_m=self.room.far_corner_m)
         unset = dict.fromkeys(("signal", "tone_hz", "gain", "modulator", "channel"))
@@ -89,7 +94,7 @@ class RigDraft:
         return place
 
     def move_led(self, place: int, x_m: float, y_m: float) -> None:
-        """To the nearest round place in the room."""
+        """Move an LED to the nearest round place in the room."""
         snapped_m = np.round(np.array([x_m, y_m]) / _SNAP_M) * _SNAP_M
         inside_m = snapped_m.clip(self.room.origin_m[:2], self.room.far_corner_m[:2]).round(3)
         self._update(place, position_m=(*inside_m.tolist(), self.leds[place].position_m[2]))
@@ -106,13 +111,13 @@ class RigDraft:
         self._update(place, half_power_angle_deg=angle_deg)
 
     def set_tone(self, place: int, tone_hz: float) -> None:
-        """For that LED, and for any that share its signal."""
+        """Set the tone of that LED, and of any that share its signal."""
         self._chooses_tones = False
-        self._tune({_signal(self.leds[place]): tone_hz})
+        self._tune({self.leds[place].signal_name: tone_hz})
 
     def assign_tones(self) -> None:
         """Give every signal a tone that spoils no other. With too few tones, LEDs share them."""
-        duties = {_signal(led): led.duty for led in self.leds}
+        duties = {led.signal_name: led.duty for led in self.leds}
         if (tones_hz := self._planner.propose(list(duties.values()))) is None:
             self._share_tones(list(duties.values()))
         else:
@@ -148,11 +153,7 @@ class RigDraft:
 
     def _tune(self, tones_hz: dict[str, float]) -> None:
         for place, led in enumerate(self.leds):
-            self._update(place, tone_hz=tones_hz.get(_signal(led), led.tone_hz))
+            self._update(place, tone_hz=tones_hz.get(led.signal_name, led.tone_hz))
 
     def _update(self, place: int, **changes: object) -> None:
         self.leds[place] = self.leds[place].model_copy(update=changes)
-
-
-def _signal(led: Led) -> str:
-    return led.signal or led.name

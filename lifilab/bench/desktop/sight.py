@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from lifilab.bench.measurement import nominal_rss
+from lifilab.bench.measurement import nominal_rss, shares_tones
 from lifilab.rig.rig import Rig
 from lifilab.support.arrays import BoolArray, FloatArray
 
@@ -20,6 +20,11 @@ def in_sight(rig: Rig, places_m: FloatArray) -> BoolArray:
 
 
 def always_in_sight(rig: Rig) -> BoolArray:
-    """(columns,): whether that holds at every corner of the work area."""
+    """(columns,): whether that holds at every corner of the work area.
+
+    Where LEDs share tones, any signal's nearest lamp is far away from some places in between.
+    """
+    if shares_tones(rig):
+        return np.zeros(len(rig.columns), bool)
     corners_m = itertools.product(*np.transpose(rig.room.area_m), [rig.receiver.height_m])
     return np.logical_and.reduce(in_sight(rig, np.array(list(corners_m))))

@@ -1,7 +1,7 @@
 """What a session tells its window: facts, which the window puts into words and pictures."""
 
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
@@ -27,7 +27,7 @@ Publish = Callable[[object], None]
 Curve = tuple[FloatArray, FloatArray]
 
 
-def nowhere() -> FloatArray:
+def no_points() -> FloatArray:
     """No points: shape (0, 3)."""
     return np.empty((0, 3))
 
@@ -58,11 +58,14 @@ class Task(Enum):
     MEASURE = auto()
     PROBE = auto()
     READ = auto()
+    LOAD = auto()
     CLOSE = auto()
     TRAIN = auto()
-    JUDGE = auto()
+    VALIDATE = auto()
     EXPORT = auto()
     TRAIN_PREDICTOR = auto()
+    LOAD_PREDICTOR = auto()
+    LOAD_PRECODERS = auto()
 
 
 class Work(NamedTuple):
@@ -73,7 +76,7 @@ class Work(NamedTuple):
 
 
 @dataclass(frozen=True)
-class News:
+class LoggedWarning:
     """A warning that the library has logged."""
 
     text: str
@@ -95,6 +98,20 @@ class Busy:
 
 
 @dataclass(frozen=True)
+class Loading:
+    """What the session is loading while it carries on; None once there is nothing."""
+
+    work: Work | None = None
+
+
+@dataclass(frozen=True)
+class Compiling:
+    """Whether the session is compiling a kernel, as it must once after lifilab is installed."""
+
+    active: bool = False
+
+
+@dataclass(frozen=True)
 class Used:
     """A file that was opened or `written`. `kind` is empty if the session cannot open it again."""
 
@@ -105,9 +122,10 @@ class Used:
 
 @dataclass(frozen=True)
 class BenchState:
-    """`source` is the rig's file or built-in name, and `text` its TOML, perhaps `edited`.
+    """The rig in use. `source` is its file or built-in name, and `text` its TOML.
 
-    The bench is `lent` while it sends data.
+    The text is `edited` if it differs from the source. The bench is `lent` to the link while it
+    sends data. `off` names the LEDs that have been switched off.
     """
 
     rig: Rig
@@ -122,6 +140,7 @@ class BenchState:
 
     @property
     def addresses(self) -> dict[str, str]:
+        """Each instrument's address, under the name that the user sees."""
         return addresses_of(self.rig)
 
     @cached_property
@@ -156,7 +175,7 @@ class Tracking:
 
 @dataclass(frozen=True, eq=False)
 class Track:
-    """One model's answers since the last picture: `path_m` (frames, 3), which ends at `fix`.
+    """One model's answers since the last snapshot: `path_m` (frames, 3), which ends at `fix`.
 
     The errors are horizontal. `misfit` is the likely cause if the light has long disagreed with
     the model. A model that cannot work on this rig has only its `refusal`. `others_m` is
@@ -164,23 +183,24 @@ class Track:
     """
 
     label: str
-    path_m: FloatArray = field(default_factory=nowhere)
+    path_m: FloatArray = field(default_factory=no_points)
     fix: Fix | None = None
     ahead_m: FloatArray | None = None
     error_m: float = np.nan
     mean_error_m: float = np.nan
     misfit: str = ""
     refusal: str = ""
-    others_m: FloatArray = field(default_factory=nowhere)
+    others_m: FloatArray = field(default_factory=no_points)
 
 
 @dataclass(frozen=True, eq=False)
-class Picture:
-    """The latest frame, with volts against seconds and dBV against hertz.
+class Snapshot:
+    """The latest frame, and what the models have made of the frames since the last snapshot.
 
-    The frame's columns are each detector's `signals` in turn, and the curves are the first's.
-    `true_path_m` has the truth of each frame since the last picture. Those frames carry on from
-    that picture's, unless the run has `restarted`. Unless `in_volts`, the unit is not known.
+    The frame has a column for each of the `signals` at each of the `detectors`, or at the only
+    one. The curves are the first detector's: volts against seconds, and dBV against hertz. Unless
+    `in_volts`, the unit is not known. `true_path_m` (frames, 3) has the truth of each new frame.
+    Those frames carry on from the last snapshot's, unless the run has `restarted`.
     """
 
     signals: tuple[str, ...]
@@ -191,6 +211,7 @@ class Picture:
     true_path_m: FloatArray
     restarted: bool
     in_volts: bool = True
+    detectors: tuple[str, ...] = ()
 
     def is_of(self, rig: Rig) -> bool:
         """Whether the frame has that rig's columns. Just after a change of rig, it has not."""
@@ -199,9 +220,12 @@ class Picture:
 
 @dataclass(frozen=True, eq=False)
 class LiveState:
-    """`asked_at` is when the scope was asked for the frame, on the monotonic clock."""
+    """The bench's latest frame. `recorded` counts the frames in the recording, if there is one.
 
-    picture: Picture
+    `asked_at` is when the scope was asked for the frame, on the monotonic clock.
+    """
+
+    snapshot: Snapshot
     frame_rate_hz: float
     asked_at: float
     recorded: int
@@ -221,22 +245,26 @@ class ReplayFile:
     rig: Rig | None = None
     outcome: str = ""
     reason: str = ""
-    leds_m: FloatArray = field(default_factory=nowhere)
-    span_m: FloatArray = field(default_factory=nowhere)
+    leds_m: FloatArray = field(default_factory=no_points)
+    span_m: FloatArray = field(default_factory=no_points)
 
 
 @dataclass(frozen=True, eq=False)
 class ReplayState:
-    """Where the player is in its file."""
+    """Where the player is in its file.
+
+    Just after a jump it is not `settled`: the models have seen that frame alone.
+    """
 
     elapsed_s: float
     playing: bool
-    picture: Picture
+    snapshot: Snapshot
+    settled: bool
 
 
 @dataclass(frozen=True)
 class SurveyPoint:
-    """`snr_db` is the weakest of the signals in sight, and `flags` are of all readings together."""
+    """A point of the survey, with the lowest SNR and all the flags of the signals in sight."""
 
     number: int
     position_m: Vector
@@ -246,12 +274,12 @@ class SurveyPoint:
 
 @dataclass(frozen=True, eq=False)
 class SurveyState:
-    """`pending_m` is what is left of the plan, the next point first."""
+    """The survey so far. `pending_m` (points, 3) is the rest of the plan, the next point first."""
 
     path: Path | None = None
     points: tuple[SurveyPoint, ...] = ()
     plan: str = ""
-    pending_m: FloatArray = field(default_factory=nowhere)
+    pending_m: FloatArray = field(default_factory=no_points)
     can_undo: bool = False
     running: bool = False
 
@@ -275,7 +303,7 @@ class ModelCard:
     """A model, stored at `path`. `losses` has rows of (iteration, loss).
 
     One that was trained here names its `source`, and counts its `readings`. If it can have no
-    held-out errors, `held_out` says why.
+    held-out errors, `held_out` says why. A calibration has its `warnings` in its report.
     """
 
     label: str
@@ -284,9 +312,10 @@ class ModelCard:
     source: str = ""
     readings: int = 0
     shown: bool = True
-    losses: FloatArray = field(default_factory=nowhere)
+    losses: FloatArray = field(default_factory=no_points)
     held_out: HeldOut | str = ""
     calibration: CalibrationCard | None = None
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -298,12 +327,16 @@ class ModelsState:
 
 @dataclass(frozen=True, eq=False)
 class JobState:
-    """The job in hand, with its losses so far; `work` is None when there is none."""
+    """The job in hand, with its losses so far; `work` is None when there is none.
+
+    `waiting` counts the jobs behind it. `compiling` is true while their process compiles a kernel.
+    """
 
     work: Work | None = None
     step: Step | None = None
-    losses: FloatArray = field(default_factory=nowhere)
+    losses: FloatArray = field(default_factory=no_points)
     waiting: int = 0
+    compiling: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -314,7 +347,7 @@ class LinkState:
     running: bool = False
 
 
-class Crowd(NamedTuple):
+class SimulatedUsers(NamedTuple):
     """Simulated users in `rig`. A row of `poses` or `predicted` is a user's x, y and heading."""
 
     rig: Rig
@@ -329,7 +362,7 @@ class LifiState:
     """The latest slot of proactive precoding: the `number`th, or none yet if that is 0.
 
     The sum rates are by precoder, and the means are over all slots so far. `reason` says why the
-    slot was not scored, or a user not served. On the bench a slot is a frame, with no `crowd`.
+    slot was not scored, or a user not served. On the bench a slot is a frame, with no `users`.
     """
 
     playing: bool = False
@@ -338,4 +371,4 @@ class LifiState:
     bits_per_s: dict[str, float] = field(default_factory=dict)
     mean_bits_per_s: dict[str, float] = field(default_factory=dict)
     reason: str = ""
-    crowd: Crowd | None = None
+    users: SimulatedUsers | None = None

@@ -12,11 +12,11 @@ import numpy as np
 
 from lifilab.bench.bench import Bench
 from lifilab.bench.desktop.addresses import find_addresses, with_addresses
-from lifilab.bench.desktop.desk import Desk
 from lifilab.bench.desktop.follower import Follower
 from lifilab.bench.desktop.rig_draft import RigDraft
 from lifilab.bench.desktop.simulated_receiver import SimulatedReceiver
 from lifilab.bench.desktop.state import Addresses, BenchState, LiveState, Task
+from lifilab.bench.desktop.workspace import Workspace
 from lifilab.bench.doctor.examination import examine
 from lifilab.bench.live import LiveLoop
 from lifilab.bench.recorder import BenchRecorder
@@ -27,23 +27,26 @@ from lifilab.rig.files import DEFAULT_RIG, dump_rig, load_rig, rig_text
 from lifilab.rig.rig import Rig
 from lifilab.support.outputs import new_file
 
-_DRAW_S = 1 / 70
-_RATE_FRAMES = 50
+_DRAW_S = 1 / 70  # A screen shows no more frames than this.
+_RATE_SPAN_S = 1.0  # The frame rate is counted over this long, or else over the last two frames.
 
 
 class Station:
-    """Any `listener` is given the readings of each frame that the station takes itself."""
+    """Connects the bench, takes its frames, and gives them to a `Follower` made by `follow`.
 
-    def __init__(self, desk: Desk, follow: Callable[[Rig], Follower]) -> None:
-        self._desk = desk
+    Any `listener` is also given the readings of each frame that the station takes itself.
+    """
+
+    def __init__(self, workspace: Workspace, follow: Callable[[Rig], Follower]) -> None:
+        self._workspace = workspace
         self._follow = follow
         self.state = BenchState(load_rig(DEFAULT_RIG), DEFAULT_RIG, rig_text(DEFAULT_RIG))
-        self.receiver = SimulatedReceiver(desk.publish)
+        self.receiver = SimulatedReceiver(workspace.publish)
         self.follower = follow(self.rig)
         self.listener: Callable[[Readings], None] | None = None
         self._loop: LiveLoop | None = None
         self._recall: Callable[[], None] | None = None
-        self._asked_at: deque[float] = deque(maxlen=_RATE_FRAMES)
+        self._asked_at: deque[float] = deque()
         self._drawn_at = 0.0
 
     @property
@@ -52,6 +55,7 @@ class Station:
 
     @property
     def loop(self) -> LiveLoop:
+        """The live loop, or an `InputError` if the bench is not free to be used."""
         if self._loop is None:
             raise InputError("the bench is not connected; connect it on the Connect page")
         if self._recall:
@@ -64,27 +68,32 @@ class Station:
 
     @property
     def due(self) -> float:
+        """The `time.monotonic()` of the next `tick`."""
         return self._loop.due if self._loop and not self._recall else np.inf
 
     def use(self, rig: Rig, source: str, text: str, edited: bool) -> None:
+        """Disconnect, and change to another rig."""
         self.disconnect()
         self._change(rig=rig, source=source, text=text, edited=edited)
         self.refollow()
 
     def refollow(self) -> None:
+        """Make a new follower, as the models or the tracking have changed."""
         self.follower = self._follow(self.rig)
 
     def find(self) -> None:
-        with self._desk.busy(Task.FIND):
-            self._desk.publish(Addresses(find_addresses(self.rig)))
+        """Search for instruments, and publish their `Addresses`."""
+        with self._workspace.busy(Task.FIND):
+            self._workspace.publish(Addresses(find_addresses(self.rig)))
 
     def connect(self, addresses: Mapping[str, str] | None = None) -> None:
+        """Open the instruments, at `addresses` if those are given, and light the LEDs."""
         self.disconnect()
         self._readdress(addresses)
         self._open(self.rig)
 
     def disconnect(self, outcome: str = "stopped", reason: str = "") -> None:
-        """The LEDs are made safe first, and the recording is closed even if that fails."""
+        """Make the LEDs safe first, and then close any recording, even if that failed."""
         loop, self._loop = self._loop, None
         self.receiver.attach(None)
         with ExitStack() as afterwards:
@@ -95,7 +104,10 @@ class Station:
             self._end_loan()
 
     def lend(self, rig: Rig, recall: Callable[[], None]) -> Bench:
-        """The bench, with its scope set as in `rig`, until `recall` is called to end the loan."""
+        """Stop taking frames, and hand over the bench, with its scope set as in `rig`.
+
+        The station calls `recall` when it takes the bench back, or disconnects it.
+        """
         self.require_not_recording()
         if self.bench.rig.scope != rig.scope:
             self.disconnect()
@@ -111,7 +123,7 @@ class Station:
             self.connect()
 
     def examine(self, addresses: Mapping[str, str] | None = None) -> None:
-        """The doctor needs the instruments to itself, and hands them back.
+        """Run the doctor, which needs the instruments to itself, and publish its report.
 
         It looks for swapped leads if a ticked model knows this bench's light.
         """
@@ -120,13 +132,13 @@ class Station:
         self.disconnect()
         self._readdress(addresses)
         model = next((each for each in self.follower.models.values() if each.light_model), None)
-        with self._desk.busy(Task.EXAMINE):
-            self._desk.publish(examine(self.rig, model=model))
+        with self._workspace.busy(Task.EXAMINE):
+            self._workspace.publish(examine(self.rig, model=model))
         if was_connected:
             self.connect()
 
     def switch(self, names: Sequence[str] | None, on: bool) -> None:
-        """With no names, every wired LED."""
+        """Switch those LEDs on or off; with no names, every LED that a modulator drives."""
         try:
             for name in self.rig.wiring() if names is None else names:
                 self.bench.lights.set(name, on=on)
@@ -135,7 +147,10 @@ class Station:
             self._change(off=frozenset(name for name, output in outputs.items() if not output.on))
 
     def tune(self, name: str, tone_hz: float) -> None:
-        """With any LEDs that share its signal. For a lamp that runs by itself, listen for this."""
+        """Set the tone of an LED, and of any that share its signal.
+
+        A lamp that blinks by itself cannot be set, so the bench reconnects to listen for that tone.
+        """
         draft = RigDraft(self.rig)
         draft.set_tone(self.rig.names.index(name), tone_hz)
         rig = draft.rig()
@@ -156,16 +171,18 @@ class Station:
             self.connect()
 
     def save_rig(self, path: Path) -> None:
+        """Write the rig, with the addresses and the tones that have been set."""
         with new_file(path, overwrite=True) as scratch:
             scratch.write_text(self.state.text, "utf-8")
         self._change(source=str(path.resolve()), edited=False)
-        self._desk.note_saved(path, "rig")
+        self._workspace.note_saved(path, "rig")
 
     def start_recording(self, waveforms: str = "decimated") -> None:
+        """Store every frame in a new file. `waveforms` is "decimated", "raw" or "none"."""
         self.require_not_recording()
-        instruments, path = self.bench.instruments(), self._desk.new_path("run")
+        instruments, path = self.bench.instruments(), self._workspace.new_path("run")
         self.loop.recorder = BenchRecorder.create(path, self.rig, instruments, waveforms)
-        self._desk.note_use("recording", path)
+        self._workspace.note_use("recording", path)
         self._change(recording=path)
 
     def stop_recording(self) -> None:
@@ -194,14 +211,17 @@ class Station:
     def show(self, frame: Frame, readings: Readings, asked_at: float, recorded: int = 0) -> None:
         """Locate the bench's next frame, and publish it unless the window has only just had one."""
         self._asked_at.append(asked_at)
+        while len(self._asked_at) > 2 and asked_at - self._asked_at[1] > _RATE_SPAN_S:
+            self._asked_at.popleft()
         self.follower.update(readings)
         if asked_at - self._drawn_at > _DRAW_S:
             self._drawn_at, span_s = asked_at, asked_at - self._asked_at[0]
             rate_hz = (len(self._asked_at) - 1) / span_s if span_s else 1 / self.rig.scope.frame_s
-            self._desk.publish(LiveState(self.follower.picture(frame), rate_hz, asked_at, recorded))
+            snapshot = self.follower.snapshot(frame)
+            self._workspace.publish(LiveState(snapshot, rate_hz, asked_at, recorded))
 
     def _open(self, rig: Rig) -> None:
-        with self._desk.busy(Task.CONNECT):
+        with self._workspace.busy(Task.CONNECT):
             self._loop = LiveLoop(Bench(rig))
         self.receiver.attach(self.bench.scene)
         self.follower.reset()
@@ -218,9 +238,9 @@ class Station:
         recorder, loop.recorder = loop.recorder, None
         if recorder is not None:
             self._change(recording=None, last_recording=recorder.path)
-            with self._desk.busy(Task.CLOSE, recorder.path.name):
+            with self._workspace.busy(Task.CLOSE, recorder.path.name):
                 recorder.close(outcome, reason)
-            self._desk.note_saved(recorder.path, "recording")
+            self._workspace.note_saved(recorder.path, "recording")
 
     def _readdress(self, typed: Mapping[str, str] | None) -> None:
         addresses = {instrument: text.strip() for instrument, text in (typed or {}).items()}
@@ -230,4 +250,4 @@ class Station:
 
     def _change(self, **changes: Any) -> None:
         self.state = replace(self.state, **changes)
-        self._desk.publish(self.state)
+        self._workspace.publish(self.state)

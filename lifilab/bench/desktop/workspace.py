@@ -1,30 +1,26 @@
 """What every part of a session shares: a way to reach the window, and places for files."""
 
 import itertools
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from lifilab.bench.desktop.state import Busy, News, Publish, Task, Used, Work
+from lifilab.bench.desktop.state import Busy, Publish, Task, Used, Work
 from lifilab.support.outputs import output_folder, require_writable
 
 
-class Desk(logging.Handler):
-    """As a logging handler, it passes the library's warnings on as news."""
+class Workspace:
+    """`publish` sends a state to the window, and `folder` is the data folder."""
 
     def __init__(self, publish: Publish) -> None:
-        super().__init__(logging.WARNING)
         self.publish = publish
         self.folder = Path.cwd()
         self._given: set[Path] = set()  # A job may not have written its file yet.
 
-    def emit(self, record: logging.LogRecord) -> None:
-        self.publish(News(record.getMessage()))
-
     @contextmanager
     def busy(self, task: Task, subject: str = "") -> Iterator[None]:
+        """Say that the session will not answer until the block ends."""
         self.publish(Busy(Work(task, subject)))
         try:
             yield
@@ -32,9 +28,11 @@ class Desk(logging.Handler):
             self.publish(Busy())
 
     def note_use(self, kind: str, path: Path) -> None:
+        """Say that a file was opened, for the list of recent files."""
         self.publish(Used(kind, path.resolve()))
 
     def note_saved(self, path: Path, kind: str = "") -> None:
+        """Say that a file was written."""
         self.publish(Used(kind, path.resolve(), written=True))
 
     def new_path(self, stem: str) -> Path:

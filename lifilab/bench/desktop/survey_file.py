@@ -9,6 +9,7 @@ import numpy as np
 
 from lifilab.bench.desktop.sight import in_sight
 from lifilab.bench.desktop.state import SurveyPoint
+from lifilab.bench.measurement import faults_of
 from lifilab.core.flags import Flag
 from lifilab.core.frame import NO_POINT, Frame
 from lifilab.errors import InputError
@@ -18,11 +19,11 @@ from lifilab.storage.recordings.recorder import Recorder
 from lifilab.storage.recordings.recording import Recording
 
 _UNDO_DEPTH = 1000
-_COLUMNS = ("point", "truth_m", "snr_db", "flags")
+_COLUMNS = ("point", "truth_m", "snr_db", "flags", "duty")
 _Change = tuple[SurveyPoint | None, SurveyPoint | None]
 
 
-class PointBook:
+class SurveyFile:
     """No reading is ever erased: a point that is deleted or redone is marked as discarded."""
 
     def __init__(self, recorder: Recorder) -> None:
@@ -42,6 +43,7 @@ class PointBook:
         return bool(self._history)
 
     def take_number(self) -> int:
+        """A number that no point of this file has had."""
         self._next_number += 1
         return self._next_number - 1
 
@@ -52,6 +54,7 @@ class PointBook:
         raise InputError("that point is no longer in the survey")
 
     def add(self, frames: Sequence[Frame], instead_of: SurveyPoint | None = None) -> SurveyPoint:
+        """Store a point's frames, at the end of the list or in another point's place."""
         self.recorder.append(*frames)
         columns = {name: np.array([getattr(frame, name) for frame in frames]) for name in _COLUMNS}
         (point,) = _summarise(self._rig, columns)
@@ -85,12 +88,14 @@ class PointBook:
 
 
 def _summarise(rig: Rig, columns: Mapping[str, Any]) -> list[SurveyPoint]:
+    """One for each point in a recording's `_COLUMNS`. A lamp that is out of sight is no fault."""
     order = np.argsort(columns["point"], kind="stable")
     numbers, starts = np.unique(columns["point"][order], return_index=True)
     places_m = columns["truth_m"][order][starts]
     seen = in_sight(rig, places_m)
     snr_db = np.fmin.reduceat(columns["snr_db"][order], starts)
-    flags = np.bitwise_or.reduceat(columns["flags"][order], starts)
+    faults = faults_of(rig, columns["flags"], columns["duty"])
+    flags = np.bitwise_or.reduceat(faults[order], starts)
     flags[~seen] &= ~np.uint8(Flag.TONE_MISSING | Flag.UNSTEADY)
     snr_db = np.fmin.reduce(np.where(seen, snr_db, np.nan), axis=1)
     flags, positions = np.bitwise_or.reduce(flags, axis=1), map(tuple, places_m.tolist())
