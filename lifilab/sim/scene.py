@@ -197,10 +197,6 @@ class Scene:
         noise = self._noise.standard_normal((*phasors.shape, 2)) @ (1, 1j)
         return np.abs(phasors + noise_v[..., None] * noise).reshape(len(rss), -1)
 
-    def detector_volts(self, count: int, sample_rate_hz: float) -> FloatArray:
-        """(count,): a new record of the first detector's output."""
-        return self.record_volts(count, sample_rate_hz)[0]
-
     def record_volts(self, count: int, sample_rate_hz: float) -> FloatArray:
         """(detectors, count): a new triggered record, with a row for each of `rig.channels`.
 
