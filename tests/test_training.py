@@ -45,3 +45,9 @@ def test_weights_move_only_between_like_networks():
     assert np.array_equal(run_network(source, X), run_network(target, X))
     with pytest.raises(InputError, match="damaged"):
         load_weights(nn.Linear(3, 1), weights_of(source))
+
+
+def test_a_sequence_set_refuses_the_options_of_estimators(cli, tmp_path):
+    assert cli("sequences", "--count", 100, "-o", tmp_path / "walks.h5").returncode == 0
+    result = cli("train", tmp_path / "walks.h5", "--hidden", 8, "-o", tmp_path / "m.h5")
+    assert "takes only --method" in result.stderr
