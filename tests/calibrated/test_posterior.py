@@ -88,10 +88,11 @@ def dense():
 
 def test_the_lamps_jacobian_matches_central_differences(dense):
     lamps = dense.lamps.stepped(np.random.default_rng(1).normal(0, 0.02, (1, param.PARAMETERS)))
-    jacobian = lamps.linearise(dense.places)[1]
+    normals = param.unit(np.random.default_rng(2).normal([0, 0, 1], 0.15, dense.places.shape))
+    jacobian = lamps.linearise(dense.places, normals)[1]
     for column, nudge in enumerate(1e-5 * np.eye(param.PARAMETERS)):
-        ahead, behind = (lamps.stepped(s * nudge).sqrt_rss(dense.places) for s in (1, -1))
-        assert jacobian[..., column] == pytest.approx((ahead - behind) / 2e-5, abs=1e-4)
+        ahead, behind = (lamps.stepped(s * nudge).sqrt_rss(dense.places, normals) for s in (1, -1))
+        assert jacobian[..., column] == pytest.approx((ahead - behind) / 2e-5, abs=1e-7)
 
 
 def test_the_parameters_mean_and_covariance(dense):

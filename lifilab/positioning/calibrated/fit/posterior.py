@@ -7,7 +7,8 @@ their Jacobian. Woodbury's identity inverts it at a cost that is linear in the n
 The names follow Rasmussen and Williams, Gaussian Processes for Machine Learning: alpha is K⁻¹ y.
 """
 
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from lifilab.support.arrays import FloatArray
 
 # A point's own gain, displacement (with the sign turned) and tilt act as these parameters do.
 _POINT_TERMS = [GAIN, XY.start, XY.start + 1, LEAN.start, LEAN.start + 1]
-_COMMON_PARAMETERS = slice(-PARAMETERS, None)  # They follow every point's terms.
+_COMMON = slice(-PARAMETERS, None)  # The common parameters follow every point's terms.
 
 
 class Design(NamedTuple):
@@ -64,12 +65,14 @@ class Posterior:
         self.weighted = np.concatenate(  # B⁻¹ U
             [per_point.reshape(leds, count, -1), self.own_inverse @ design.jacobian], axis=2
         )
-        gram, prior = self._project(self.weighted), self._shared_prior()
-        shrinkage = np.linalg.inv(np.eye(len(prior)) + prior @ gram)
-        self.shared_covariance = shrinkage @ prior
-        self.shared_precision = gram @ shrinkage  # U' K⁻¹ U
-        self.shared_alpha = shrinkage.T @ np.tensordot(targets, self.weighted, 2)  # U' alpha
-        self.shared_mean = prior @ self.shared_alpha
+        gram = self._project(self.weighted)
+        shrinkage = np.linalg.inv(np.eye(len(gram)) + self._prior_times(gram))
+        self.shared_covariance = self._prior_times(shrinkage.T)
+        # The diagonal blocks of U' K⁻¹ U, which are all that is needed of it.
+        self.point_precision = self._by_kind(gram) @ self._by_kind(shrinkage.T).mT
+        self.common_precision = np.vecdot(gram[_COMMON], shrinkage.T[_COMMON])
+        self.shared_alpha = targets.ravel() @ self.weighted.reshape(targets.size, -1) @ shrinkage
+        self.shared_mean = self._prior_times(self.shared_alpha[:, None])[:, 0]  # S U' alpha
         self.alpha = np.matvec(self.own_inverse, targets) - self.weighted @ self.shared_mean
         flat = self.weighted.reshape(leds * count, -1)
         self.explained = (flat @ self.shared_covariance).reshape(self.weighted.shape)
@@ -78,14 +81,14 @@ class Posterior:
     def parameters(self) -> FloatArray:
         """(LEDs, PARAMETERS): the parameters' mean, less their prior mean."""
         own = self.hyper.own() * np.einsum("lnk,ln->lk", self.design.jacobian, self.alpha)
-        return own + self.shared_mean[_COMMON_PARAMETERS]
+        return own + self.shared_mean[_COMMON]
 
     def parameter_covariance(self) -> FloatArray:
         """(LEDs, PARAMETERS, PARAMETERS)."""
         own = self.hyper.own()
         cross = (self.design.jacobian * own[:, None]).mT
         through = -cross @ self.weighted
-        through[..., _COMMON_PARAMETERS] += np.eye(PARAMETERS)
+        through[..., _COMMON] += np.eye(PARAMETERS)
         alone = own[:, None] * np.eye(PARAMETERS) - cross @ self.own_inverse @ cross.mT
         return alone + through @ self.shared_covariance @ through.mT
 
@@ -112,14 +115,16 @@ class Posterior:
 
     def displacements(self) -> tuple[FloatArray, FloatArray]:
         """How far each point seems from its given (x, y), and the covariance of all x, then y."""
-        both = slice(self._block(1)[0].start, self._block(2)[0].stop)
+        count = len(self.design.positions_m)
+        both = slice(count, 3 * count)
         return -self.shared_mean[both].reshape(2, -1).T, self.shared_covariance[both, both]
 
     def likelihood_gradient(self) -> tuple[FloatArray, FloatArray, FloatArray]:
         """The arguments of `Hyperparameters.updated`: alpha' C alpha and tr(K⁻¹ C) for each C."""
         outer = self.alpha[..., None] * self.alpha[:, None]
-        fitted = self._traces(outer, np.outer(self.shared_alpha, self.shared_alpha))
-        expected = self._traces(self.precision, self.shared_precision)
+        kinds, common = self._by_kind(self.shared_alpha), self.shared_alpha[_COMMON]
+        fitted = self._traces(outer, kinds[..., None] * kinds[:, None], common**2)
+        expected = self._traces(self.precision, self.point_precision, self.common_precision)
         by_led = [np.einsum("lnn,ln->l", part, self.noise) for part in (outer, self.precision)]
         return fitted, np.maximum(expected, 0), np.array(by_led)
 
@@ -130,7 +135,7 @@ class Posterior:
             self._field(part, kernels)
             for part in (term.RELATIVE, term.ABSOLUTE, term.COMMON, term.WARP)
         )
-        gain, x, y = self.shared_alpha[:-PARAMETERS].reshape(len(_POINT_TERMS), -1)[:3]
+        gain, x, y = self._by_kind(self.shared_alpha)[:3]
         shared = np.stack([gain @ common, x @ warp, y @ warp], axis=1)
         own = new.sqrt_rss * ((self.alpha * self.design.sqrt_rss) @ relative)
         return own + self.alpha @ absolute + np.vecdot(new.jacobian[..., _POINT_TERMS[:3]], shared)
@@ -154,14 +159,14 @@ class Posterior:
         kernels, left = self._kernels(self.design, new), []
         for kind, part in enumerate((term.COMMON, term.WARP)):
             cross = self._field(part, kernels)
-            known = np.sum(cross * (self.shared_precision[self._block(kind)] @ cross), axis=0)
+            known = np.sum(cross * (self.point_precision[kind] @ cross), axis=0)
             left.append(self.variances[part].sum() - known)
         return np.maximum(left, 0)
 
     def _predictive_parts(self, new: Design) -> tuple[FloatArray, FloatArray, FloatArray]:
         cross = self._own_covariance(self.design, new, self._kernels(self.design, new))
-        through = new.jacobian - cross.mT @ self.weighted[..., _COMMON_PARAMETERS]
-        return cross, through, self.shared_covariance[_COMMON_PARAMETERS, _COMMON_PARAMETERS]
+        through = new.jacobian - cross.mT @ self.weighted[..., _COMMON]
+        return cross, through, self.shared_covariance[_COMMON, _COMMON]
 
     def _kernels(self, first: Design, second: Design) -> FloatArray:
         """(lengths, first, second): squared exponential correlations."""
@@ -172,7 +177,7 @@ class Posterior:
         return np.exp(-distance2 / (2 * lengths**2))
 
     def _field(self, part: slice, kernels: FloatArray) -> FloatArray:
-        return np.tensordot(self.variances[part], kernels, 1)
+        return np.einsum("k,knm->nm", self.variances[part], kernels)
 
     def _own_covariance(self, first: Design, second: Design, kernels: FloatArray) -> FloatArray:
         """(LEDs, first, second): the prior of each LED's own parameters and fields."""
@@ -190,19 +195,26 @@ class Posterior:
     def _parameter_traces(self, blocks: FloatArray) -> FloatArray:
         return np.sum(self.design.jacobian * (blocks @ self.design.jacobian), axis=(0, 1))
 
-    def _shared_prior(self) -> FloatArray:
+    @cached_property
+    def _point_prior(self) -> FloatArray:
+        """(kinds, points, points): the blocks of S for the points' terms."""
         gain, position, tilt = self.variances[term.POINT]
         moved = position + self.extra_position_variance
-        white = np.concatenate(np.broadcast_arrays(gain, moved, moved, tilt, tilt))
-        prior = np.diag(np.concatenate([white, self.hyper.shared()]))
-        for kind, part in enumerate((term.COMMON, term.WARP, term.WARP)):
-            prior[self._block(kind)] += self._field(part, self.kernels)
+        white = np.array(np.broadcast_arrays(gain, moved, moved, tilt, tilt))
+        prior = white[..., None] * np.eye(len(moved))
+        prior[0] += self._field(term.COMMON, self.kernels)
+        prior[1:3] += self._field(term.WARP, self.kernels)
         return prior
 
-    def _block(self, kind: int) -> Any:
-        """Where one of the points' terms lies in a matrix over the shared terms."""
-        count = len(self.design.positions_m)
-        return (slice(kind * count, (kind + 1) * count),) * 2
+    def _prior_times(self, matrix: FloatArray) -> FloatArray:
+        """S times (shared terms, any), block by block."""
+        by_point = (self._point_prior @ self._by_kind(matrix)).reshape(-1, matrix.shape[1])
+        return np.concatenate([by_point, self.hyper.shared()[:, None] * matrix[_COMMON]])
+
+    @staticmethod
+    def _by_kind(values: FloatArray) -> FloatArray:
+        """(shared terms, ...) as (kinds, points, ...), without the common parameters."""
+        return values[:-PARAMETERS].reshape(len(_POINT_TERMS), -1, *values.shape[1:])
 
     def _project(self, values: FloatArray) -> FloatArray:
         """U' times (LEDs, points, any)."""
@@ -211,15 +223,15 @@ class Posterior:
         common = jacobian.reshape(-1, PARAMETERS).T @ values.reshape(-1, width)
         return np.concatenate([per_point.transpose(1, 0, 2).reshape(-1, width), common])
 
-    def _traces(self, own: FloatArray, shared: FloatArray) -> FloatArray:
+    def _traces(self, own: FloatArray, by_kind: FloatArray, common: FloatArray) -> FloatArray:
         """For each term, the trace of its covariance times a matrix given by these blocks."""
         sqrt_rss, traces = self.design.sqrt_rss, term.OWN @ self._parameter_traces(own)
-        traces += term.SHARED @ np.diag(shared)[_COMMON_PARAMETERS]
-        scaled = np.sum(sqrt_rss[..., None] * own * sqrt_rss[:, None], axis=0)
-        gain, x, y, tilt_x, tilt_y = (shared[self._block(k)] for k in range(len(_POINT_TERMS)))
+        traces += term.SHARED @ common
+        scaled = np.einsum("ln,lnm,lm->nm", sqrt_rss, own, sqrt_rss)
+        gain, x, y, tilt_x, tilt_y = by_kind
         fields = (term.RELATIVE, scaled), (term.ABSOLUTE, own.sum(axis=0)), (term.COMMON, gain)
         for part, matrix in (*fields, (term.WARP, x + y)):
-            traces[part] = np.tensordot(self.kernels, matrix, 2)
+            traces[part] = np.einsum("knm,nm->k", self.kernels, matrix)
         traces[term.POINT] = np.trace(gain), np.trace(x + y), np.trace(tilt_x + tilt_y)
         traces *= self.variances
         traces[term.READING] = np.einsum("lnn,kln->k", own, self.noise_parts)

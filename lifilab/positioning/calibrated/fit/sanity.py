@@ -8,7 +8,7 @@ from lifilab.errors import InputError
 from lifilab.positioning.calibrated import constants as const
 from lifilab.positioning.calibrated.fit.optimise import Fit
 from lifilab.positioning.calibrated.fit.points import SurveyPoints
-from lifilab.positioning.calibrated.fit.start import ShapeMatch, stated_orders
+from lifilab.positioning.calibrated.fit.start import LayoutSearch, ShapeMatch, stated_orders
 from lifilab.positioning.calibrated.fit.validation import LeftOut
 from lifilab.positioning.inputs import MIN_LEDS, SenselessSurvey
 from lifilab.positioning.points import squared_distances
@@ -161,7 +161,9 @@ def _layout_costs(points: SurveyPoints, places_m: FloatArray, layout: Layout) ->
     """(columns, LEDs): the variance that each LED leaves in each column, with the points here."""
     match, placed = ShapeMatch(replace(points, positions_m=places_m)), np.ones(len(layout), bool)
     match.keep_in_view(layout.positions_m, placed, layout.fov_deg)
-    costs = match.nominal(layout.positions_m, layout.axes, stated_orders(layout), placed)[2]
+    costs = LayoutSearch(match, layout.positions_m, layout.axes, stated_orders(layout)).best(
+        placed
+    )[2]
     costs /= match.costs(np.ones((1, len(points)))).T + const.MODEL_COST
     return np.where(match.lit.sum(axis=1)[:, None] >= const.MIN_POINTS, costs, np.nan)
 

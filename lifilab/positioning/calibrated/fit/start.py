@@ -106,36 +106,50 @@ class ShapeMatch:
         freedom = np.clip(self.lit.sum(axis=1) - 1, 0, const.MAX_START_FREEDOM)
         return int(np.argmin(np.log(costs + const.MODEL_COST) @ freedom / 2 - log_prior))
 
-    def nominal(
-        self, sites_m: FloatArray, axes: FloatArray, stated: FloatArray, placed: BoolArray
-    ) -> tuple[float, float, FloatArray]:
-        """The order and diffuse light that suit a layout, and (columns, LEDs) costs with them."""
-        usual, shares = np.median(stated), const.DIFFUSE_SHARES
-        orders = const.ORDERS[:, None] * stated / usual
-        costs = np.concatenate([self.costs(self.shapes(sites_m, axes, orders, s)) for s in shares])
-        log_prior = -(np.log(const.ORDERS / usual) ** 2) / 2
-        log_prior = log_prior - const.DIFFUSE_PENALTY * np.arange(len(shares))[:, None]
-        best = self.likeliest(costs[:, placed].min(axis=1), log_prior.ravel())
-        share, order = divmod(best, len(const.ORDERS))
-        return const.ORDERS[order], shares[share], costs[best].T
 
-    def search(self, drops_m: FloatArray, height_m: float) -> tuple[float, FloatArray, FloatArray]:
-        """The order, and each LED's best place and its cost, among downlights over the survey."""
-        places = self.points.positions_m
+class LayoutSearch:
+    """The LEDs where a layout has them, at every order and share of diffuse light."""
+
+    def __init__(
+        self, match: ShapeMatch, sites_m: FloatArray, axes: FloatArray, stated_orders: FloatArray
+    ) -> None:
+        self.match, usual = match, np.median(stated_orders)
+        diffuse = np.reshape(const.DIFFUSE_SHARES, (-1, 1, 1, 1))
+        shapes = match.shapes(sites_m, axes, const.ORDERS[:, None] * stated_orders / usual, diffuse)
+        self.shapes = shapes.reshape(-1, *shapes.shape[2:])
+        penalties = const.DIFFUSE_PENALTY * np.arange(len(diffuse))[:, None]
+        self.log_prior = (-(np.log(const.ORDERS / usual) ** 2) / 2 - penalties).ravel()
+
+    def best(self, placed: BoolArray) -> tuple[float, float, FloatArray]:
+        """The order and diffuse light that suit best, and (columns, LEDs) costs with them."""
+        costs = self.match.costs(self.shapes)
+        best = self.match.likeliest(costs[:, placed].min(axis=1), self.log_prior)
+        share, order = divmod(best, len(const.ORDERS))
+        return const.ORDERS[order], const.DIFFUSE_SHARES[share], costs[best].T
+
+
+class FreeSearch:
+    """Downlights of every order over the survey: at the median of `drops_m`, or else at many."""
+
+    def __init__(self, match: ShapeMatch, drops_m: FloatArray, height_m: float) -> None:
+        self.match, places = match, match.points.positions_m
         low, high = np.quantile(places[:, :2], const.BULK, axis=0)
         width, middle = max(float(np.max(high - low)), const.MIN_WIDTH_M), (low + high) / 2
         drops = np.median(drops_m, keepdims=True) if len(drops_m) else width * const.DROPS
         x, y = np.meshgrid(*(middle[:, None] + width * const.SITE_OFFSETS))
         heights = drops[:, None] + (height_m if len(drops_m) else places[:, 2].max())
-        sites = np.stack(np.broadcast_arrays(x.ravel(), y.ravel(), heights), axis=2)
-        orders, down = const.ORDERS[:, None], np.array(DOWN)
-        costs = np.concatenate([self.costs(self.shapes(level, down, orders)) for level in sites])
-        remoteness = np.sum((sites[0, :, :2] - middle) ** 2, axis=1, keepdims=True) / width**2
-        costs *= 1 + const.REMOTE_PENALTY * remoteness
-        log_prior = -(np.log(const.ORDERS / const.USUAL_ORDER) ** 2) / 2
-        best = self.likeliest(costs.min(axis=1), np.tile(log_prior, len(drops)))
+        self.sites = np.stack(np.broadcast_arrays(x.ravel(), y.ravel(), heights), axis=2)
+        self.shapes = [match.shapes(at, np.array(DOWN), const.ORDERS[:, None]) for at in self.sites]
+        remoteness = np.sum((self.sites[0, :, :2] - middle) ** 2, axis=1, keepdims=True) / width**2
+        self.penalties = 1 + const.REMOTE_PENALTY * remoteness
+        self.log_prior = np.tile(-(np.log(const.ORDERS / const.USUAL_ORDER) ** 2) / 2, len(drops))
+
+    def best(self) -> tuple[float, FloatArray, FloatArray]:
+        """The order, and each LED's best place and its cost."""
+        costs = np.concatenate([self.match.costs(each) for each in self.shapes]) * self.penalties
+        best = self.match.likeliest(costs.min(axis=1), self.log_prior)
         level, order = divmod(best, len(const.ORDERS))
-        return const.ORDERS[order], sites[level, costs[best].argmin(0)], costs[best].min(axis=0)
+        return const.ORDERS[order], self.sites[level, costs[best].argmin(0)], costs[best].min(0)
 
 
 def stated_orders(layout: Layout) -> FloatArray:
@@ -149,10 +163,12 @@ def first_fit(points: SurveyPoints, layout: Layout, height_m: float) -> Start:
     stated, diffuse, unplaced = stated_orders(layout), 0.0, ~placed
     sources: IntArray = columns
     match.keep_in_view(positions, placed, 90)
+    anywhere = FreeSearch(match, positions[placed, 2] - height_m, height_m)
+    as_stated = LayoutSearch(match, positions, layout.axes, stated)
     for _ in range(const.START_ROUNDS):
-        order, found, found_costs = match.search(positions[placed, 2] - height_m, height_m)
+        order, found, found_costs = anywhere.best()
         if placed.any():
-            order, diffuse, costs = match.nominal(positions, layout.axes, stated, placed)
+            order, diffuse, costs = as_stated.best(placed)
             sources = _assign(costs, placed, match.lit)
             moved = costs[columns, sources] > np.polyval(const.MOVED_LED_COST, found_costs)
             unplaced = ~placed | (moved & (match.lit.sum(axis=1) >= const.MIN_POINTS_TO_MOVE_LED))

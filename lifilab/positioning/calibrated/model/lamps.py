@@ -6,11 +6,11 @@ under the LED, and its noise varies far less across a room than that of RSS.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from lifilab.optics.lambertian import UP, falloff
+from lifilab.optics.lambertian import UP, falloff, link_geometry
 from lifilab.positioning.calibrated import constants as const
 from lifilab.support.arrays import FloatArray
 
@@ -63,45 +63,68 @@ class Lamps:
 
     def pointing(self) -> FloatArray:
         """(LEDs, 3): the direction in which each LED shines."""
-        return self._pointing(self.parameters)
+        return unit(self._tilted_axes)
 
     def sqrt_rss(self, positions_m: FloatArray, normals: FloatArray | None = None) -> FloatArray:
         """(LEDs, points), for a detector that faces along `normals`, or up."""
         basis, halo = self._basis(positions_m)
-        direct = self._direct(self.parameters, basis, positions_m, normals)
-        return _with_diffuse(self.parameters, direct, halo)
+        direct = self._direct(basis, positions_m, unit(self._leaned(normals)))
+        return _with_diffuse(direct, self._diffuse(halo))[0]
 
     def linearise(
         self, positions_m: FloatArray, normals: FloatArray | None = None
     ) -> tuple[FloatArray, FloatArray]:
-        """`sqrt_rss`, and its Jacobian (LEDs, points, PARAMETERS) by forward differences."""
-        basis, halo = self._basis(positions_m)
-        # Nothing is nudged, then each parameter before the shape's, then the shape as a whole.
-        nudged = self.parameters + const.NUDGE * np.eye(_SHAPE.start + 2, PARAMETERS, -1)[:, None]
-        direct = self._direct(nudged, basis, positions_m, normals)
-        direct[-1] *= 1 + const.NUDGE
-        value, *others = _with_diffuse(nudged, direct, halo)
-        slopes = (np.stack(others, axis=2) - value[..., None]) / const.NUDGE
-        return value, np.concatenate([slopes[..., :-1], basis * slopes[..., -1:]], axis=2)
+        """`sqrt_rss`, and its Jacobian (LEDs, points, PARAMETERS)."""
+        (basis, halo), leaned = self._basis(positions_m), self._leaned(normals)
+        direct = self._direct(basis, positions_m, unit(leaned))
+        value, per_direct, per_diffuse = _with_diffuse(direct, self._diffuse(halo))
+        jacobian = self._log_slopes(positions_m, leaned)
+        jacobian[..., _SHAPE] = basis
+        jacobian *= (per_direct * direct)[..., None]
+        jacobian[..., DIFFUSE] = np.stack([per_diffuse, per_diffuse * halo], axis=2)
+        return value, jacobian
 
-    def _direct(
-        self,
-        parameters: FloatArray,
-        basis: FloatArray,
-        positions_m: FloatArray,
-        normals: FloatArray | None,
-    ) -> FloatArray:
-        each = parameters[..., None, :]
-        lean = parameters[..., :1, None, LEAN] @ np.eye(2, 3)
-        facing = unit((np.array(UP) if normals is None else normals) + lean)
-        axes, orders = self._pointing(parameters)[..., None, :], np.exp(each[..., ORDER])
-        exponent: Any = np.exp(each[..., EXPONENT])
-        direct = falloff(each[..., POSITION], axes, orders, positions_m, facing, 90, exponent)
-        return direct * np.exp(np.einsum("lnk,lk->ln", basis, self.parameters[:, _SHAPE]))
+    def _direct(self, basis: FloatArray, positions_m: FloatArray, facing: FloatArray) -> FloatArray:
+        each, axes = self.parameters[:, None], self.pointing()[:, None]
+        orders, exponent = np.exp(each[..., ORDER]), float(np.exp(self.parameters[0, EXPONENT]))
+        ideal = falloff(each[..., POSITION], axes, orders, positions_m, facing, 90, exponent)
+        return ideal * np.exp(each[..., GAIN] + np.matvec(basis, self.parameters[:, _SHAPE]))
 
-    def _pointing(self, parameters: FloatArray) -> FloatArray:
-        tilts = np.einsum("...lk,klj->...lj", parameters[..., TILT], self._tangents)
-        return unit(self.axes + tilts)
+    def _diffuse(self, halo: FloatArray) -> FloatArray:
+        even, near = self.parameters[:, DIFFUSE].T[..., None]
+        return even + near * halo
+
+    def _log_slopes(self, positions_m: FloatArray, leaned: FloatArray) -> FloatArray:
+        """The Jacobian of the logarithm of the direct light, but for the shape's columns."""
+        axes, facing = self.pointing()[:, None], unit(leaned)
+        leds_m = self.positions_m[:, None]
+        *cosines, distance2 = link_geometry(leds_m, axes, positions_m, facing)
+        emission, incidence = np.maximum(cosines, const.MIN_COSINE)[..., None]
+        order, exponent = (np.exp(self.parameters[:, k, None, None]) for k in (ORDER, EXPONENT))
+        distance = np.sqrt(distance2)[..., None]
+        rays = (positions_m - leds_m) / distance
+        per_axis = order * (rays / emission - axes)
+        per_facing = -exponent * (rays / incidence + facing)
+        per_place = (order + exponent + 2) * rays - order / emission * axes
+        per_place += exponent / incidence * facing
+
+        slopes = np.zeros((*distance2.shape, PARAMETERS))
+        slopes[..., GAIN] = 1
+        slopes[..., [ORDER]] = order * np.log(emission)
+        slopes[..., [EXPONENT]] = exponent * np.log(incidence)
+        slopes[..., POSITION] = per_place / distance
+        slopes[..., TILT] = per_axis @ (self._tangents / _length(self._tilted_axes)).transpose(
+            1, 2, 0
+        )
+        slopes[..., LEAN] = per_facing[..., :2] / _length(leaned)
+        return slopes
+
+    def _leaned(self, normals: FloatArray | None) -> FloatArray:
+        return (np.array(UP) if normals is None else normals) + [*self.parameters[0, LEAN], 0]
+
+    @cached_property
+    def _tilted_axes(self) -> FloatArray:
+        return self.axes + np.einsum("lk,klj->lj", self.parameters[:, TILT], self._tangents)
 
     @cached_property
     def _tangents(self) -> FloatArray:
@@ -126,16 +149,23 @@ def tangents(axes: FloatArray) -> FloatArray:
 
 
 def unit(vectors: FloatArray) -> FloatArray:
-    return vectors / np.sqrt(np.einsum("...k,...k", vectors, vectors) + const.TINY)[..., None]
+    return vectors / _length(vectors)
 
 
-def _with_diffuse(parameters: FloatArray, direct: FloatArray, halo: FloatArray) -> FloatArray:
-    """sqrt(direct + diffuse), with a knee and a straight continuation that keep slopes finite."""
-    each = parameters[..., None, :]
-    light = direct * np.exp(each[..., GAIN]) + const.DARKEST
-    even, near = np.moveaxis(each[..., DIFFUSE], -1, 0)
-    diffuse, bent = even + near * halo, np.sqrt(light + const.DIFFUSE_KNEE)
-    return np.sqrt(light) + diffuse / (bent + np.sqrt(bent**2 + np.maximum(diffuse, 0)))
+def _length(vectors: FloatArray) -> FloatArray:
+    return np.sqrt(np.einsum("...k,...k", vectors, vectors) + const.TINY)[..., None]
+
+
+def _with_diffuse(direct: FloatArray, diffuse: FloatArray) -> tuple[FloatArray, ...]:
+    """sqrt(direct + diffuse), and its slopes by the two.
+
+    A knee, and a straight continuation to negative diffuse light, keep the slopes finite.
+    """
+    light = direct + const.DARKEST
+    root, bent = np.sqrt(light), np.sqrt(light + const.DIFFUSE_KNEE)
+    total = np.sqrt(bent**2 + np.maximum(diffuse, 0))
+    added = diffuse / (bent + total)
+    return root + added, (1 / root - added / (bent * total)) / 2, 1 / (2 * total)
 
 
 def _rings(cosines: FloatArray) -> FloatArray:
