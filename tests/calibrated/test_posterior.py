@@ -139,7 +139,7 @@ def test_left_out_readings_match_leaving_each_out(dense):
 
 
 def test_the_marginal_likelihoods_gradient_matches_central_differences(dense):
-    fitted, expected, by_led = dense.posterior.likelihood_gradient()
+    (fitted, expected), by_led = dense.posterior.likelihood_gradient()[:2]
     for name, gradient in (("log_sds", fitted - expected), ("log_noise", by_led[0] - by_led[1])):
         start = getattr(dense.hyper, name)
         for nudge, slope in zip(1e-4 * np.eye(len(start)), gradient, strict=True):

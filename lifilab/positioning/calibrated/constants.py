@@ -114,7 +114,7 @@ FOV_STEP, FOV_EXPLAINED = 0.3, 0.6  # An edge dims to this share, and explains t
 
 # The fit
 MAX_ROUNDS = 30  # More than most surveys need to converge.
-CONVERGED = 0.03  # No standard deviation changes by 3%, which is far less than its uncertainty.
+CONVERGED = 0.1  # In log evidence: a step of under half a standard deviation, over all terms.
 FIRST_ERROR_AND_NOISE = (0.08, 0.02), (0.03, 0.01)  # Slope and offset, for the first fit's errors.
 OUTLIER_SIGMAS = 3.0  # The usual three-sigma rule.
 IGNORED_VARIANCE = 1e4  # Large enough to remove a reading, and small enough to invert.

@@ -102,7 +102,8 @@ def fit_lamps(
 
         damping = _damping(step, hyper.reach_m)
         lamps, noise = lamps.stepped(damping * step), posterior.noise
-        hyper = hyper.updated(*posterior.likelihood_gradient())
+        gradient = posterior.likelihood_gradient()
+        hyper = hyper.updated(gradient)
         left_out, variance = posterior.left_out_readings()
         expected, variance = targets - left_out, np.maximum(variance - extra, noise)
         fitted = targets - posterior.alpha * (noise + extra)
@@ -113,7 +114,7 @@ def fit_lamps(
         else:
             loose = _misplaced_variance(posterior)
         progress(Step("Calibrating", done, const.MAX_ROUNDS))
-        if damping == 1 and np.abs(hyper.log_sds - fit.hyper.log_sds).max() < const.CONVERGED:
+        if damping == 1 and gradient.gain(hyper.log_sds - fit.hyper.log_sds) < const.CONVERGED:
             break
     progress(Step("Calibrating", const.MAX_ROUNDS, const.MAX_ROUNDS))
     return fit

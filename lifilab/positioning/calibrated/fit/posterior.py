@@ -14,7 +14,11 @@ import numpy as np
 
 from lifilab.positioning.calibrated import constants as const
 from lifilab.positioning.calibrated.model import hyperparameters as term
-from lifilab.positioning.calibrated.model.hyperparameters import Hyperparameters, noise_shapes
+from lifilab.positioning.calibrated.model.hyperparameters import (
+    Gradient,
+    Hyperparameters,
+    noise_shapes,
+)
 from lifilab.positioning.calibrated.model.lamps import GAIN, LEAN, PARAMETERS, XY
 from lifilab.support.arrays import FloatArray
 
@@ -119,14 +123,14 @@ class Posterior:
         both = slice(count, 3 * count)
         return -self.shared_mean[both].reshape(2, -1).T, self.shared_covariance[both, both]
 
-    def likelihood_gradient(self) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """The arguments of `Hyperparameters.updated`: alpha' C alpha and tr(K⁻¹ C) for each C."""
+    def likelihood_gradient(self) -> Gradient:
+        """alpha' C alpha and tr(K⁻¹ C) for each C."""
         outer = self.alpha[..., None] * self.alpha[:, None]
         kinds, common = self._by_kind(self.shared_alpha), self.shared_alpha[_COMMON]
         fitted = self._traces(outer, kinds[..., None] * kinds[:, None], common**2)
         expected = self._traces(self.precision, self.point_precision, self.common_precision)
         by_led = [np.einsum("lnn,ln->l", part, self.noise) for part in (outer, self.precision)]
-        return fitted, np.maximum(expected, 0), np.array(by_led)
+        return Gradient(np.array([fitted, np.maximum(expected, 0)]), np.array(by_led))
 
     def fields(self, new: Design) -> FloatArray:
         """(LEDs, places): what the residual fields add to the lamps at new places."""

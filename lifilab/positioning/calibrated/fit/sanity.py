@@ -164,7 +164,7 @@ def _layout_costs(points: SurveyPoints, places_m: FloatArray, layout: Layout) ->
     costs = LayoutSearch(match, layout.positions_m, layout.axes, stated_orders(layout)).best(
         placed
     )[2]
-    costs /= match.costs(np.ones((1, len(points)))).T + const.MODEL_COST
+    costs /= match.costs(np.ones((1, len(points)))) + const.MODEL_COST
     return np.where(match.lit.sum(axis=1)[:, None] >= const.MIN_POINTS, costs, np.nan)
 
 

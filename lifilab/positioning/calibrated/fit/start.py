@@ -78,10 +78,10 @@ class ShapeMatch:
         return np.sqrt(direct + diffuse / (np.median(sites_m[:, 2] - poses[0][0, 2]) ** 2 + TINY))
 
     def costs(self, shapes: FloatArray) -> FloatArray:
-        """(..., sites, columns)."""
-        energy = np.sum(self.weights * self.observed**2, axis=1) + TINY
-        overlap = shapes @ (self.weights * self.observed).T
-        explained = overlap**2 / ((shapes**2 @ self.weights.T + TINY) * energy)
+        """(..., columns, sites)."""
+        energy = np.sum(self.weights * self.observed**2, axis=1, keepdims=True) + TINY
+        overlap = (self.weights * self.observed / np.sqrt(energy)) @ shapes.mT
+        explained = overlap**2 / (self.weights @ (shapes**2).mT + TINY)
         return np.maximum(1 - explained, const.MIN_COST)
 
     def amplitudes(self, shapes: FloatArray) -> FloatArray:
@@ -123,9 +123,9 @@ class LayoutSearch:
     def best(self, placed: BoolArray) -> tuple[float, float, FloatArray]:
         """The order and diffuse light that suit best, and (columns, LEDs) costs with them."""
         costs = self.match.costs(self.shapes)
-        best = self.match.likeliest(costs[:, placed].min(axis=1), self.log_prior)
+        best = self.match.likeliest(costs[..., placed].min(axis=2), self.log_prior)
         share, order = divmod(best, len(const.ORDERS))
-        return const.ORDERS[order], const.DIFFUSE_SHARES[share], costs[best].T
+        return const.ORDERS[order], const.DIFFUSE_SHARES[share], costs[best]
 
 
 class FreeSearch:
@@ -140,16 +140,16 @@ class FreeSearch:
         heights = drops[:, None] + (height_m if len(drops_m) else places[:, 2].max())
         self.sites = np.stack(np.broadcast_arrays(x.ravel(), y.ravel(), heights), axis=2)
         self.shapes = [match.shapes(at, np.array(DOWN), const.ORDERS[:, None]) for at in self.sites]
-        remoteness = np.sum((self.sites[0, :, :2] - middle) ** 2, axis=1, keepdims=True) / width**2
+        remoteness = np.sum((self.sites[0, :, :2] - middle) ** 2, axis=1) / width**2
         self.penalties = 1 + const.REMOTE_PENALTY * remoteness
         self.log_prior = np.tile(-(np.log(const.ORDERS / const.USUAL_ORDER) ** 2) / 2, len(drops))
 
     def best(self) -> tuple[float, FloatArray, FloatArray]:
         """The order, and each LED's best place and its cost."""
         costs = np.concatenate([self.match.costs(each) for each in self.shapes]) * self.penalties
-        best = self.match.likeliest(costs.min(axis=1), self.log_prior)
+        best = self.match.likeliest(costs.min(axis=2), self.log_prior)
         level, order = divmod(best, len(const.ORDERS))
-        return const.ORDERS[order], self.sites[level, costs[best].argmin(0)], costs[best].min(0)
+        return const.ORDERS[order], self.sites[level, costs[best].argmin(1)], costs[best].min(1)
 
 
 def stated_orders(layout: Layout) -> FloatArray:
@@ -203,7 +203,7 @@ def _dead(
 ) -> BoolArray:
     """LEDs whose readings do not follow the receiver: absent, stuck or mere noise."""
     points = match.points
-    flat, own = match.costs(np.ones((1, len(points))))[0], np.diag(match.costs(shapes))
+    flat, own = match.costs(np.ones((1, len(points))))[:, 0], np.diag(match.costs(shapes))
     noise = (own > const.NOISE_COST_SHARE * flat) & (strengths < const.WEAK_LED)
     erratic = noise | (own > np.polyval(const.STUCK_LED_COST, flat))
     erratic &= match.lit.sum(axis=1) >= const.MIN_POINTS_TO_CONDEMN_LED

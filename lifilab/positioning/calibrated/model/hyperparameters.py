@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -39,6 +39,24 @@ OWN, SHARED = _membership("own"), _membership("shared")
 RELATIVE, ABSOLUTE = _three_from("relative 0"), _three_from("absolute 0")
 COMMON, WARP = _three_from("common 0"), _three_from("warp 0")
 READING, POINT = _three_from("additive"), _three_from("point gain")
+
+
+class Gradient(NamedTuple):
+    """The marginal likelihood's, by each log standard deviation: the first row less the second.
+
+    The first is the squared size of a term's posterior mean in its own standard deviations, and the
+    second its effective degrees of freedom. `terms` is (2, NAMES) and `led_noise` (2, LEDs). A
+    floor adds the same for its own terms, and the mean square of every lamp's own parameters.
+    """
+
+    terms: FloatArray
+    led_noise: FloatArray
+    floor_terms: FloatArray = np.empty((2, 0))
+    mean_squares: FloatArray = np.empty(0)
+
+    def gain(self, step: FloatArray) -> float:
+        """About how much Newton's `step` of the terms adds to the log evidence."""
+        return float(step**2 @ (self.terms.sum(axis=0) + 1) / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,19 +108,14 @@ class Hyperparameters:
         """(3, LEDs): the variances that multiply `noise_shapes`."""
         return self.variances[READING, None] * np.exp(2 * self.log_noise)
 
-    def updated(self, fitted: FloatArray, expected: FloatArray, by_led: FloatArray) -> Self:
-        """One step up the marginal likelihood, whose gradient is `fitted` less `expected`.
-
-        For each term, `fitted` is the squared size of its posterior mean in its own standard
-        deviations, and `expected` is its effective degrees of freedom. `by_led` holds the same two
-        for each LED's noise.
-        """
+    def updated(self, gradient: Gradient) -> Self:
+        """One step up the marginal likelihood."""
         # A clean room is clean in every way, so the hyperpriors' centres move together.
         centre = np.sum(self.log_sds[_LEARNED]) / (_LEARNED.sum() + const.CENTRE_PSEUDO_COUNT)
         widths = np.where(_LEARNED, _WIDTHS, 1)
-        log_sds = scoring_step(self.log_sds, fitted, expected, centre, widths) * _LEARNED
+        log_sds = scoring_step(self.log_sds, gradient.terms, centre, widths) * _LEARNED
         log_sds = np.clip(log_sds, np.log(const.MIN_SD_SHARE), const.MAX_SD_WIDTHS * _WIDTHS)
-        log_noise = scoring_step(self.log_noise, by_led[0], by_led[1], 0.0, const.LED_NOISE_WIDTH)
+        log_noise = scoring_step(self.log_noise, gradient.led_noise, 0.0, const.LED_NOISE_WIDTH)
         return replace(self, log_sds=log_sds, log_noise=log_noise)
 
 
@@ -114,12 +127,15 @@ def noise_shapes(sqrt_rss: FloatArray) -> FloatArray:
 
 def scoring_step(
     logs: FloatArray,
-    fitted: FloatArray,
-    expected: FloatArray,
+    sizes: FloatArray,
     centre: FloatArray | float,
     width: FloatArray | float,
 ) -> FloatArray:
-    """Newton's step under a Gaussian hyperprior, with the average information as curvature."""
+    """Newton's step under a Gaussian hyperprior, with the average information as curvature.
+
+    `sizes` are the two rows of a part of a `Gradient`.
+    """
+    fitted, expected = sizes
     gradient = fitted - expected - (logs - centre) / width**2
     step = gradient / (fitted + expected + 1 / width**2)
     return logs + np.clip(step, -const.MAX_LOG_SD_STEP, const.MAX_LOG_SD_STEP)

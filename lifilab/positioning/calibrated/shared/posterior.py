@@ -13,7 +13,11 @@ import numpy as np
 from lifilab.positioning.calibrated.fit.optimise import Fit
 from lifilab.positioning.calibrated.fit.posterior import Design, Posterior
 from lifilab.positioning.calibrated.model import hyperparameters as term
-from lifilab.positioning.calibrated.model.hyperparameters import Hyperparameters, scoring_step
+from lifilab.positioning.calibrated.model.hyperparameters import (
+    Gradient,
+    Hyperparameters,
+    scoring_step,
+)
 from lifilab.positioning.calibrated.model.lamps import PARAMETERS
 from lifilab.positioning.calibrated.shared import constants as shared
 from lifilab.positioning.calibrated.shared.lamps import Mixture, SharedLamps
@@ -46,14 +50,13 @@ class SharedHyperparameters(Hyperparameters):
     def lamp_field_variances(self) -> FloatArray:
         return np.exp(2 * self.floor_log_sds[1:])
 
-    def updated(self, *gradient: Any) -> Self:
-        *common, (fitted, expected), mean_squares = gradient
+    def updated(self, gradient: Gradient) -> Self:
         before, width = self.floor_log_sds, shared.LOG_SD_WIDTH
-        log_sds = scoring_step(before, fitted, expected, USUAL_LOG_SDS, width)
+        log_sds = scoring_step(before, gradient.floor_terms, USUAL_LOG_SDS, width)
         usual = self.variances @ term.OWN
         return replace(
-            super().updated(*common),
-            fixed_variance=np.maximum(mean_squares - usual, 0) / shared.FREEDOM,
+            super().updated(gradient),
+            fixed_variance=np.maximum(gradient.mean_squares - usual, 0) / shared.FREEDOM,
             floor_log_sds=log_sds,
         )
 
@@ -113,8 +116,7 @@ class SharedPosterior(Posterior):
         """(LEDs, PARAMETERS). The parts that are a lamp's own and shared count as independent."""
         return self._own_variances() + np.diag(self.shared_covariance)[-PARAMETERS:]
 
-    def likelihood_gradient(self) -> Any:
-        """The base class's, then the same for `floor_log_sds`, and each parameter's mean square."""
+    def likelihood_gradient(self) -> Gradient:
         outer, own = self.alpha[..., None] * self.alpha[:, None], self.hyper.own()
         beats = self.hyper.beat_variance * self.design.beat_variance
         fields = self._lamp_fields(self.design)
@@ -123,7 +125,8 @@ class SharedPosterior(Posterior):
             for part in (outer, self.precision)
         ]
         means = own * self._by_lamp(self._projected_alpha)
-        return *super().likelihood_gradient(), floor, means**2 + self._own_variances()
+        common, squares = super().likelihood_gradient(), means**2 + self._own_variances()
+        return Gradient(common.terms, common.led_noise, np.array(floor), squares)
 
     def fields(self, new: Any) -> FloatArray:
         own = np.vecmat(self.alpha, self._lamp_fields(new).sum(axis=0))
