@@ -43,6 +43,7 @@ def show(results):
 def measured(folder):
     walk, layout = measured_walk(folder)
     tested, random = walk.rows(slice(FIRST_TESTED, None, 6)), np.random.default_rng(2027)
+    run = walk.rows(slice(FIRST_TESTED, None, 2))  # Every third row of it is tested.
     gap = len(walk) // POINTS
 
     def over_the_floor():
@@ -60,6 +61,8 @@ def measured(folder):
             survey = walk.rows(rows())
             model = make_estimator("calibrated", layout).fit_readings(survey)
             fixes = {"calibrated": model.locate_readings(tested)}
+            for name, smoothed in (("tracked", False), ("smoothed", True)):
+                fixes[name] = track(model, run, smoothed=smoothed).rows(slice(None, None, 3))
             for method in ("gp", "knn"):
                 peer = make_estimator(method, layout).fit_readings(survey, check=model)
                 fixes[method] = peer.locate_readings(tested)
@@ -67,14 +70,6 @@ def measured(folder):
                 results.setdefault(f"{choice}, {method}", []).append(
                     scores(each, tested.positions_m)
                 )
-        if choice == "even in time":  # Tracks are slow, so only the last survey's model has one.
-            run = walk.rows(slice(FIRST_TESTED, None, 2))
-            for name, fixes in {
-                "frame by frame": model.locate_readings(run),
-                "tracked": track(model, run),
-                "smoothed": track(model, run, smoothed=True),
-            }.items():
-                results[f"one such survey, {name}"] = [scores(fixes, run.positions_m)]
         show(results)
 
 

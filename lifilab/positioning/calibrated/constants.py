@@ -198,9 +198,7 @@ LEAST_R95 = 1.3  # In mean left-out errors. Even the best-lit places do little b
 SCALE_MARGIN, LEAST_R95_MARGIN = 1.2, 3.0  # Over the root of the count: a survey may be lucky.
 TRACK_STEP = 0.6  # Of the points' distance from their middle. Random points step 1.4 times that.
 TRACK_POINTS = 6  # The independent points that a track is worth, for those margins.
-UNSEEN_GAP = (
-    0.1  # In reaches: where most of the ground is this far from a track, the track is thin.
-)
+UNSEEN_GAP = 0.1  # In reaches: a track is thin if most of the ground is this far from it.
 THIN_TRACK_INFLATION = 2.5  # Errors that are the same all along it pass for light, and never show.
 
 # Detail and correction, from a large survey

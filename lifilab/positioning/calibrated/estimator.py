@@ -13,7 +13,7 @@ from lifilab.optics.lambertian import UP
 from lifilab.positioning.calibrated import constants as const
 from lifilab.positioning.calibrated import state as stored
 from lifilab.positioning.calibrated.calibration import Calibration, Light
-from lifilab.positioning.calibrated.fit.points import gather, representatives
+from lifilab.positioning.calibrated.fit.points import gather, is_labelled, representatives
 from lifilab.positioning.calibrated.fit.start import DOWN
 from lifilab.positioning.calibrated.fit.stated import from_stated
 from lifilab.positioning.calibrated.fit.survey import Survey
@@ -64,7 +64,7 @@ class Calibrated(Estimator):
         layout, height, solve = self._layout(), self.height_m_, self.solve_height
         if layout.shares_tones:
             self.calibration_ = calibrate_floor(survey, layout, height, solve, self.seed, progress)
-        elif survey.positions_m is not None and not np.isnan(survey.positions_m).all():
+        elif is_labelled(survey):
             plan = Survey(gather(survey), layout, height, solve, self.seed, progress)
             self.calibration_ = plan.calibrate()
         elif layout.calibrated:

@@ -31,7 +31,7 @@ def add_detail(
     tilt = fit.lamps.sqrt_rss(places) - fit.lamps.sqrt_rss(places, points.normals)
     level = np.where(points.lit, (np.sqrt(points.rss) + tilt) ** 2, points.rss)
     points = replace(points, rss=level)
-    trial, final = _Smoother(table, points, ~held), _Smoother(table, points, held | ~held)
+    trial, final = _Smoother(table, points, ~held), _Smoother(table, points, np.ones_like(held))
     octaves = max(int(np.log2(table.reach_m / table.grid.steps_m[0])), 1)
     widths = np.repeat(table.reach_m / 2.0 ** np.arange(1, octaves + 1), const.DETAIL_PASSES)
     for done, width in enumerate(widths):

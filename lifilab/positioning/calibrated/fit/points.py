@@ -69,6 +69,11 @@ class SurveyPoints:
         )
 
 
+def is_labelled(readings: Readings) -> bool:
+    """Whether any row has a position."""
+    return readings.positions_m is not None and not np.isnan(readings.positions_m).all()
+
+
 def gather(survey: Readings) -> SurveyPoints:
     """The survey's labelled rows, in the order in which their points were first read."""
     assert survey.positions_m is not None

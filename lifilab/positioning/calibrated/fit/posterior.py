@@ -7,8 +7,8 @@ their Jacobian. Woodbury's identity inverts it at a cost that is linear in the n
 The names follow Rasmussen and Williams, Gaussian Processes for Machine Learning: alpha is K⁻¹ y.
 """
 
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,8 @@ _POINT_TERMS = [GAIN, XY.start, XY.start + 1, LEAN.start, LEAN.start + 1]
 _COMMON = slice(-PARAMETERS, None)  # The common parameters follow every point's terms.
 
 
-class Design(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Design:
     """The lamps linearised at (points, 3): `sqrt_rss` is (LEDs, points), and has this Jacobian."""
 
     positions_m: FloatArray

@@ -11,13 +11,17 @@ from lifilab.errors import InputError
 from lifilab.positioning.calibrated import constants as const
 from lifilab.positioning.calibrated.calibration import SURVEY, Calibration
 from lifilab.positioning.calibrated.fit import findings, sanity
-from lifilab.positioning.calibrated.fit.detail import add_detail
 from lifilab.positioning.calibrated.fit.detectors import DetectorSurvey, split_by_detector
 from lifilab.positioning.calibrated.fit.optimise import Fit, fit_lamps
 from lifilab.positioning.calibrated.fit.points import SurveyPoints, representatives
 from lifilab.positioning.calibrated.fit.start import Start, first_fit
-from lifilab.positioning.calibrated.fit.tabulate import Extent, tabulate
-from lifilab.positioning.calibrated.fit.validation import LeftOut, folds, held_back, is_thin_track
+from lifilab.positioning.calibrated.fit.tabulate import Extent, distinct_heights, tabulate
+from lifilab.positioning.calibrated.fit.validation import (
+    LeftOut,
+    is_thin_track,
+    room_folds,
+    validate,
+)
 from lifilab.positioning.calibrated.locate.solver import Solver
 from lifilab.positioning.calibrated.model.hyperparameters import Hyperparameters
 from lifilab.positioning.calibrated.model.receiver import Photodiodes
@@ -25,7 +29,7 @@ from lifilab.positioning.calibrated.model.wall_light import WallLight
 from lifilab.positioning.inputs import make_fixes
 from lifilab.rig.layout import Layout
 from lifilab.support.arrays import BoolArray, IntArray
-from lifilab.support.progress import Progress, Step, silent
+from lifilab.support.progress import Progress, silent
 
 
 class Trial(NamedTuple):
@@ -36,13 +40,15 @@ class Trial(NamedTuple):
     fit: Fit
     solver: Solver
 
-    def locate(self, points: SurveyPoints, protect: bool) -> Fixes:
-        live = np.tile(~self.start.dead, len(self.solver.photodiodes))
-        return self.solver.locate(points.rss[live].T, points.normals, protect=protect)[0]
+    @property
+    def live_columns(self) -> BoolArray:
+        return np.tile(~self.start.dead, len(self.solver.photodiodes))
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
+    """What calibrating one room from surveyed points needs. `calibrate` does it."""
+
     points: SurveyPoints
     layout: Layout
     height_m: float
@@ -85,22 +91,18 @@ class Survey:
 
     def _validated(self, trial: Trial, kept: IntArray, thin: bool) -> tuple[Solver, LeftOut]:
         """The final solver, and how points are located by models that were made without them."""
-        held = held_back(len(kept), np.flatnonzero(np.isin(kept, trial.sample)), self.seed)
-        if held.sum() >= const.MIN_HELD_BACK and len(trial.solver.photodiodes) == 1:
-            live, rows = ~trial.start.dead, kept[held]
-            points = self.points.take(kept).of_leds(live, np.ones(live.sum()))
-            solver, fixes = add_detail(
-                trial.solver, trial.fit, points, held, self.seed, self.progress
-            )
-        else:
-            parts = [trial.sample[fold] for fold in folds(len(trial.sample), thin)]
-            located = []
-            for done, part in enumerate(parts, 1):
-                located.append(self._refit_without(part, trial.sample))
-                self.progress(Step("Refitting without each point", done, len(parts)))
-            solver, fixes, rows = trial.solver, Fixes.joined(located), np.concatenate(parts)
-        places = self.points.positions_m[rows]
-        return solver, LeftOut(places, (fixes.position_m - places)[:, :2], fixes.r95_m)
+        live = trial.live_columns
+        solver, places_m, fixes = validate(
+            trial.solver,
+            trial.fit,
+            self.points.take(kept).of_leds(live, np.ones(live.sum())),
+            room_folds(len(trial.sample), thin),
+            np.flatnonzero(np.isin(kept, trial.sample)),
+            lambda part: self._refit_without(kept[part], trial.sample),
+            self.seed,
+            self.progress,
+        )
+        return solver, LeftOut.of(places_m, fixes)
 
     def _refit_without(self, part: IntArray, sample: IntArray) -> Fixes:
         """From the very start, so that nothing that these points taught can help to locate them."""
@@ -110,7 +112,7 @@ class Survey:
         except InputError:
             return make_fixes(np.zeros((len(part), 3)), np.full(len(part), Status.NO_FIT.value))
         points = self.points.take(part)
-        return trial.locate(replace(points, rss=points.single_rss), protect=False)
+        return trial.solver.bare_fixes(points.single_rss[trial.live_columns].T, points.normals)
 
     def _sample(self, kept: BoolArray) -> IntArray:
         rows, detectors = np.flatnonzero(kept), len(Photodiodes.nominal(self.layout))
@@ -135,10 +137,8 @@ class Survey:
         hyper = Hyperparameters.usual(prior, self.height_m, start.unplaced[live])
         fit = fit_lamps(points.of_leds(live, scales), prior, hyper, start.fov_deg, progress)
         places = self.points.positions_m[kept]
-        heights = places[:, 2]
-        if np.ptp(np.quantile(heights, const.NEARLY_ALL)) < const.LEVEL * hyper.drop_m:
-            heights = np.array([self.height_m])
         in_3d = self.solve_height or len(photodiodes) > 1
+        heights = distinct_heights(places, self.height_m, const.LEVEL * hyper.drop_m)
         extent = Extent.around(places, heights, fit, self.layout, in_3d)
         table = tabulate(fit, extent, scales, start.fov_deg, nodes_per_reach)
         walls = walls and walls.scaled(1 / scales, live)
@@ -152,7 +152,7 @@ class Survey:
         if not suspects.any():
             return wrong, []
         points = self.points.take(suspects)
-        fixes = trial.locate(points, protect=True)
+        fixes = trial.solver.locate(points.rss[trial.live_columns].T, points.normals)[0]
         gaps = np.linalg.norm(fixes.position_m - points.positions_m, axis=1)
         radii = np.hypot(fixes.r95_m, 2 * np.sqrt(fixes.covariance_m2[:, 2, 2]))
         radii *= const.ANY_TYPO_RADII if suspects.all() else const.SUSPECT_TYPO_RADII

@@ -54,6 +54,13 @@ class Extent:
         return Grid.over(first, last, step_m, len(fit.targets))
 
 
+def distinct_heights(places_m: FloatArray, usual_m: float, level_m: float) -> FloatArray:
+    """The places' heights, or only the usual one if nearly all are within `level_m`."""
+    heights = places_m[:, 2]
+    level = np.ptp(np.quantile(heights, const.NEARLY_ALL)) < level_m
+    return np.array([usual_m]) if level else heights
+
+
 def tabulate(
     fit: Fit,
     extent: Extent,

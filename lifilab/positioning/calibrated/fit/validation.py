@@ -1,15 +1,21 @@
 """Error bars from points that a fit never saw: which to hold back, and what they showed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from lifilab.core.fixes import Fixes
 from lifilab.positioning.calibrated import constants as const
+from lifilab.positioning.calibrated.fit.detail import add_detail
+from lifilab.positioning.calibrated.fit.optimise import Fit
+from lifilab.positioning.calibrated.fit.points import SurveyPoints
 from lifilab.positioning.calibrated.locate.solver import Solver
 from lifilab.positioning.points import squared_distances
 from lifilab.positioning.uncertainty import ROUND_SIGMAS
 from lifilab.support.arrays import BoolArray, FloatArray, IntArray
+from lifilab.support.progress import Progress, Step
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +33,10 @@ class LeftOut:
     @classmethod
     def none(cls) -> Self:
         return cls(np.empty((0, 3)), np.empty((0, 2)), np.empty(0))
+
+    @classmethod
+    def of(cls, points_m: FloatArray, fixes: Fixes) -> Self:
+        return cls(points_m, (fixes.position_m - points_m)[:, :2], fixes.r95_m)
 
     @property
     def distances_m(self) -> FloatArray:
@@ -56,12 +66,43 @@ class LeftOut:
         return min(len(spread), const.TRACK_POINTS) if on_a_track else len(spread)
 
 
-def folds(count: int, in_stretches: bool = False) -> list[IntArray]:
-    """The points to leave out of each refit: one at a time if there are few."""
+def validate(
+    solver: Solver,
+    fit: Fit,
+    points: SurveyPoints,
+    folds: list[IntArray],
+    sample: IntArray,
+    refit_without: Callable[[IntArray], Fixes],
+    seed: int,
+    progress: Progress,
+) -> tuple[Solver, FloatArray, Fixes]:
+    """The final solver, and some points with their fixes by models that were made without them.
+
+    `sample` says which `points` are in the fit. If enough others are left, they add detail and some
+    are held back. Otherwise each of the `folds` of the sample is left out of a refit.
+    """
+    held = _held_back(len(points), sample, seed)
+    if held.sum() >= const.MIN_HELD_BACK and len(solver.photodiodes) == 1:
+        solver, fixes = add_detail(solver, fit, points, held, seed, progress)
+        return solver, points.positions_m[held], fixes
+    located = []
+    for done, fold in enumerate(folds, 1):
+        located.append(refit_without(sample[fold]))
+        progress(Step("Refitting without each point", done, len(folds)))
+    return solver, points.positions_m[sample[np.concatenate(folds)]], Fixes.joined(located)
+
+
+def interleaved_folds(count: int, refits: int) -> list[IntArray]:
+    """The points to leave out of each refit, from all over the survey."""
+    return [np.flatnonzero(_blocks(count) % refits == fold) for fold in range(min(refits, count))]
+
+
+def room_folds(count: int, in_stretches: bool) -> list[IntArray]:
+    """As many folds as one room's survey can afford: a point in each if there are few."""
     refits = int(np.clip(const.REFIT_BUDGET // count, const.MIN_REFITS, count))
     if in_stretches:
         return np.array_split(np.arange(count), min(refits, const.TRACK_POINTS))
-    return [np.flatnonzero(_blocks(count) % refits == fold) for fold in range(refits)]
+    return interleaved_folds(count, refits)
 
 
 def is_thin_track(places_m: FloatArray, reach_m: float) -> bool:
@@ -78,7 +119,7 @@ def is_thin_track(places_m: FloatArray, reach_m: float) -> bool:
     return bool(gap2 > max(step2, (const.UNSEEN_GAP * reach_m) ** 2))
 
 
-def held_back(count: int, fitted: IntArray, seed: int) -> BoolArray:
+def _held_back(count: int, fitted: IntArray, seed: int) -> BoolArray:
     """Of a large survey, points that are not among those `fitted`, to judge its detail by."""
     spare = np.delete(np.arange(count), fitted)
     ranks = np.random.default_rng(seed).permutation(const.BLOCKS)[_blocks(count)[spare]]

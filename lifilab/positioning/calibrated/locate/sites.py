@@ -41,7 +41,7 @@ class Sites(NamedTuple):
         variance += const.SITE_ERROR**2 + (const.SITE_RELATIVE_ERROR * expected) ** 2
         rays = table.leds_m[table.leds_at(positions)] - positions[:, None]
         toward = rays[..., :2] / np.maximum(rays[..., 2:], const.MIN_COSINE)
-        outside2 = np.sum((positions - np.clip(positions, *table.area_m)) ** 2, axis=1)
+        outside2 = np.sum(table.outside_m(positions) ** 2, axis=1)
         prior = np.log1p(outside2 / (table.margin_m**2 + spacing**2))
         prior *= const.SOLVER.area_freedom + 1
         if table.sources:  # Unsurveyed parts of a floor are so uncertain that they fit anything.

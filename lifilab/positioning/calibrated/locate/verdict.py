@@ -121,7 +121,7 @@ def _refuse(verdicts: IntArray, best: Solutions, search: Search, room_m: FloatAr
     verdicts[~short & (log_gain < -const.MAX_LOG_GAIN)] = _BLOCKED
     verdicts[~short & (log_gain > const.MAX_LOG_GAIN)] = _NO_FIT
     # With LEDs set aside and little left to check against, a chance fit is easy to come by.
-    margins = np.abs(places - np.clip(places, *table.area_m)).max(axis=1) / table.margin_m
+    margins = table.outside_m(places).max(axis=1) / table.margin_m
     freed = _freed(best) + const.AGED_UNKNOWNS * (best["led_variance"] > 0)
     strained = (freed > 0) | (best["chi2"] > const.THIN_CHI2) | (margins > 1)
     doubtful = short | (strained & (best["agreeing"] - freed <= unknowns + 1))

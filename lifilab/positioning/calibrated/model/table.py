@@ -54,6 +54,10 @@ class LightTable:
             )
         return self.sources.brightest[self.sources.grid.nearest(positions_m)]
 
+    def outside_m(self, positions_m: FloatArray) -> FloatArray:
+        """(positions, 3): how far each is outside `area_m`, along each axis."""
+        return np.abs(positions_m - np.clip(positions_m, *self.area_m))
+
     def noise_variance(self, sqrt_rss: FloatArray) -> FloatArray:
         """Of one frame's (rows, LEDs)."""
         return np.einsum("knl,kl->nl", noise_shapes(sqrt_rss), self.noise)

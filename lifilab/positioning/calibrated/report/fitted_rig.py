@@ -66,7 +66,7 @@ def _matched(rig: Rig, solver: Solver, names: list[str]) -> tuple[FloatArray, Fl
     A rig has no ripple, diffuse term or fields, so these two take up what those do on average.
     """
     table, places = solver.table, solver.table.grid.nodes_m()
-    inside = (np.abs(places - np.clip(places, *table.area_m)) <= table.grid.steps_m / 2).all(axis=1)
+    inside = (table.outside_m(places) <= table.grid.steps_m / 2).all(axis=1)
     places, wanted = places[inside], table.sqrt_rss[inside] ** 2 * table.scales
     if solver.walls:
         wanted += solver.walls(places, np.broadcast_to(UP, places.shape)) * table.scales
@@ -123,10 +123,8 @@ def _give_tones(values: dict[str, Any], stated_hz: FloatArray) -> None:
     values["clock_tolerance"] = 0.0
     if known:
         highest = const.SAMPLES_PER_CYCLE * stated_hz[known].max()
-        scope["sample_rate_hz"], leds = (
-            10.0 ** math.ceil(math.log10(highest)),
-            [leds[k] for k in known],
-        )
+        scope["sample_rate_hz"] = 10.0 ** math.ceil(math.log10(highest))
+        leds = [leds[k] for k in known]
     names, duties = [led["name"] for led in leds], [led["duty"] for led in leds]
     for _ in range(const.RECORD_DOUBLINGS):
         planner = TonePlanner(scope["sample_rate_hz"], scope["record_s"], 0.0)

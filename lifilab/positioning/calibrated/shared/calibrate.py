@@ -10,11 +10,15 @@ from lifilab.errors import InputError
 from lifilab.positioning.calibrated import constants as const
 from lifilab.positioning.calibrated.calibration import STATED, SURVEY
 from lifilab.positioning.calibrated.fit import findings, sanity
-from lifilab.positioning.calibrated.fit.detail import add_detail
 from lifilab.positioning.calibrated.fit.optimise import unfitted
-from lifilab.positioning.calibrated.fit.points import SurveyPoints, gather, representatives
-from lifilab.positioning.calibrated.fit.tabulate import Extent
-from lifilab.positioning.calibrated.fit.validation import LeftOut, held_back
+from lifilab.positioning.calibrated.fit.points import (
+    SurveyPoints,
+    gather,
+    is_labelled,
+    representatives,
+)
+from lifilab.positioning.calibrated.fit.tabulate import Extent, distinct_heights
+from lifilab.positioning.calibrated.fit.validation import LeftOut, interleaved_folds, validate
 from lifilab.positioning.calibrated.locate.solver import Solver
 from lifilab.positioning.calibrated.model.lamps import GAIN
 from lifilab.positioning.calibrated.model.receiver import Photodiodes
@@ -41,7 +45,7 @@ def calibrate_floor(
     """From the rows of `survey` that have positions or, with none, from the layout's gains."""
     if not np.isfinite(layout.positions_m).all():
         raise InputError("where LEDs share signals, calibrating needs every LED's position")
-    if survey.positions_m is not None and not np.isnan(survey.positions_m).all():
+    if is_labelled(survey):
         if len(Photodiodes.nominal(layout)) > 1:
             raise InputError("where LEDs share signals, a survey must be made with one detector")
         return _Survey(layout, height_m, in_3d, seed).calibrate(gather(survey), progress)
@@ -58,10 +62,8 @@ def _from_stated(layout: Layout, height_m: float, in_3d: bool) -> Floor:
     lamps, scale, _ = nominal_lamps(layout, height_m)
     hyper = usual_priors(lamps, height_m).scaled(const.STATED_FACTORS)
     hyper = replace(hyper, floor_log_sds=USUAL_LOG_SDS + np.log(shared.STATED_FLOOR_FACTORS))
-    fit, photodiodes = (
-        SharedFit(**vars(unfitted(lamps, hyper, height_m))),
-        Photodiodes.nominal(layout),
-    )
+    fit = SharedFit(**vars(unfitted(lamps, hyper, height_m)))
+    photodiodes = Photodiodes.nominal(layout)
     in_3d = in_3d or len(photodiodes) > 1
     extent = _extent(layout.positions_m, np.array([height_m]), fit, layout, in_3d)
     grid = extent.grid(fit, hyper.reach_m / shared.NODES_PER_REACH)
@@ -112,9 +114,7 @@ class _Survey:
         hyper = usual_priors(lamps, self.height_m).scaled(shared.FIRST_FACTORS)
         first = fit_window(points.take(windows[0].points), lamps, hyper, shared.ROUNDS, self.seed)
 
-        heights = area_m[:, 2]
-        if np.ptp(np.quantile(heights, const.NEARLY_ALL)) < shared.LEVEL * hyper.drop_m:
-            heights = np.array([self.height_m])
+        heights = distinct_heights(area_m, self.height_m, shared.LEVEL * hyper.drop_m)
         extent = _extent(area_m, heights, first, self.layout, self.in_3d)
         grid = extent.grid(first, hyper.reach_m / nodes_per_reach)
         whole = FloorFit(grid, lamps, points.positions_m)
@@ -130,25 +130,21 @@ class _Survey:
         self, floor: Floor, points: SurveyPoints, sample: IntArray, progress: Progress
     ) -> tuple[Solver, LeftOut]:
         """The final solver, and how points are located by models that were made without them."""
-        held, solver = held_back(len(points), sample, self.seed), floor.solver
-        if held.sum() >= const.MIN_HELD_BACK:
-            solver, fixes = add_detail(solver, floor.fit, points, held, self.seed, progress)
-            rows = np.flatnonzero(held)
-        else:
-            parts, located = _folds(sample), []
-            for done, part in enumerate(parts, 1):
-                rest, left = points.take(np.setdiff1d(sample, part)), points.take(part)
-                refit = self._fit(rest, points.positions_m, silent, shared.REFIT_NODES_PER_REACH)
-                located.append(refit.solver.bare_fixes(left.single_rss.T, left.normals))
-                progress(Step("Refitting without each point", done, len(parts)))
-            fixes, rows = Fixes.joined(located), np.concatenate(parts)
-        places = points.positions_m[rows]
-        errors_m = (fixes.position_m - places)[:, :2]
+
+        def refit_without(part: IntArray) -> Fixes:
+            rest, left = points.take(np.setdiff1d(sample, part)), points.take(part)
+            refit = self._fit(rest, points.positions_m, silent, shared.REFIT_NODES_PER_REACH)
+            return refit.solver.bare_fixes(left.single_rss.T, left.normals)
+
+        folds = interleaved_folds(len(sample), shared.FOLDS)
+        folds = folds[:1] if len(sample) > shared.MAX_FOLDED_POINTS else folds
+        solver, places_m, fixes = validate(
+            floor.solver, floor.fit, points, folds, sample, refit_without, self.seed, progress
+        )
         # That a place has a double says nothing about the error bars of those that have none.
         if (telling := fixes.status != Status.AMBIGUOUS.value).any():
-            left_out = LeftOut(places[telling], errors_m[telling], fixes.r95_m[telling])
-            solver = left_out.scale_error_bars(solver)
-        return solver, LeftOut(places, errors_m, fixes.r95_m)
+            solver = LeftOut.of(places_m[telling], fixes.rows(telling)).scale_error_bars(solver)
+        return solver, LeftOut.of(places_m, fixes)
 
     def _require_sensible(self, points: SurveyPoints) -> None:
         """Refuse a receiver that never moved, and coordinates that are not those of the lamps."""
@@ -161,10 +157,8 @@ class _Survey:
 
         def follows(places_m: FloatArray) -> bool:
             """Whether the readings fit these places clearly better than they fit each other's."""
-            order, shuffled = (
-                np.random.default_rng(self.seed).permutation(len(points)),
-                0 * places_m,
-            )
+            order = np.random.default_rng(self.seed).permutation(len(points))
+            shuffled = np.empty_like(places_m)
             shuffled[order] = places_m[np.roll(order, 1)]
             return cost(places_m) < cost(shuffled) - shared.CLEARLY_BETTER
 
@@ -176,13 +170,6 @@ class _Survey:
                 "the readings do not follow the points' coordinates and the layout. Check the "
                 "order of the rows, the units and each LED's signal"
             )
-
-
-def _folds(rows: IntArray) -> list[IntArray]:
-    """The rows to leave out of each refit. On a track, consecutive ones share their errors."""
-    runs = np.arange(len(rows)) * min(const.BLOCKS, len(rows)) // len(rows)
-    refits = 1 if len(rows) > shared.MAX_FOLDED_POINTS else min(shared.FOLDS, len(rows))
-    return [rows[runs % shared.FOLDS == fold] for fold in range(refits)]
 
 
 def _extent(

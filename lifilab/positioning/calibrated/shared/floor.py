@@ -46,12 +46,12 @@ class Floor(Calibration):
         """The candidates at which the light is least well known, each away from those before."""
         table = self.table
         weights = table.grid.weights(candidates_m)
-        doubt, chosen = np.sum(weights @ table.model_variance, axis=1), []
+        variance, chosen = np.sum(weights @ table.model_variance, axis=1), []
         for _ in range(count):
-            chosen.append(best := int(doubt.argmax()))
+            chosen.append(best := int(variance.argmax()))
             apart2 = np.sum((candidates_m - candidates_m[best]) ** 2, axis=1)
-            doubt *= 1 - np.exp(-apart2 / table.reach_m**2)
-            doubt[chosen] = -1
+            variance *= 1 - np.exp(-apart2 / table.reach_m**2)
+            variance[chosen] = -1
         return chosen
 
     def _tabulated(self) -> FloatArray:

@@ -61,6 +61,7 @@ class SharedHyperparameters(Hyperparameters):
         )
 
 
+@dataclass(frozen=True, eq=False)
 class SharedDesign(Design):
     """A `Design` for the signals, which also holds (lamps, points, ...) for the lamps heard.
 
@@ -81,19 +82,21 @@ class SharedDesign(Design):
         mixture = lamps.mixture(positions_m, normals)
         heard = lamps.alone(mixture.leds)
         jacobian = heard.linearise(positions_m, normals)[1] * mixture.slopes[..., None]
-        design = cls(positions_m, mixture.sqrt_rss, np.tensordot(mixture.members, jacobian, 1))
         offsets = (positions_m[:, :2] - heard.sites_m[:, None, :2]) / drop_m
         ranges2 = np.vecdot(offsets, offsets)
         ranges = np.sqrt(ranges2) + np.finfo(float).eps
         onset = ranges2 / (ranges2 + shared.LAMP_FIELD_ONSET**2)
         amplitudes = mixture.shares * (mixture.members.T @ mixture.sqrt_rss) * onset
-        design.mixture, design.lamp_jacobian = mixture, jacobian
-        design.beat_variance = mixture.beat_variance
-        design.bearings, design.log_ranges, design.amplitudes = (  # Half the work of the kernels.
-            each.astype(np.float32)
-            for each in (offsets / ranges[..., None], np.log1p(ranges), amplitudes)
+        fields = offsets / ranges[..., None], np.log1p(ranges), amplitudes
+        return cls(
+            positions_m,
+            mixture.sqrt_rss,
+            np.tensordot(mixture.members, jacobian, 1),
+            mixture,
+            mixture.beat_variance,
+            jacobian,
+            *(each.astype(np.float32) for each in fields),  # It halves the work of the kernels.
         )
-        return design
 
     def change(self, step: FloatArray) -> FloatArray:
         mixture = self.mixture
@@ -193,7 +196,7 @@ class SharedFit(Fit):
     def posterior(self) -> SharedPosterior:
         design = self.design(self.points.positions_m, self.points.normals)
         # The mean of repeated readings has averaged their beats.
-        design.beat_variance = design.beat_variance / self.points.counts
+        design = replace(design, beat_variance=design.beat_variance / self.points.counts)
         return SharedPosterior(design, *self._linearised(design), self.hyper)
 
     def design(self, positions_m: FloatArray, normals: FloatArray | None = None) -> SharedDesign:
