@@ -9,6 +9,7 @@ import numpy as np
 
 from lifilab.core.fixes import Fixes
 from lifilab.core.readings import Readings
+from lifilab.errors import InputError
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.inputs import MIN_LEDS
 from lifilab.positioning.uncertainty import r95, widened
@@ -40,10 +41,11 @@ class _Samples(NamedTuple):
     odd: BoolArray
 
     def rows(self, index: IntArray | slice) -> Self:
-        return type(self)(self.frames.rows(index), *(part[index] for part in self[1:]))
+        arrays: list[Any] = [part[index] for part in self[1:]]
+        return type(self)(self.frames.rows(index), *arrays)
 
     def followed_by(self, later: Self) -> Self:
-        arrays = map(np.concatenate, zip(self[1:], later[1:], strict=True))
+        arrays: list[Any] = [np.concatenate(two) for two in zip(self[1:], later[1:], strict=True)]
         return type(self)(self.frames.followed_by(later.frames), *arrays)
 
 
@@ -80,6 +82,8 @@ class MisfitWatch:
 
     def update_all(self, readings: Readings, series: Sequence[Fixes]) -> list[Fixes]:
         """The same for several series of fixes of these rows, in the same order at every call."""
+        if any(len(fixes) != len(readings) for fixes in series):
+            raise InputError(f"there must be one fix for each of the {len(readings)} readings")
         if self._model.light_model is None:
             return list(series)
         readings, self.recent_finding = self._model.as_trained(readings), self.finding

@@ -29,6 +29,7 @@ def test_a_sound_run_is_left_alone(room):
         ({"rise_m": 0.4}, "height", "cm higher"),
         ({"spoil": lambda rss: rss * [0.9, 0.9, 1, 1]}, "lamps", "L1 is"),
         ({"spoil": lambda rss: rss * 0.8}, "brightness", "20% dimmer"),
+        ({"spoil": lambda rss: rss * 1e-3}, "brightness", "dimmer"),
         ({"normal": (0.174, 0, 0.985)}, "tilt", "not stated"),
         ({"spoil": lambda rss: rss[:, ::-1]}, "columns", "reverse order"),
         ({"spoil": lambda rss: rss[:, [0, 2, 1, 3]]}, "columns", "L2 and L3 swapped"),

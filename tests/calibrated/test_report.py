@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from lifilab import Readings
 from lifilab.errors import InputError
 from lifilab.optics.detector import mean_rss
 from lifilab.positioning.calibrated import Calibrated
@@ -100,3 +101,19 @@ def test_a_loaded_model_does_all_that_the_fitted_one_did(room, tmp_path):
     assert loaded.to_rig(room.rig) == model.to_rig(room.rig)
     titles = [axes.get_title()[:2] for axes in draw_residual_map(loaded).axes]
     assert titles[:4] == ["Le", "L1", "L2", "L4"]
+
+
+def test_a_report_is_a_table_with_a_short_repr(room):
+    report = room.fit().report()
+    assert repr(report) == "CalibrationReport(4 LEDs, 0 warnings)"
+    assert report.to_pandas().loc["L2", "order"] == report.order[1]
+
+
+def test_arrays_of_the_wrong_shape_are_refused(room):
+    model, places = room.fit(), room.places(5)
+    with pytest.raises(InputError, match="rotations must have the shape"):
+        model.predict_light(places, [0, 0, 1])
+    with pytest.raises(InputError, match="normals must have the shape"):
+        model.expected_rss(places, [0, 1])
+    with pytest.raises(InputError, match="for one reading"):
+        model.candidate_places(Readings(model.names_, room.read(places)))

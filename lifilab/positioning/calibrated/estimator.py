@@ -111,9 +111,11 @@ class Calibrated(Estimator):
         """
         from lifilab.positioning.calibrated.locate.verdict import plausible_places
 
+        if len(readings) != 1:
+            raise InputError(f"candidate places are for one reading, and there are {len(readings)}")
         if self.locate_readings(readings)[0].status not in (Status.OK, Status.AMBIGUOUS):
             return np.empty((0, 3))
-        row, calibration = self.as_trained(readings).rows([0]), self.calibration_
+        row, calibration = self.as_trained(readings), self.calibration_
         inputs = calibration.inputs(replace(row, rss=row.trusted_rss()))
         return plausible_places(calibration.solver.search(*inputs), calibration.table)
 
@@ -124,8 +126,10 @@ class Calibrated(Estimator):
         and faces along x. The result is smooth in both, so it ignores floors and the field of view.
         """
         places = self._places(positions_m)
-        turns = np.eye(3) if rotations is None else np.asarray(rotations, float)
-        return self.calibration_.light(places, np.broadcast_to(turns, (len(places), 3, 3)))
+        turns = _for_each(
+            np.eye(3) if rotations is None else rotations, places, (3, 3), "rotations"
+        )
+        return self.calibration_.light(places, turns)
 
     def expected_rss(self, positions_m: ArrayLike, normals: ArrayLike | None = None) -> FloatArray:
         """(positions, columns): noiseless RSS at (x, y) or (x, y, z), NaN for a dead LED.
@@ -133,8 +137,8 @@ class Calibrated(Estimator):
         The receiver faces along `normals`, (3,) or (positions, 3), or else up.
         """
         places = self._places(positions_m)
-        facing = np.asarray(UP if normals is None else normals, float)
-        turns = rotations_of(tilts_of(unit(np.broadcast_to(facing, places.shape))))
+        facing = _for_each(UP if normals is None else normals, places, (3,), "normals")
+        turns = rotations_of(tilts_of(unit(facing)))
         parts = len(places) * len(self.names_) // const.CELLS_AT_ONCE + 1
         poses = zip(np.array_split(places, parts), np.array_split(turns, parts), strict=True)
         return np.concatenate([self.calibration_.expected_rss(*pose) for pose in poses])
@@ -186,3 +190,13 @@ class Calibrated(Estimator):
         unknown = np.full(count, np.nan)
         positions, axes = np.full((count, 3), np.nan), np.tile(DOWN, (count, 1))
         return self.layout or Layout(self.names_, positions, axes, unknown, unknown, unknown)
+
+
+def _for_each(
+    values: ArrayLike, places: FloatArray, shape: tuple[int, ...], what: str
+) -> FloatArray:
+    """One array of this shape for each place, from one for all or one for each."""
+    array, full = np.asarray(values, float), (len(places), *shape)
+    if array.shape not in (shape, (1, *shape), full):
+        raise InputError(f"{what} must have the shape {shape} or {full}, not {array.shape}")
+    return np.broadcast_to(array, full)

@@ -28,7 +28,8 @@ def require_enough(points: SurveyPoints, layout: Layout) -> None:
     places = len(np.unique(points.positions_m.round(3), axis=0))
     if places < least:
         advice = "" if placed else f", or {const.MIN_POINTS} and the LEDs' positions"
-        raise InputError(f"calibrating needs {least} different points{advice}; there are {places}")
+        found = f"there are {places}" if places else "no point has a reading above zero"
+        raise InputError(f"calibrating needs {least} different points{advice}; {found}")
 
 
 def require_placed(layout: Layout, height_m: float) -> None:

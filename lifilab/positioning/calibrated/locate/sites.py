@@ -130,7 +130,7 @@ def _fit_factors(
     for place in range(len(leds)):
         if observed[place] > sites.floors[leds[place]]:
             value, expected = np.float32(observed[place]), sites.expected[leds[place]]
-            energy += value * value
+            energy += observed[place] ** 2
             for site in range(len(factors)):
                 factors[site] += value * expected[site]
     for site in range(len(factors)):

@@ -46,6 +46,9 @@ class CalibrationReport:
     summary: str
     warnings: list[str]
 
+    def __repr__(self) -> str:
+        return f"CalibrationReport({len(self.names):,} LEDs, {len(self.warnings)} warnings)"
+
     @property
     def typical_residual(self) -> FloatArray:
         """Each LED's median absolute residual."""
@@ -65,6 +68,12 @@ class CalibrationReport:
             "tilt_sd_deg": self.tilt_sd_deg,
             "residual": self.typical_residual,
         }
+
+    def to_pandas(self) -> Any:
+        """`columns` as a data frame, indexed by the LEDs' names. It needs pandas."""
+        import pandas
+
+        return pandas.DataFrame(self.columns()).set_index("name")
 
     def rows(self) -> list[list[str]]:
         """Text to go under `header`."""
