@@ -4,6 +4,7 @@ import copy
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -27,6 +28,8 @@ from lifilab.support.registry import ESTIMATOR
 
 if TYPE_CHECKING:
     from lifilab.rig.rig import Rig
+
+log = logging.getLogger(__name__)
 
 SAME_POINT_M = 0.01
 FOLDS = 5
@@ -118,13 +121,14 @@ def compare(
 
     `curve` repeats that with fewer training points. The `saved` models are not trained again, and
     are scored on the same rows. `test_rig` is the rig that the tested readings were taken under.
-    A row that is in both `readings` and `test` is not trained on.
+    A row that is in both `readings` and `test` is used for only one of the two.
     """
     tested = readings if test is None else test
     plans: dict[int | None, list[Split]] = {}
     if estimators:
         training_rss(readings)  # Here, so that a refusal names the row as the data numbers it.
-        readings = readings if test is None else _without_rows_of(test, readings)
+        if test is not None:
+            readings, test = _kept_apart(readings, test)
         groups = point_groups(readings)
         plans = _plans(groups, test, points, curve, seed)
         rows = _tested_rows(plans[points])
@@ -172,21 +176,33 @@ def _labelled_rows(test: Readings) -> IntArray:
     return rows
 
 
-def _without_rows_of(test: Readings, readings: Readings) -> Readings:
-    """A method that has been trained on a row would only have to remember it."""
+def _kept_apart(readings: Readings, test: Readings) -> tuple[Readings, Readings]:
+    """With no row in both, since a method would only have to remember it.
+
+    The set that has fewer rows of its own keeps the shared ones. Rows that are not to be tested
+    lose only their truth, so that the others keep their numbers.
+    """
 
     def keys(rows: Readings) -> list[bytes]:
         values = np.hstack([_truth(rows)[:, :2], rows.select(readings.names).rss], dtype=float)
         return [row.tobytes() for row in values]
 
-    tested = set(keys(test))
-    shared = np.array([key in tested for key in keys(readings)], bool)
-    if shared.all():
-        raise InputError("every row to train on is also in the test data", setting="test")
-    if count := np.count_nonzero(shared & (readings.rss > 0).any(axis=1)):
-        message = "%d rows are also in the test data, so they are left out of training"
-        logging.getLogger(__name__).warning(message, count)
-    return readings.rows(~shared)
+    trained, tested = keys(readings), keys(test)
+    shared = set(trained) & set(tested)
+    in_training, in_test = (
+        np.array([k in shared for k in each], bool) for each in (trained, tested)
+    )
+    if in_training.all() and in_test.all():
+        raise InputError("the test data has the same rows as the training data", setting="test")
+    from_training = np.count_nonzero(~in_training) >= np.count_nonzero(~in_test)
+    if count := np.count_nonzero(in_training & (readings.rss > 0).any(axis=1)):
+        left_out_of = "training" if from_training else "the test"
+        log.warning(
+            "%d rows are in both sets of data, so they are left out of %s", count, left_out_of
+        )
+    if from_training:
+        return readings.rows(~in_training), test
+    return readings, replace(test, positions_m=np.where(in_test[:, None], np.nan, _truth(test)))
 
 
 def _visiting_order(readings: Readings) -> IntArray:
@@ -227,7 +243,7 @@ def _score_saved(
     places_m = _truth(tested)[_labelled_rows(tested), :2]
     if np.array_equal(model.extent_m_[:, :2], [places_m.min(axis=0), places_m.max(axis=0)]):
         message = "%s seems to have been trained on these points; if so, its errors are too small"
-        logging.getLogger(__name__).warning(message, name)
+        log.warning(message, name)
     return _fixes_of(model.for_rig(rig) if rig else model, tested, rows)
 
 

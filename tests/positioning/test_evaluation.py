@@ -64,9 +64,9 @@ def test_a_method_that_cannot_train_is_named_and_the_rest_go_on(repeated, monkey
 def test_rows_that_are_tested_are_not_trained_on(repeated, caplog):
     models = {"knn": make_estimator("knn")}
     found = compare(models, repeated.rows(slice(30)), test=repeated.rows(slice(20, 30)))
-    assert "10 rows are also in the test data" in caplog.text
+    assert "10 rows are in both sets of data, so they are left out of training" in caplog.text
     assert found.errors_m["knn"].min() > 1e-3
-    with pytest.raises(InputError, match="also in the test data"):
+    with pytest.raises(InputError, match="the same rows"):
         compare(models, repeated, test=repeated)
 
 
@@ -82,6 +82,11 @@ def test_a_method_with_a_history_reads_the_frames_before_each_tested_row(repeate
 
     expected = np.hypot(*(repeated.rss[:119, :2] - repeated.positions_m[1:120, :2]).T)
     np.testing.assert_allclose(held_out_errors(Previous(), repeated)[1:120], expected)
+
+
+def test_a_survey_that_is_part_of_the_test_data_is_not_tested(repeated):
+    found = compare({"knn": make_estimator("knn")}, repeated.rows(slice(30)), test=repeated)
+    np.testing.assert_array_equal(found.rows, np.arange(30, 120))
 
 
 def test_too_few_points_are_refused(repeated):
