@@ -9,7 +9,7 @@ from lifilab.errors import InputError
 from lifilab.optics.lambertian import angular_response, link_geometry
 from lifilab.rig.rig import Rig
 from lifilab.rig.vcsel import Vcsel
-from lifilab.support.arrays import FloatArray
+from lifilab.support.arrays import FloatArray, unit
 
 _PAIRS_AT_ONCE = 32_000  # Of a pose and a beam: few enough to stay in the cache.
 _DARK_EXPONENT = -60.0  # Beyond it, exp() nears the subnormal numbers, which are slow.
@@ -39,7 +39,7 @@ def fan_axes(axis: ArrayLike, vcsel: Vcsel) -> FloatArray:
     places = np.arange(vcsel.beams_per_side) - (vcsel.beams_per_side - 1) / 2
     u, v = np.meshgrid(*[places * math.tan(math.radians(vcsel.beam_pitch_deg))] * 2)
     axes = forward + u.reshape(-1, 1) * across + v.reshape(-1, 1) * np.cross(forward, across)
-    return axes / np.linalg.norm(axes, axis=1, keepdims=True)
+    return unit(axes)
 
 
 class BeamChannel:

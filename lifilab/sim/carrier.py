@@ -7,7 +7,7 @@ import numpy as np
 
 from lifilab.core.orientation import wrap
 from lifilab.sim.walk import LONGEST_STEP_S, Walk
-from lifilab.support.arrays import FloatArray
+from lifilab.support.arrays import FloatArray, unit
 
 GRAVITY_M_PER_S2 = 9.81
 _KNOTS_KEPT = 3000  # About a minute.
@@ -51,11 +51,10 @@ class Motion(NamedTuple):
 
 def rotations(normals: FloatArray, headings_rad: FloatArray) -> FloatArray:
     """(poses, 3, 3), as `Motion.rotation`, from (poses, 3) normals and (poses,) headings."""
-    up = normals / np.linalg.norm(normals, axis=1, keepdims=True)
+    up = unit(normals)
     # The tiny z leaves forward defined for a receiver that lies on its side.
     level_left = np.stack([-np.sin(headings_rad), np.cos(headings_rad), 0 * headings_rad + 1e-12])
-    forward = np.cross(level_left.T, up)
-    forward /= np.linalg.norm(forward, axis=1, keepdims=True)
+    forward = unit(np.cross(level_left.T, up))
     return np.stack([forward, np.cross(up, forward), up], axis=2)
 
 

@@ -8,7 +8,7 @@ from lifilab.optics.lambertian import UP, link_geometry
 from lifilab.rig.rig import Rig
 from lifilab.sim.clutter import People, glint, mirrored, transmission
 from lifilab.sim.random_field import RandomField
-from lifilab.support.arrays import FloatArray
+from lifilab.support.arrays import FloatArray, unit
 
 _RIPPLES_PER_RADIAN = (5.0, 9.0)
 _BEAM_LOBE_RAD = 0.35  # The width of an irregular beam's bright and dim lobes.
@@ -128,4 +128,4 @@ class FlawedDetectors:
 
 def _tilted(axes: FloatArray, spread_deg: float, random: np.random.Generator) -> FloatArray:
     moved = axes + random.normal(0, np.radians(spread_deg), axes.shape)
-    return moved / np.linalg.norm(moved, axis=1, keepdims=True)
+    return unit(moved)

@@ -1,4 +1,4 @@
-"""Array types for annotations, and named tuples of arrays."""
+"""Array types for annotations, and small operations that numpy lacks."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar
@@ -17,3 +17,9 @@ def concatenated(parts: Sequence[Columns]) -> Columns:
     if len(parts) == 1:
         return parts[0]
     return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def unit(vectors: FloatArray) -> FloatArray:
+    """Each vector along the last axis, scaled to a length of 1. One of zeros stays as it is."""
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return vectors / np.where(lengths == 0, 1, lengths)

@@ -13,7 +13,7 @@ from lifilab.optics.lambertian import UP
 from lifilab.positioning.alignment.lamps import LampModel
 from lifilab.positioning.alignment.streams import LEAST_ROWS, Streams
 from lifilab.positioning.alignment.whitening import Whitener, fit_whitener
-from lifilab.support.arrays import FloatArray
+from lifilab.support.arrays import FloatArray, unit
 
 # Where each unknown is in a step. The turn is about the track's centre, which the shift moves.
 OFFSET, ORDER, UNKNOWNS = 0, 13, 14
@@ -75,7 +75,7 @@ class Join:
         else:
             bodies = self.rotation @ track[:, 3:].reshape(-1, 3, 3)
             positions, normals = positions + bodies @ self.lever_m, bodies @ (self.up + self.lean)
-        return positions, normals / np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-9)
+        return positions, unit(normals)
 
 
 @dataclass(frozen=True)

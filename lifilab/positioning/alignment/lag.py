@@ -11,7 +11,7 @@ from lifilab.core.readings import Readings
 from lifilab.core.truth_log import TruthLog
 from lifilab.errors import InputError
 from lifilab.rig.layout import Layout
-from lifilab.support.arrays import FloatArray
+from lifilab.support.arrays import FloatArray, unit
 
 if TYPE_CHECKING:
     from lifilab.positioning.alignment.join import Alignment
@@ -86,4 +86,4 @@ def _is_track(points_m: FloatArray) -> bool:
 
 def _later(normals: FloatArray, time_s: FloatArray, offset_s: float) -> FloatArray:
     moved = np.column_stack([np.interp(time_s - offset_s, time_s, axis) for axis in normals.T])
-    return moved / np.linalg.norm(moved, axis=1, keepdims=True).clip(1e-9)
+    return unit(moved)

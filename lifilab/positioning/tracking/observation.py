@@ -11,7 +11,7 @@ from lifilab.positioning.tracking.kalman import Measurements
 from lifilab.positioning.tracking.rotations import cross_matrix, rotation_matrix, rotation_vector
 from lifilab.positioning.tracking.state import Nominal
 from lifilab.positioning.tracking.stretch import Stretch
-from lifilab.support.arrays import BoolArray, FloatArray, IntArray
+from lifilab.support.arrays import BoolArray, FloatArray, IntArray, unit
 
 _NUDGE = 1e-4  # In metres and radians, for finite differences.
 _MOVES = _NUDGE * np.eye(7, 3, -1)  # The pose itself, three moves, and then three turns.
@@ -155,7 +155,7 @@ def _error_mixing(model: Calibrated, columns: IntArray) -> FloatArray:
     """(rows, followed, followed), each row of unit length. Detectors share a lamp's error."""
     signals = columns % len(model.layout.signal_names if model.layout else model.names_)
     mixing = (signals[:, :, None] == signals[:, None]) + _OWN_ERROR * np.eye(columns.shape[1])
-    return mixing / np.linalg.norm(mixing, axis=2, keepdims=True)
+    return unit(mixing)
 
 
 def _recent_motion(

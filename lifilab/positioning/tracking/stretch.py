@@ -8,7 +8,7 @@ import numpy as np
 from lifilab.core.fixes import Fixes
 from lifilab.core.imu import ImuSamples
 from lifilab.core.readings import Readings
-from lifilab.optics.lambertian import UP
+from lifilab.positioning.calibrated.fit.points import unit_normals
 from lifilab.positioning.tracking.inertial import Steps, steps_between
 from lifilab.support.arrays import BoolArray, FloatArray
 
@@ -59,10 +59,6 @@ def stretch_of(
     rss = np.where(np.isfinite(trusted), np.maximum(trusted, 0, dtype=float), np.nan)
     change = np.diff(rss, axis=0, prepend=earlier.rss[-1:] if earlier else np.nan)
     error_share = 0.0 if readings.snr_db is None else 10 ** (-readings.snr_db / 20)
-    normals = np.tile(UP, (len(rss), 1))
-    if readings.normals is not None:
-        length = np.linalg.norm(readings.normals, axis=1, keepdims=True)
-        np.divide(readings.normals, length, out=normals, where=length > 0)
     return Stretch(
         time_s=time_s,
         continues=continues,
@@ -70,7 +66,7 @@ def stretch_of(
         rss_sd=np.nan_to_num(rss * error_share),
         change=change,
         jitter=_jitter(rss, change, earlier.jitter[-1] if earlier else _FIRST_JITTER),
-        normals=normals,
+        normals=unit_normals(readings),
         fix_m=fixes.position_m if fixes else np.full((len(rss), 3), np.nan),
         fix_r95_m=fixes.r95_m if fixes else np.full(len(rss), np.nan),
         shift_s=np.zeros(len(rss)),

@@ -9,7 +9,7 @@ from lifilab.storage.cells import Row, cell_at, key_of
 from lifilab.storage.tables.column_map import ColumnMap
 from lifilab.storage.tables.table import COORDINATES, NORMALS, TIME, Fields, Table, vectors
 from lifilab.storage.units import HERTZ, METRES_PER_S2, RADIANS_PER_S
-from lifilab.support.arrays import FloatArray
+from lifilab.support.arrays import FloatArray, unit
 from lifilab.support.limits import MAX_LEDS, MAX_SIGNALS, require_within
 from lifilab.support.outputs import StrPath
 
@@ -92,7 +92,7 @@ def read_leds(path: StrPath, columns: ColumnMap | None = None) -> Layout:
     return Layout(
         names=names,
         positions_m=positions_m,
-        axes=axes / np.linalg.norm(axes, axis=1, keepdims=True),
+        axes=unit(axes),
         orders=found["order"],
         gains=found["gain"],
         tones_hz=found["tone_hz"],
