@@ -10,6 +10,7 @@ from lifilab.positioning.calibrated.fit.posterior import Design, Posterior
 from lifilab.positioning.calibrated.model import lamps as param
 from lifilab.positioning.calibrated.model.hyperparameters import NAMES, Hyperparameters
 from lifilab.positioning.calibrated.model.lamps import Lamps
+from lifilab.support.arrays import unit
 
 LEDS, POINTS, NEW = 3, 6, 4
 SURVEYED = np.tile(np.arange(POINTS + NEW) < POINTS, LEDS)
@@ -88,7 +89,7 @@ def dense():
 
 def test_the_lamps_jacobian_matches_central_differences(dense):
     lamps = dense.lamps.stepped(np.random.default_rng(1).normal(0, 0.02, (1, param.PARAMETERS)))
-    normals = param.unit(np.random.default_rng(2).normal([0, 0, 1], 0.15, dense.places.shape))
+    normals = unit(np.random.default_rng(2).normal([0, 0, 1], 0.15, dense.places.shape))
     jacobian = lamps.linearise(dense.places, normals)[1]
     for column, nudge in enumerate(1e-5 * np.eye(param.PARAMETERS)):
         ahead, behind = (lamps.stepped(s * nudge).sqrt_rss(dense.places, normals) for s in (1, -1))

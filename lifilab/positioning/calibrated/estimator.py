@@ -18,7 +18,6 @@ from lifilab.positioning.calibrated.fit.start import DOWN
 from lifilab.positioning.calibrated.fit.stated import from_stated
 from lifilab.positioning.calibrated.fit.survey import Survey
 from lifilab.positioning.calibrated.fit.walk import from_walk
-from lifilab.positioning.calibrated.model.lamps import unit
 from lifilab.positioning.calibrated.model.receiver import rotations as rotations_of
 from lifilab.positioning.calibrated.model.receiver import tilts_of
 from lifilab.positioning.calibrated.report.summary import CalibrationReport, make_report
@@ -26,7 +25,7 @@ from lifilab.positioning.calibrated.shared.calibrate import calibrate_floor
 from lifilab.positioning.estimator import Estimator
 from lifilab.positioning.points import reading_floors
 from lifilab.rig.layout import Layout
-from lifilab.support.arrays import BoolArray, FloatArray
+from lifilab.support.arrays import BoolArray, FloatArray, unit
 from lifilab.support.limits import require_within
 from lifilab.support.progress import Progress
 from lifilab.support.state import State

@@ -15,11 +15,11 @@ from lifilab.optics.lambertian import falloff
 from lifilab.positioning.calibrated import constants as const
 from lifilab.positioning.calibrated.fit.points import SurveyPoints
 from lifilab.positioning.calibrated.fit.start import stated_orders
-from lifilab.positioning.calibrated.model.lamps import tangents, unit
+from lifilab.positioning.calibrated.model.lamps import tangents
 from lifilab.positioning.calibrated.model.receiver import Photodiodes, rotations, tilts_of
 from lifilab.positioning.calibrated.model.wall_light import WallLight
 from lifilab.rig.layout import Layout
-from lifilab.support.arrays import FloatArray
+from lifilab.support.arrays import FloatArray, unit
 
 
 class DetectorSurvey(NamedTuple):

@@ -13,7 +13,7 @@ from lifilab.positioning.calibrated.fit.validation import LeftOut
 from lifilab.positioning.inputs import MIN_LEDS, SenselessSurvey
 from lifilab.positioning.points import squared_distances
 from lifilab.rig.layout import Layout
-from lifilab.support.arrays import BoolArray, FloatArray
+from lifilab.support.arrays import BoolArray, FloatArray, unit
 
 _METRES_IN = {"feet": 0.3048, "inches": 0.0254, "centimetres": 0.01, "millimetres": 0.001}
 _NEVER_MOVED = (
@@ -141,7 +141,7 @@ def _patterns(rss: FloatArray) -> FloatArray:
     """(points, columns): unit vectors of sqrt(RSS), which a drift of all the light leaves alone."""
     usual = np.ma.median(np.ma.masked_invalid(rss), axis=1).filled(0)
     values = np.sqrt(np.where(np.isnan(rss), usual[:, None], rss)).T
-    return values / (np.linalg.norm(values, axis=1, keepdims=True) + const.TINY)
+    return unit(values)
 
 
 def _variation(rss: FloatArray) -> float:

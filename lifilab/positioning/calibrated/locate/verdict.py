@@ -125,12 +125,13 @@ def _refuse(verdicts: IntArray, best: Solutions, search: Search, room_m: FloatAr
     freed = _freed(best) + const.AGED_UNKNOWNS * (best["led_variance"] > 0)
     strained = (freed > 0) | (best["chi2"] > const.THIN_CHI2) | (margins > 1)
     doubtful = short | (strained & (best["agreeing"] - freed <= unknowns + 1))
-    # Shadows pass for distance, and far out the model is vague enough to fit them loosely.
     far = margins > const.FAR_OUTSIDE
-    astray = far & ((freed > 0) | ~search.fits_closely(best))
-    if room_m is not None:  # A stated room may be rough, so near the area it is overruled.
-        astray |= (margins > 1) & ((places < room_m[0]) | (places > room_m[1]))[:, :2].any(axis=1)
-    verdicts[astray & (verdicts == _OK)] = _NO_FIT
+    # Shadows pass for distance, and far out the model is vague enough to fit them loosely. With no
+    # rig, the area is only as large as the survey, and sound readings stray that far.
+    if room_m is not None:
+        outside = ((places < room_m[0]) | (places > room_m[1]))[:, :2].any(axis=1)
+        loose = (freed > 0) | ~search.fits_closely(best)
+        verdicts[(verdicts == _OK) & ((outside & (margins > 1)) | (far & loose))] = _NO_FIT
     doubtful |= far
     verdicts[doubtful & (dark > 0)] = _BLOCKED
     verdicts[doubtful & (bright > 0)] = _NO_FIT

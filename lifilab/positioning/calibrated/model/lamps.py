@@ -12,7 +12,7 @@ import numpy as np
 
 from lifilab.optics.lambertian import UP, falloff, link_geometry
 from lifilab.positioning.calibrated import constants as const
-from lifilab.support.arrays import FloatArray
+from lifilab.support.arrays import FloatArray, unit
 
 # Columns of `Lamps.parameters`. Gain, order and exponent are logarithms.
 GAIN, ORDER, Z, EXPONENT = 0, 1, 6, 9
@@ -148,12 +148,8 @@ def tangents(axes: FloatArray) -> FloatArray:
     return np.stack([first, np.cross(first, axes)])
 
 
-def unit(vectors: FloatArray) -> FloatArray:
-    return vectors / _length(vectors)
-
-
 def _length(vectors: FloatArray) -> FloatArray:
-    return np.sqrt(np.einsum("...k,...k", vectors, vectors) + const.TINY)[..., None]
+    return np.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
 def _with_diffuse(direct: FloatArray, diffuse: FloatArray) -> tuple[FloatArray, ...]:
