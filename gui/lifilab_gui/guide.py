@@ -35,8 +35,8 @@ _WORDING = {
     Task.LOAD_PRECODERS: "Loading the precoders",
 }
 COMPILING = (
-    "lifilab is compiling its numerical code. This can take a minute, and happens only the first "
-    "time that each part is used."
+    "lifilab is compiling its numerical code. This can take up to a minute, and happens only the "
+    "first time that each part is used."
 )
 
 

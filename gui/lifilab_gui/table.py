@@ -1,6 +1,7 @@
 """Rows of plain text, with optional ticks and editable numbers."""
 
 import html
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -45,7 +46,7 @@ class Table(QTableWidget):
         rows.setDefaultSectionSize(self.fontMetrics().height() + 8)
         rows.hide()
         self._rows: Sequence[Sequence[str]] = []
-        self._longest: dict[int, int] = {}  # Each column's longest text so far, in characters.
+        self._fitted: list[int] = []  # The characters that each column was last fitted to.
         self._wanted_height = self._height_of(3)  # Little, so that no page scrolls for a table.
         self._editable: set[int] = set()
         self.set_header(header)
@@ -66,20 +67,23 @@ class Table(QTableWidget):
         self._editable.add(column)
         self.setItemDelegateForColumn(column, _TextEditor(self, act))
 
-    def fill(self, rows: Sequence[Sequence[str]], ticks: Sequence[bool] = ()) -> None:
-        """Show these rows. The columns are fitted again only when a longer text comes."""
-        longest_before = dict(self._longest)
+    def fill(
+        self, rows: Sequence[Sequence[str]], ticks: Sequence[bool] = (), names: Sequence[str] = ()
+    ) -> None:
+        """Show these rows. The columns are fitted again only when a longer text comes.
+
+        `names` are the first column's texts in full, where the rows have shortened them.
+        """
         with QSignalBlocker(self):
             self.setRowCount(len(rows))
             for row, texts in enumerate(rows):
                 if row >= len(self._rows) or texts != self._rows[row]:
-                    for column, text in enumerate(texts):
-                        self._write(row, column, text)
+                    self._write(row, texts, names[row] if names else texts[0])
             for row, tick in enumerate(ticks):
                 state = Qt.CheckState.Checked if tick else Qt.CheckState.Unchecked
                 self.cell(row, 0).setCheckState(state)
         resized, self._rows = len(rows) != len(self._rows), rows
-        if resized or self._longest != longest_before:
+        if resized or any(map(operator.gt, _longest(rows), self._fitted)):
             self.fit()
 
     def mark(self, icons: Sequence[QIcon]) -> None:
@@ -102,6 +106,7 @@ class Table(QTableWidget):
 
     def fit(self) -> None:
         """Fit the columns to their texts. If they are too wide together, the first gives way."""
+        self._fitted = _longest(self._rows)
         self._columns.setStretchLastSection(False)
         for column in range(self.columnCount()):
             self.resizeColumnToContents(column)
@@ -128,18 +133,21 @@ class Table(QTableWidget):
             self.setItem(row, column, item)
         return item
 
-    def _write(self, row: int, column: int, text: str) -> None:
-        item = self.cell(row, column)
-        item.setText(text)
-        if column == 0:
-            item.setToolTip(f"<nobr>{html.escape(text)}</nobr>" if len(text) > _SHORT_NAME else "")
-        self._longest[column] = max(self._longest.get(column, 0), len(text))
+    def _write(self, row: int, texts: Sequence[str], name: str) -> None:
+        for column, text in enumerate(texts):
+            self.cell(row, column).setText(text)
+        tip = f"<nobr>{html.escape(name)}</nobr>" if len(name) > _SHORT_NAME else ""
+        self.cell(row, 0).setToolTip(tip)
 
     def _height_of(self, rows: int) -> int:
         return (rows + 1) * (self.fontMetrics().height() + 8) + 6
 
     def _report_tick(self, item: QTableWidgetItem) -> None:
         self.ticked.emit(item.row(), item.checkState() == Qt.CheckState.Checked)
+
+
+def _longest(rows: Sequence[Sequence[str]]) -> list[int]:
+    return [max(map(len, column)) for column in zip(*rows, strict=True)]
 
 
 class _TextEditor(QStyledItemDelegate):

@@ -203,7 +203,7 @@ def short_names(names: Sequence[str]) -> list[str]:
 
     Where that would make two alike, they lose their middles instead.
     """
-    rests = {}
+    rests: dict[str, str] = {}
     for _, alike in itertools.groupby(sorted(names), lambda name: _words(name)[0]):
         family = list(alike)
         if len(family) > 1 and max(map(len, family)) > _NAME_CHARACTERS:

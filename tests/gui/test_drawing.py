@@ -65,6 +65,7 @@ def test_a_long_name_gives_way_to_the_figures_beside_it(qtbot):
     qtbot.addWidget(table := Table("Model", "Error", "x, y (m)"))
     table.resize(360, 100)
     table.show()
+    table.fill([["short", "12.5", "1.234, 5.678"]] * 2)
     table.fill([["<b>" + "a long name " * 9, "", ""]])
     table.fill([["<b>" + "a long name " * 9, "12.5", "1.234, 5.678"]])
     assert table.horizontalHeader().length() <= table.viewport().width()

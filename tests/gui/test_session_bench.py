@@ -263,6 +263,13 @@ def test_a_jump_shows_its_frame_at_once_and_its_trail_later(driven, model, surve
     assert driven[ReplayState].snapshot.restarted
 
 
+def test_choosing_other_users_ends_the_training_for_the_last_ones(driven):
+    driven.session.lifi.play(True)
+    assert driven[JobState].work
+    driven.session.lifi.clear()
+    assert not driven[JobState].work
+
+
 def test_compiling_is_told_once_for_a_kernel_and_those_that_it_calls(driven):
     inner = numba.njit(lambda: 1)
     driven.history.clear()

@@ -128,6 +128,16 @@ def test_each_instrument_is_offered_its_own_kind_of_address(monkeypatch, name, o
     assert addresses_of(with_addresses(rig, typed)) == typed
 
 
+def test_a_floor_with_shared_tones_flags_no_point_for_a_faint_one(driven, cell):
+    leds = [led.model_dump() for led in cell.leds]
+    leds.append(leds[0] | {"name": "L5", "signal": "L1", "modulator": None, "channel": None})
+    driven.session.use_rig("", dump_rig(cell.with_changes(leds=leds)))
+    driven.session.receiver.block(["L3"])
+    driven.session.survey.record((0.9, 0.9, 0))
+    assert not driven.session.survey.points[0].flags & Flag.TONE_MISSING
+    assert health(driven[BenchState], latest(driven))[2] == ("3 of 4 tones", True)
+
+
 def test_a_lamp_far_across_a_hall_is_not_missed_but_a_near_one_is(driven):
     rig = load_rig("free-running")
     places_m = [(1, 1, 3), (1, 3, 3), (3, 1, 3), (39, 3, 3)]

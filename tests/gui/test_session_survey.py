@@ -3,7 +3,7 @@ import pytest
 
 from lifilab.bench.campaigns.run import Plan, Points, run_campaign
 from lifilab.bench.desktop.session import Session
-from lifilab.bench.desktop.state import BenchState, LoggedWarning, SurveyState
+from lifilab.bench.desktop.state import BenchState, LiveState, LoggedWarning, SurveyState
 from lifilab.bench.desktop.survey import Surveyor
 from lifilab.core.flags import Flag
 from lifilab.errors import Cancelled
@@ -91,6 +91,7 @@ def test_a_deleted_point_returns_to_the_plan(driven):
 def test_a_blocked_led_flags_the_point(driven):
     driven.session.receiver.block(["L2"])
     driven.session.survey.record((0.9, 0.9, 0.0))
+    assert driven[LiveState].snapshot.frame.flags[1] & Flag.TONE_MISSING  # The plots follow too.
     assert driven[SurveyState].points[0].flags & Flag.TONE_MISSING
 
 

@@ -125,7 +125,7 @@ def test_a_newcomer_follows_the_guide_from_survey_to_export(
     wait(lambda: not len(live.tracks.drawings["calibrated"].marker.points))
     window.turn_to("Train")
     train.calibration.follow.click()
-    wait(lambda: survey.isVisible() and "suggestions: 5 to go" in survey.progress.text())
+    wait(lambda: survey.isVisible() and "Suggested points: 5 to go" in survey.progress.text())
     assert not window.problem.isVisible(), window.problem.text.text()
     assert len(window.hub.latest(ModelsState).cards) == 3
 

@@ -21,7 +21,7 @@ from lifilab_gui.views.page import Page
 from lifilab_gui.views.rig_builder import RigBuilder
 from lifilab_gui.views.rig_editor import RigEditor
 from lifilab_gui.views.room_map import ReceiverMap
-from lifilab_gui.widgets import Label, button, choice, figure, group, panel, row
+from lifilab_gui.widgets import Label, button, choice, figure, group, panel, row, short_names
 
 _TONE = 1
 _HEADER = ("LED", "Tone (Hz)", "RSS (mV)", "SNR (dB)", "State")
@@ -112,6 +112,8 @@ class ConnectPage(Page):
         size = " × ".join(f"{side:g}" for side in bench.rig.room.size_m)
         edited = " Changed here; pick it again to go back." if bench.edited and bench.source else ""
         self.summary.setText(f"{len(bench.rig.leds)} LEDs in a {size} m room.{edited}")
+        if before and before.source != bench.source:
+            self.findings.hide()
         if before is None or before.addresses != bench.addresses:
             self._list_instruments(bench.addresses)
         for box in self.addresses.values():
@@ -167,7 +169,7 @@ class ConnectPage(Page):
         live = self.hub.latest(LiveState) if bench.connected else None
         frame = live.snapshot.frame if live and live.snapshot.is_of(bench.rig) else None
         signals, rows = list(bench.rig.signals), []
-        for led in bench.rig.leds:
+        for led, name in zip(bench.rig.leds, short_names(bench.rig.names), strict=True):
             reading = ["–", "–", ""]
             if led.name in bench.off:
                 reading[2] = "off"
@@ -177,9 +179,9 @@ class ConnectPage(Page):
                 state = ", ".join(flag_names(frame.flags[place])) or "ok"
                 rss = frame.rss[place] * (1e3 if reads_volts(bench.rig) else 1)
                 reading = [figure(rss, "#.4g"), figure(frame.snr_db[place], ".0f"), state]
-            rows.append([led.name, f"{led.tone_hz or 0:.10g}", *reading])
+            rows.append([name, f"{led.tone_hz or 0:.10g}", *reading])
         lit = [bench.connected and name not in bench.off for name in bench.rig.names]
-        self.leds.fill(rows, lit)
+        self.leds.fill(rows, lit, bench.rig.names)
 
     def _edit_rig(self) -> None:
         if bench := self._bench:

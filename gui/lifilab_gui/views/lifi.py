@@ -51,6 +51,7 @@ _SHOWN_SLOTS = 300
 _SMOOTHED_SLOTS = 10
 _HEADING_M = 0.3
 _WALK_M_PER_S = 0.5
+_ONE_USER = "With one receiver there is no interference, so the precoders differ little."
 _KEY = "Filled: a user.  Hollow: as predicted earlier, with the 95% circle.  Stroke: facing."
 
 
@@ -190,6 +191,8 @@ class LifiPage(Page):
         note = latest.reason
         if latest.users and not note:
             note = f"Predicted positions are {centimetres(latest.users.mean_error_m)} cm off."
+        elif means and not note and (bench := self.hub.latest(BenchState)):
+            note = _ONE_USER if len(bench.rig.receivers) <= 1 else ""
         self.note.setText(note)
 
     def hideEvent(self, event: object) -> None:

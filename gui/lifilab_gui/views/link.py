@@ -139,6 +139,11 @@ class LinkPage(Page):
 class _FrequencyPlot(Plot):
     def __init__(self, y_label: str) -> None:
         super().__init__("frequency", y_label)
+        self.addLegend(offset=(-1, 1), labelTextColor=theme.INK, colCount=2)
+
+    def span(self, low: float, high: float) -> None:
+        """Show these values, with room above them for the legend."""
+        self.setYRange(low, high + 0.2 * (high - low))
 
     def in_axis_unit(self, frequencies_hz: np.ndarray) -> np.ndarray:
         """Also labels the axis: in kHz for a sound card, and in MHz for a generator."""
@@ -152,7 +157,6 @@ class ResponsePlot(_FrequencyPlot):
     def __init__(self) -> None:
         super().__init__("dB")
         self.caption("Response and SNR")
-        self.addLegend(offset=(-1, 1), labelTextColor=theme.INK, verSpacing=-6)
         self.snr = self.plot(pen=theme.pen(_SECOND_COLOUR), name="SNR")
         self.gain = self.plot(pen=theme.pen(theme.ACCENT, 2), name="response")
 
@@ -160,6 +164,8 @@ class ResponsePlot(_FrequencyPlot):
         frequencies = self.in_axis_unit(response.frequencies_hz)
         self.gain.setData(frequencies, response.response_db)
         self.snr.setData(frequencies, response.snr_db)
+        levels_db = np.ma.masked_invalid([response.response_db, response.snr_db])
+        self.span(levels_db.min(), levels_db.max())
         within = np.isfinite(response.bandwidth_hz)
         where = f"at {si(response.bandwidth_hz, 'Hz')}" if within else "past the band"
         self.caption(f"Response: −3 dB {where}")
@@ -169,7 +175,6 @@ class LoadingPlot(_FrequencyPlot):
     def __init__(self) -> None:
         super().__init__("bits, or relative power")
         self.caption("Loading")
-        self.addLegend(offset=(-1, 1), labelTextColor=theme.INK, verSpacing=-6)
         self.bits = self.plot(pen=theme.pen(theme.ACCENT, 2), name="bits")
         self.power = self.plot(pen=theme.pen(_SECOND_COLOUR), name="power")
 
@@ -181,7 +186,7 @@ class LoadingPlot(_FrequencyPlot):
         shown = slice(None if loaded else 0)
         self.bits.setData(frequencies[shown], rows[shown, 1])
         self.power.setData(frequencies[shown], rows[shown, 2])
-        self.setYRange(0, 1.25 * rows[:, 1:].max())  # With room for the legend.
+        self.span(0, rows[:, 1:].max())
 
 
 class CurvePlot(Plot):

@@ -21,6 +21,7 @@ from lifilab_gui.widgets import short_names
 
 _MOST_NAMED_LEDS = 36
 _LINE_CHARACTERS = 11  # A longer name takes two lines, so that it clears its neighbours.
+_NAME_HEIGHT = 0.1  # Of the LEDs' span: the room above the topmost, for its name.
 _ROOM_TO_AREA = 1.5  # A room that is larger than this beside its work area is not shown whole.
 
 
@@ -40,8 +41,8 @@ class RoomMap(Chart):
         self._room: Room | None = None
         self._scenery: object = None
         self._names: list[pg.TextItem] = []
-        self._walls = self.add_line(theme.MUTED, 3)
         self._area = self.add_line(theme.FAINT, 1)
+        self._walls = self.add_line(theme.MUTED, 3)
         self._furniture = self.add_line(theme.FAINT, 1.5, dashed=True)
         self._leds = self.add_markers("star", 24, theme.MUTED, theme.LAMP)
         self._crowded_leds = self.add_markers("star", 11, theme.MUTED, theme.LAMP)
@@ -71,8 +72,14 @@ class RoomMap(Chart):
         whole |= bool(np.all(room.size_m[:2] <= _ROOM_TO_AREA * np.ptp(room.area_m, axis=0)))
         self._walls.place(_outline(*walls_m))
         self._area.place(_outline(*room.area_m))
-        self._frame(np.array([led.position_m for led in leds]), walls_m if whole else room.area_m)
-        self._name(leds if self._named and len(leds) <= _MOST_NAMED_LEDS else ())
+        leds_m = np.reshape([led.position_m for led in leds], (-1, 3))
+        in_view_m = list(walls_m if whole else room.area_m)
+        is_named = self._named and len(leds) <= _MOST_NAMED_LEDS
+        if is_named and not whole:
+            top_m = leds_m[:, 1].max() + _NAME_HEIGHT * np.ptp(leds_m[:, 1])
+            in_view_m.append((leds_m[0, 0], top_m))
+        self._frame(leds_m, in_view_m)
+        self._name(leds if is_named else ())
 
     def show_leds(self, leds_m: FloatArray, also_in_view_m: Iterable[Sequence[float]]) -> None:
         """For data that comes with no room."""

@@ -52,7 +52,7 @@ class SurveyPage(Page):
                 (f"Grid of {x} × {y}", partial(self.send, Surveyor.follow_grid, x, y))
                 for x, y in _GRIDS
             ),
-            ("Calibrator's suggestions", lambda: self.send(Session.follow_suggestions)),
+            ("Suggested points", lambda: self.send(Session.follow_suggestions)),
             ("Plan file or table…", self._open_plan),
             ("No plan", lambda: self.send(Surveyor.follow_nothing)),
         ]

@@ -55,8 +55,14 @@ class Child(Pipe):
         super().__init__(ours, receive)
 
     def kill(self) -> None:
-        """End the child, which gets a moment to remove a half-written file."""
+        """End the child, which gets a moment to remove a half-written file.
+
+        A thread waits for that, so this returns at once.
+        """
         self.process.terminate()
+        threading.Thread(target=self._reap).start()
+
+    def _reap(self) -> None:
         self.process.join(_GRACE_S)
         self.process.kill()
         self.process.join()

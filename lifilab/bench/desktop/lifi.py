@@ -88,7 +88,7 @@ class SimulatedLifi:
         if self._scene:
             self.due = time.monotonic() if on else np.inf
             self._publish()
-        elif on and not self._jobs.has(_TRAINING):
+        elif on and not (self._jobs.has(_TRAINING) or self._loader.has(_LOADING_PREDICTOR)):
             path = self._workspace.new_path("predictor")
             work = partial(_train_predictor, load_rig(room or self._station.rig), path)
             self._jobs.submit(Job(_TRAINING, work, lambda _: self.load(path)))

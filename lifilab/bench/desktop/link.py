@@ -10,7 +10,6 @@ from lifilab.bench.desktop.state import LinkState, Task
 from lifilab.bench.desktop.station import Station
 from lifilab.bench.desktop.workspace import Workspace
 from lifilab.bench.link import LinkUpdate, link_rig, run_link
-from lifilab.core.readings import readings_of
 from lifilab.link.prediction import data_leds
 
 
@@ -51,10 +50,8 @@ class LinkRun:
         self.due = asked_at + rig.scope.frame_s
         self._state = LinkState(update, running=True)
         self._workspace.publish(self._state)
-        if frame := update.frame:
-            self._station.show(
-                frame, readings_of([frame], rig.columns, rig.column_duties), asked_at
-            )
+        if update.frame:
+            self._station.show(update.frame, asked_at)
 
     def _end(self) -> None:
         updates, self._updates, self.due = self._updates, None, np.inf

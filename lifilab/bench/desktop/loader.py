@@ -29,6 +29,10 @@ class Loader:
         """Call `read` on the thread. A later `poll` hands its result to `finish`."""
         self._keep([*self._loads, _Load(work, self._thread.submit(read), finish)])
 
+    def has(self, work: Work) -> bool:
+        """Whether such a load is still to be finished."""
+        return any(load.work == work for load in self._loads)
+
     def cancel(self, work: Work) -> None:
         """Drop the result of any such load."""
         self._keep([load for load in self._loads if load.work != work])

@@ -160,7 +160,7 @@ class Session:
 
     def follow_suggestions(self, label: str | None = None) -> None:
         """Plan the points that would teach that calibration most."""
-        self.survey.follow("Calibrator's suggestions", self.models.suggestions(label))
+        self.survey.follow("Suggested points", self.models.suggestions(label))
 
     def train(
         self,

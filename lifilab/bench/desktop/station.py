@@ -21,7 +21,7 @@ from lifilab.bench.doctor.examination import examine
 from lifilab.bench.live import LiveLoop
 from lifilab.bench.recorder import BenchRecorder
 from lifilab.core.frame import Frame
-from lifilab.core.readings import Readings
+from lifilab.core.readings import Readings, readings_of
 from lifilab.errors import InputError, StorageError
 from lifilab.rig.files import DEFAULT_RIG, dump_rig, load_rig, rig_text
 from lifilab.rig.rig import Rig
@@ -204,12 +204,16 @@ class Station:
         except Exception as error:
             self.disconnect("failed", str(error))
             raise
-        self.show(step.frame, step.readings, now, len(loop.recorder or ()))
+        self._show(step.frame, step.readings, now)
         if self.listener:
             self.listener(step.readings)
 
-    def show(self, frame: Frame, readings: Readings, asked_at: float, recorded: int = 0) -> None:
-        """Locate the bench's next frame, and publish it unless the window has only just had one."""
+    def show(self, frame: Frame, asked_at: float) -> None:
+        """Locate and draw a frame that the survey or the link has taken from the bench."""
+        self._show(frame, readings_of([frame], self.rig.columns, self.rig.column_duties), asked_at)
+
+    def _show(self, frame: Frame, readings: Readings, asked_at: float) -> None:
+        """Every frame is located, but none is published if the window has only just had one."""
         self._asked_at.append(asked_at)
         while len(self._asked_at) > 2 and asked_at - self._asked_at[1] > _RATE_SPAN_S:
             self._asked_at.popleft()
@@ -217,6 +221,7 @@ class Station:
         if asked_at - self._drawn_at > _DRAW_S:
             self._drawn_at, span_s = asked_at, asked_at - self._asked_at[0]
             rate_hz = (len(self._asked_at) - 1) / span_s if span_s else 1 / self.rig.scope.frame_s
+            recorded = len(self._loop.recorder or ()) if self._loop else 0
             snapshot = self.follower.snapshot(frame)
             self._workspace.publish(LiveState(snapshot, rate_hz, asked_at, recorded))
 

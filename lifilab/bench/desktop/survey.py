@@ -1,6 +1,7 @@
 """Surveying by hand: a plan to follow, and one point at a time."""
 
 import logging
+import time
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -106,6 +107,7 @@ class Surveyor:
                 bench, position_m, file.take_number(), by_stage=by_stage, settle_s=settle_s
             )
         self._workspace.publish(file.add(frames, instead_of))
+        station.show(frames[-1], time.monotonic())
         self._movement = self._movement or MovementWatch(station.rig)
         if self._movement.is_stuck(frames):
             self.running = False
