@@ -203,6 +203,8 @@ def short_names(names: Sequence[str]) -> list[str]:
 
     Where that would make two alike, they lose their middles instead.
     """
+    if max(map(len, names), default=0) <= _NAME_CHARACTERS:
+        return list(names)
     rests: dict[str, str] = {}
     for _, alike in itertools.groupby(sorted(names), lambda name: _words(name)[0]):
         family = list(alike)
