@@ -9,6 +9,7 @@ from scipy.optimize import least_squares
 
 from benchmarks.bench_estimators import DROP_M, room, survey
 from benchmarks.harness import Result, best_times, compare, compare_command, peak_mb
+from lifilab import Fixes, MisfitWatch, Readings
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.rig.layout import Layout
 from lifilab.storage import write_table
@@ -17,6 +18,7 @@ from lifilab.support.arrays import FloatArray
 
 PEER = "least_squares a reading"
 PEER_ROWS = 40
+FRAME_S = 0.02
 SCRIPT = """
 import numpy as np
 from scipy.optimize import least_squares
@@ -83,6 +85,22 @@ def _one_by_one(model: Calibrated, rss: FloatArray) -> None:
         model.locate(reading)
 
 
+def watching() -> Iterator[Result]:
+    """A run as `replay` watches it. No peer does this job."""
+    layout = room(4)
+    model = Calibrated(layout).fit(*survey(layout, 20))
+    cases = (("sound", 5_000, 1), ("sound", 50_000, 1), ("aged", 5_000, [0.8, 0.8, 1, 1]))
+    for kind, rows, gains in cases:
+        run = Readings(layout.names, survey(layout, rows, seed=1)[0] * gains)
+        (seconds,) = best_times(partial(_watch, model, run, model.locate_readings(run)))
+        case, real_s = f"{rows:,} frames of {kind} lamps", rows * FRAME_S
+        yield Result("calibrated: watch", "Python", case, seconds, "real time", real_s, 100)
+
+
+def _watch(model: Calibrated, run: Readings, fixes: Fixes) -> None:
+    MisfitWatch(model).update(run, fixes)
+
+
 def fitting() -> Iterator[Result]:
     for leds, points in ((4, 20), (16, 20), (64, 20)):
         layout = room(leds)
@@ -121,5 +139,6 @@ def commands(scratch: Path) -> Iterator[Result]:
 
 def run(scratch: Path) -> Iterator[Result]:
     yield from locating()
+    yield from watching()
     yield from fitting()
     yield from commands(scratch)

@@ -1,17 +1,18 @@
-"""What a tracked fix costs under 1,000 lamps, against the same under 36."""
+"""What calibrating a floor and a tracked fix cost under many lamps, against the same under 36."""
 
+import time
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from benchmarks.halls import hall
+from benchmarks.halls import hall, random_places
 from benchmarks.harness import Result, best_times
 from lifilab import Readings, ReceiverTracker, make_estimator, track
 from lifilab.sim import Scene
 
 TONES, ROWS, LIVE_ROWS, FRAME_S = 16, 600, 200, 0.05
-AT_MOST_TWICE = 0.5
+POINTS_PER_LED, AT_MOST_TWICE = 3, 0.5
 
 
 def run(scratch):
@@ -22,6 +23,23 @@ def run(scratch):
         yield Result(
             "track a floor", "Python", case, ours / rows, "36 LEDs", theirs / rows, AT_MOST_TWICE
         )
+    yield _fitting()
+
+
+def _fitting():
+    """Once each: the larger takes many seconds."""
+    seconds = []
+    for side in (6, 19):
+        rig = hall(side, side, TONES)
+        points = random_places(rig, POINTS_PER_LED * side**2, 0)
+        model, rss = make_estimator("calibrated", rig.layout()), Scene(rig, 0).noisy_rss(points)
+        start = time.perf_counter()
+        model.fit(rss, points)
+        seconds.append((time.perf_counter() - start) / side**2)
+    small, large = seconds
+    return Result(
+        "calibrate a floor", "Python", "each of 361 LEDs", large, "of 36", small, AT_MOST_TWICE
+    )
 
 
 def _walk(columns, rows):
