@@ -17,7 +17,7 @@ DEBIAN_PACKAGES = (
     "libxcb-image0 libxcb-keysyms1 libxcb-randr0 libxcb-render-util0 libxcb-shape0 "
     "libxcb-xfixes0 libxcb-xinerama0 libxcb-xkb1 fonts-dejavu-core"
 )
-_WARM_UP_MS = 1000  # The worker starts once the window and the bench have.
+_WARM_UP_MS = 3000  # The worker starts once the window and the bench have.
 _NO_DISPLAY = (
     "there is no display to open the window on; run it from a desktop or through `ssh -X`, "
     "or try `lifilab demo -o demo`, which needs none"
