@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -140,3 +142,14 @@ def test_splitting_a_batch_changes_nothing_after_a_large_noisy_survey(lattice):
     assert model.calibration_.solver.correction is not None
     one_by_one = np.vstack([model.predict(row) for row in rss[:50]])
     np.testing.assert_allclose(one_by_one, model.predict(rss)[:50], rtol=0, atol=1e-9)
+
+
+def test_a_sites_own_large_coordinates_change_nothing(lattice):
+    room, origin = lattice(3, 2), np.array([5e5, 9e6, 0])
+    (rss, places), tests = room.survey(), room.read(room.places(200))
+    layout = replace(room.layout, area_m=None, rig=None)
+    near = Calibrated(layout).fit(rss, places).locate(tests)
+    layout = replace(layout, positions_m=layout.positions_m + origin)
+    far = Calibrated(layout).fit(rss, places + origin).locate(tests)
+    np.testing.assert_allclose(far.position_m - origin, near.position_m, atol=1e-4)
+    np.testing.assert_allclose(far.r95_m, near.r95_m, rtol=0.01)

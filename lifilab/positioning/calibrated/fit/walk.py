@@ -21,7 +21,7 @@ from lifilab.positioning.calibrated.model.hyperparameters import Hyperparameters
 from lifilab.positioning.calibrated.model.lamps import GAIN
 from lifilab.positioning.calibrated.model.receiver import Photodiodes
 from lifilab.positioning.inputs import MIN_LEDS
-from lifilab.positioning.points import reading_floors, squared_distances
+from lifilab.positioning.points import reading_floors
 from lifilab.rig.layout import Layout
 from lifilab.support.arrays import BoolArray, FloatArray, IntArray
 from lifilab.support.progress import Progress
@@ -132,7 +132,9 @@ def _require_determined(fit: Fit) -> float:
     covariance = fit.posterior.displacements()[1]
     scatter2 = np.diag(covariance).reshape(2, -1).sum(axis=0)
     # What points have in common shows in the covariance between neighbours along the walk's track.
-    distance2 = squared_distances(places, places) + np.diag(np.full(len(places), np.inf))
+    distance2 = np.sum((places[:, None] - places) ** 2, axis=2) + np.diag(
+        np.full(len(places), np.inf)
+    )
     each, nearest, count = np.arange(len(places)), distance2.argmin(axis=1), len(places)
     common2 = covariance[each, nearest] + covariance[each + count, nearest + count]
     bias = float(np.sqrt(max(np.median(common2), 0)))

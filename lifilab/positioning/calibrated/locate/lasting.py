@@ -16,7 +16,6 @@ from lifilab.positioning.calibrated.calibration import Calibration, Light
 from lifilab.positioning.calibrated.fit.points import unit_normals
 from lifilab.positioning.calibrated.locate.newton import GAIN, HEADING, TILT_X, TILT_Y, UNKNOWNS, Z
 from lifilab.positioning.calibrated.model.receiver import rotations, tilts_of
-from lifilab.positioning.points import squared_distances
 from lifilab.support.arrays import FloatArray
 
 TILTS, SIGNALS = slice(TILT_X, TILT_Y + 1), slice(UNKNOWNS, None)
@@ -73,7 +72,7 @@ class Window:
         self.stated[:, Z], self.stated[:, TILTS] = states[:, Z], tilts_of(unit_normals(readings))
         self.first = np.where(self.free, states, self.stated)
         # Frames at one place, and detectors, share their errors. Together they count as one.
-        distance2 = squared_distances(states[:, :3], states[:, :3]) / self.table.reach_m**2
+        distance2 = np.sum((states[:, None, :3] - states[:, :3]) ** 2, 2) / self.table.reach_m**2
         lengths = np.reshape(const.SHARED_ERROR_LENGTHS, (-1, 1, 1))
         self.near, around = self.detectors * np.exp(-distance2 / (2 * lengths**2)).sum(axis=2)
 
@@ -103,9 +102,9 @@ class Window:
             if done:
                 log_gains = states[..., [GAIN]] + self._by_column(change)
                 errors, jacobian = self._linearise(self._nudged_light(states), log_gains)
-            pulls, residuals = (own * self._deviations(states, change), shared * change), errors
+            slopes, residuals = (own * self._deviations(states, change), shared * change), errors
             for _ in range(const.REWEIGHTINGS):
-                step = self._step(errors, jacobian, self._weights(residuals), own, shared, *pulls)
+                step = self._step(errors, jacobian, self._weights(residuals), own, shared, *slopes)
                 residuals = errors - np.matvec(jacobian, step.states)
                 residuals -= jacobian[..., GAIN] * self._by_column(step.change)
             limit = np.inf if done == steps - 1 else const.SOLVER.max_change

@@ -46,9 +46,9 @@ class Sites(NamedTuple):
         prior *= const.SOLVER.area_freedom + 1
         if table.sources:  # Unsurveyed parts of a floor are so uncertain that they fit anything.
             prior += np.log(variance).sum(axis=1)
-        arrays = positions, prior, expected.T, 1 / variance.T, *toward.T
+        arrays = prior, expected.T, 1 / variance.T, *toward.T
         singles = (np.ascontiguousarray(array, np.float32) for array in arrays)
-        return cls._make([*singles, np.sqrt(table.floors), spacing])
+        return cls._make([positions, *singles, np.sqrt(table.floors), spacing])
 
     def best(
         self,
