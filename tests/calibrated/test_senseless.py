@@ -41,3 +41,10 @@ def test_a_survey_of_a_small_patch_is_not_taken_for_a_still_receiver(room):
     places = room.random.uniform([0.5, 0.5, 0], [0.65, 0.65, 0], (10, 3))
     model = Calibrated(room.layout).fit(room.read(places), places)
     assert np.abs(model.predict(room.read(places)) - places).max() < 0.02
+
+
+def test_a_lost_coordinate_is_named(room):
+    rss, places = room.survey()
+    places[:, 1] = 0
+    with pytest.raises(SenselessSurvey, match="every point has y = 0 m"):
+        Calibrated(room.layout).fit(rss, places)

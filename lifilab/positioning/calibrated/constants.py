@@ -139,6 +139,10 @@ UNRELATED = 0.7  # Neighbours' squared difference over any two points'. Real sur
 CLEARLY_BETTER = 2.5  # Other units or axes must divide the first fit's cost by this,
 GOOD_COST = 0.45  # and leave no more of the readings' variance than a shaded room does.
 AS_GOOD = 1.5  # Two explanations whose costs are within this ratio cannot be told apart.
+LINE_CONTRAST = 3.0  # Along a line that ratio is under this over the number of points,
+LEAST_LINE_CONTRAST = 0.2  # or under this, which noise may give,
+DENSE_LINE = 0.4  # if the points are closer than this many reaches.
+LINE_ERROR = 0.05  # In reaches: a line whose points are placed better than this is believed.
 USELESS_ERROR = 0.25  # In reaches: the nearest LED's position would do as well.
 CHANCE_ERROR = 0.5  # Of the points' distance from their middle, which a constant guess misses by.
 

@@ -109,6 +109,8 @@ def require_explained(points: SurveyPoints, fit: Fit, left_out: LeftOut) -> None
     linear_m = float(np.median(np.linalg.norm(fit.posterior.left_out_points()[0], axis=1)))
     errors_m = np.nan_to_num(np.linalg.norm(left_out.errors_m, axis=1), nan=np.inf)
     no_better_than_chance = np.median(errors_m) > const.CHANCE_ERROR * spread_m
+    if np.median(errors_m) > const.LINE_ERROR * fit.hyper.reach_m:
+        _require_true_line(points, fit.hyper.reach_m)
     suspect = _variation(points.rss) < const.STILL or _is_unrelated(points)
     if not linear_m < const.USELESS_ERROR * fit.hyper.reach_m or (
         no_better_than_chance and suspect
@@ -128,6 +130,20 @@ def far_away(positions_m: FloatArray, layout: Layout) -> BoolArray:
     outside = np.abs(positions_m - np.clip(positions_m, low, high)).max(axis=1)
     above = positions_m[:, 2] >= leds[:, 2].min(initial=np.inf)
     return above | (outside > const.FAR_AWAY * np.max(high - low))
+
+
+def _require_true_line(points: SurveyPoints, reach_m: float) -> None:
+    """Along a real line, close neighbours read alike. If they do not, a coordinate was lost."""
+    places = points.positions_m[:, :2]
+    spans_m = np.ptp(places, axis=0)
+    dense = spans_m.max() / len(points) < const.DENSE_LINE * reach_m
+    most = max(const.LINE_CONTRAST / len(points), const.LEAST_LINE_CONTRAST)
+    if spans_m.min() == 0 and dense and _neighbour_contrast(points) > most:
+        axis = int(spans_m.argmin())
+        raise SenselessSurvey(
+            f"every point has {'xy'[axis]} = {places[0, axis]:g} m, but the readings change as if "
+            "the receiver had left that line. Check that column of the survey"
+        )
 
 
 def _refuse(message: str, points: SurveyPoints) -> None:
@@ -151,11 +167,16 @@ def _variation(rss: FloatArray) -> float:
 
 def _is_unrelated(points: SurveyPoints) -> bool:
     """Whether neighbouring points read no more alike than any two do."""
+    return _neighbour_contrast(points) > const.UNRELATED
+
+
+def _neighbour_contrast(points: SurveyPoints) -> float:
+    """The squared difference between neighbours' readings, over that between any two points'."""
     patterns, places = _patterns(points.rss), points.positions_m - points.positions_m[0]
     pairs = ~np.eye(len(points), dtype=bool)
     gaps = squared_distances(patterns, patterns)
     nearest = np.where(pairs, squared_distances(places, places), np.inf).argmin(axis=1)
-    return bool(gaps[np.arange(len(points)), nearest].mean() > const.UNRELATED * gaps[pairs].mean())
+    return float(gaps[np.arange(len(points)), nearest].mean() / (gaps[pairs].mean() + const.TINY))
 
 
 def _layout_costs(points: SurveyPoints, places_m: FloatArray, layout: Layout) -> FloatArray:
