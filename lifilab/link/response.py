@@ -58,7 +58,7 @@ class LinkResponse:
     def response_db(self) -> FloatArray:
         """(subcarriers,): electrical power, against its level at low frequencies."""
         decibels = 20 * np.log10(self.gain + 1e-30)
-        return decibels - _low_frequency_db(self.subcarriers, decibels)
+        return decibels - _low_frequency_db(self.subcarriers[self._clear], decibels[self._clear])
 
     @property
     def snr_db(self) -> FloatArray:
@@ -68,13 +68,20 @@ class LinkResponse:
     @property
     def bandwidth_hz(self) -> float:
         """Where the response first falls by 3 dB. NaN if that is past the band."""
-        smooth = median_filter(self.response_db, _SMOOTHING, mode="nearest")
+        smooth = median_filter(self.response_db[self._clear], _SMOOTHING, mode="nearest")
         peak = int(smooth.argmax())
         below = peak + np.flatnonzero(smooth[peak:] < -_HALF_POWER_DB)
         if not len(below):
             return math.nan
         pair = [below[0], below[0] - 1]
-        return float(np.interp(-_HALF_POWER_DB, smooth[pair], self.frequencies_hz[pair]))
+        return float(
+            np.interp(-_HALF_POWER_DB, smooth[pair], self.frequencies_hz[self._clear][pair])
+        )
+
+    @property
+    def _clear(self) -> slice:
+        """Without the lowest subcarriers where noise outweighs the signal and spoils the gain."""
+        return slice(int(np.argmax(self.snr > 1)), None)
 
     @property
     def achievable_bps(self) -> float:
