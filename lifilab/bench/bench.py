@@ -132,8 +132,9 @@ class Bench:
 
         If an instrument fails the frame is a gap, and the next capture reconnects.
         """
-        period_s = self.source.period_s
-        self.due = max(self.due, time.monotonic() - period_s) + period_s
+        period_s, now_s = self.source.period_s, time.monotonic()
+        # Frames that are taken early, as in a survey, must not delay the paced ones after them.
+        self.due = min(max(self.due, now_s - period_s), now_s) + period_s
         given_m = None if truth_m is None else with_height(self.rig, truth_m)
         self._follow_changes(given_m)
         tones_hz, duties = self._tones_hz.copy(), self._duties.copy()

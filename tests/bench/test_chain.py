@@ -61,6 +61,12 @@ def test_the_chain_measures_the_light_in_the_room(bench):
     assert not np.any([f.flags for f in frames])
 
 
+def test_frames_taken_early_do_not_delay_the_next(bench):
+    bench.due += 60  # As after a long survey with no pacing.
+    bench.capture()
+    assert bench.due <= time.monotonic() + bench.source.period_s
+
+
 def test_a_simulated_tilt_is_hidden_from_estimators(bench):
     bench.scene.move_to((1, 1), (0.3, 0, 1))
     assert np.isnan(bench.capture().normal).all()
