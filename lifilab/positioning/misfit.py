@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 _LONGEST_STEP = 12  # Frames between two samples: a quarter of a second of a live run.
 _SAMPLES_OF_A_FILE = 1000  # More would take longer than locating all of a large file.
-_SHORTEST_GAP, _LONGEST_GAP = 4, 20  # Samples between two looks.
+_SHORTEST_GAP, _LONGEST_GAP = 4, 12  # Samples between two looks.
 _GROWTH = 12  # Steps and gaps are this fraction of the time so far, so a bad start shows at once.
 _SUDDEN = 0.4  # A jump in the share of odd samples that calls for a look: two of the latest four.
 # How many samples back each one in a look lies: all recent ones, and some from other places.
