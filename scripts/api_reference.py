@@ -61,7 +61,10 @@ def main(folder: Path) -> None:
         # pdoc keeps these objects, and renders the same ones below.
         for documented in pdoc.doc.Module.from_name(package).classes:
             tidy(documented)
-    pdoc.pdoc(*packages, output_directory=folder)
+    # pdoc finds by itself the packages that lifilab exports, and warns if it is given one twice.
+    found = pdoc.extract.walk_specs(["lifilab"])
+    others = [package for package in packages if package not in found]
+    pdoc.pdoc("lifilab", *others, output_directory=folder)
     print(f"Wrote {folder / 'index.html'}")
 
 

@@ -11,10 +11,10 @@ ROOT = Path(__file__).parents[1]
 
 
 def exports(stub):
-    """Each name that a package exports, with the module that defines it."""
+    """Each exported name but a subpackage, with the module that defines it."""
     package = ".".join(stub.parent.relative_to(ROOT).parts)
     for line in ast.parse(stub.read_text("utf-8")).body:
-        if isinstance(line, ast.ImportFrom):
+        if isinstance(line, ast.ImportFrom) and line.module:
             home = importlib.import_module("." * line.level + line.module, package)
             yield from ((alias.name, home) for alias in line.names)
 
