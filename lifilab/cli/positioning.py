@@ -52,7 +52,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[object], forc
     taken = {Path(str(path)).resolve() for path in inputs if path is not None}
     for output in filter(None, outputs):
         if require_writable(output, overwrite=force).resolve() in taken:
-            raise StorageError(f"cannot write {output}: this command needs it for something else")
+            raise StorageError(f"cannot write {output}: it is an input, or another output")
         taken.add(output.resolve())
 
 
