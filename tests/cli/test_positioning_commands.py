@@ -142,8 +142,8 @@ def test_evaluate_on_another_file(run):
         ("train survey.csv --method magic -o m.h5", "choose from"),
         ("train survey.csv --method knn --3d -o m.h5", "--3d is not an option"),
         ("train survey.csv --method gp --suggest 1 -o m.h5", "needs the method calibrated"),
-        ("train survey.csv --method gp -o survey.csv --force", "needs it for something else"),
-        ("locate survey.csv --model model.h5 -o model.h5 --force", "needs it for something else"),
+        ("train survey.csv --method gp -o survey.csv --force", "it is an input"),
+        ("locate survey.csv --model model.h5 -o model.h5 --force", "it is an input"),
         ("locate survey.csv --model model.h5 -o out.csv --smooth", "time_s"),
     ],
 )
