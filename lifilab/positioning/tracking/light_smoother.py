@@ -30,7 +30,7 @@ from lifilab.support.progress import Progress, Step
 _ROWS_AT_ONCE = 2048
 _LOOK_AHEAD_ROWS = 512
 _MOST_ITERATIONS = 8
-_SETTLED_M = 0.01
+_SETTLED_M, _SETTLED_SDS = 0.01, 0.5  # A row has settled once it moves by less than either.
 _LONGEST_MOVE_M = 0.3
 
 
@@ -115,9 +115,9 @@ class _Window:
                 self._follow_clock()
             estimates = self._iterate()
             moves_m = (estimates.state - self._path.state)[:, at.POSITION]
-            longest_m = np.abs(moves_m).max()
+            sds_m = np.sqrt(np.einsum("rii->ri", estimates.covariance_m2))
             self._linearised_at, self._path = self._path, estimates.path
-            if longest_m < _SETTLED_M:
+            if (np.abs(moves_m) < np.maximum(_SETTLED_M, _SETTLED_SDS * sds_m)).all():
                 break
             # Far from where it was linearised, the light's slopes mean little.
             too_far_m = moves_m - moves_m.clip(-_LONGEST_MOVE_M, _LONGEST_MOVE_M)

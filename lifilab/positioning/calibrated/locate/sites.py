@@ -64,17 +64,22 @@ class Sites(NamedTuple):
         Returns (rows, count) of their numbers, -1 where there are no more, and of their log gains.
         """
         numbers, log_gains = np.full((len(leds), count), -1), np.zeros((len(leds), count))
-        work = _Work(*np.ones((3, len(self.prior_cost)), np.float32))
+        costs, factors, tilted = np.ones((3, len(self.prior_cost)), np.float32)
+        work = _Work(costs, factors, tilted, np.zeros(len(costs), int))
         _search(leds, observed, normals, free_gain, self, settings, work, numbers, log_gains)
         return numbers, log_gains
 
 
 class _Work(NamedTuple):
-    """For each site: its cost, the factor on the readings, and one LED's light if tilted."""
+    """For each site: its cost, the factor on the readings, and one LED's light if tilted.
+
+    `rivals` has room for the numbers of all the sites that come near the least cost.
+    """
 
     costs: FloatArray
     factors: FloatArray
     tilted: FloatArray
+    rivals: IntArray
 
 
 @kernel
@@ -90,7 +95,7 @@ def _search(
     log_gains: FloatArray,
 ) -> None:
     """Score every site by a capped chi-square. Single precision doubles those that go at once."""
-    costs, factors, tilted = work
+    costs, factors, tilted, _ = work
     dark_cap, bright_cap = np.float32(settings.dark_cap), np.float32(settings.bright_cap)
     zero, bright_slope = np.float32(0), np.float32(settings.bright_slope)
     for row in range(len(leds)):
@@ -115,7 +120,7 @@ def _search(
                 cap = dark_cap if error < zero else bright_cap + bright_slope * chi2
                 costs[site] += chi2 if chi2 < cap else cap
         near2 = (settings.neighbourhood * sites.spacing) ** 2
-        for rank in range(_pick(costs, sites.positions, near2, settings.rival_chi2, numbers[row])):
+        for rank in range(_pick(work, sites.positions, near2, settings.rival_chi2, numbers[row])):
             log_gains[row, rank] = -2 * math.log(factors[numbers[row, rank]])
 
 
@@ -148,13 +153,19 @@ def _tilt(
 
 @subkernel
 def _pick(
-    costs: FloatArray, positions: FloatArray, near2: float, rival_chi2: float, numbers: IntArray
+    work: _Work, positions: FloatArray, near2: float, rival_chi2: float, numbers: IntArray
 ) -> int:
     """The cheapest site, and its rivals that are not near one before them. Returns how many."""
+    costs, rivals, count = work.costs, work.rivals, 0
     numbers[0], limit = 0, math.inf  # Even an absurd reading gets one start.
-    for rank in range(len(numbers)):
+    for site in range(len(costs)):
+        if costs[site] < limit:
+            rivals[count], count = site, count + 1
+            if costs[site] + rival_chi2 < limit:
+                numbers[0], limit = site, costs[site] + rival_chi2
+    for rank in range(1, len(numbers)):
         least = limit
-        for site in range(len(costs)):
+        for site in rivals[:count]:
             if costs[site] < least:
                 apart = True
                 for earlier in range(rank):
@@ -166,5 +177,4 @@ def _pick(
                     numbers[rank], least = site, costs[site]
         if numbers[rank] < 0:
             return rank
-        limit = limit if rank else least + rival_chi2
     return len(numbers)
