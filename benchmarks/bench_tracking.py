@@ -4,6 +4,7 @@ import time
 from functools import partial
 
 import numpy as np
+from scipy.optimize import least_squares
 
 from benchmarks import light_peers
 from benchmarks.harness import Result, best_times, compare, compare_command, peak_mb
@@ -72,9 +73,13 @@ def _ideal_lamps(layout, readings):
     drops_m = layout.positions_m[:, 2] - layout.height_m
     lamps = np.column_stack([layout.positions_m[:, :2], drops_m, layout.orders, 1 + 0 * drops_m])
     level = np.pad(readings.positions_m[:, :2], ((0, 0), (0, 2)))
-    ideal = light_peers.light(level, lamps)
-    lamps[:, 4] = (ideal * readings.rss).sum(axis=0) / (ideal**2).sum(axis=0)
-    return lamps
+    lamps[:, 4] = readings.rss.mean(axis=0) / light_peers.light(level, lamps).mean(axis=0)
+
+    def misses(flat):
+        return (light_peers.light(level, flat.reshape(-1, 5)) - readings.rss)[::10].ravel()
+
+    scale = 0.05 * readings.rss.mean()
+    return least_squares(misses, lamps.ravel(), loss="soft_l1", f_scale=scale).x.reshape(-1, 5)
 
 
 def _with_an_imu():

@@ -7,6 +7,9 @@ Both estimate position and tilt under ideal lamps, with no IMU and no rival trac
 import numpy as np
 
 RELATIVE_NOISE, TILT_RAD, TILT_MEMORY_S, ACCEL_DENSITY = 0.05, 0.1, 5.0, 0.1
+FREEDOM = 4
+# Without bounds on its place, speed and tilt, the filter runs off in the first long shadow.
+REACH_M, LIMITS = 1.0, np.array([1.0, 1.0, 0.3, 0.3])
 POSE = [0, 1, 4, 5]  # In a state of x, y, vx, vy and two tilts.
 
 
@@ -20,7 +23,7 @@ def light(poses, lamps):
 
 
 def kalman_filter(rss, step_s, lamps, start_m):
-    """(rows, 4). A reading that is over three deviations off is left out."""
+    """(rows, 4). A reading counts for less the further it is off, as by Student's t."""
     kept = np.exp(-step_s / TILT_MEMORY_S)
     motion, push = np.eye(6) * kept, np.eye(6) * (1 - kept**2) * TILT_RAD**2
     motion[:4, :4] = np.kron([[1, step_s], [0, 1]], np.eye(2))
@@ -28,16 +31,17 @@ def kalman_filter(rss, step_s, lamps, start_m):
     push[:4, :4] = ACCEL_DENSITY * np.kron(white, np.eye(2))
     state, spread = np.r_[start_m, np.zeros(4)], np.diag([0.1, 0.1, 1, 1, 0.01, 0.01])
     poses, nudges, pick = np.empty((len(rss), 4)), 1e-5 * np.eye(5, 4, -1), np.eye(6)[POSE]
+    low = np.r_[lamps[:, :2].min(axis=0) - REACH_M, -LIMITS]
+    high = np.r_[lamps[:, :2].max(axis=0) + REACH_M, LIMITS]
     for row, reading in enumerate(rss):
         state, spread = motion @ state, motion @ spread @ motion.T + push
         expected, *nudged = light(state[POSE] + nudges, lamps)
         slopes = (nudged - expected).T / 1e-5 @ pick
         noise = (RELATIVE_NOISE * (expected + expected.mean())) ** 2
-        innovation = slopes @ spread @ slopes.T + np.diag(noise)
-        used = (reading - expected) ** 2 < 9 * innovation.diagonal()
-        gain = np.linalg.solve(innovation[used][:, used], slopes[used] @ spread).T
-        state = state + gain @ (reading - expected)[used]
-        spread = spread - gain @ slopes[used] @ spread
+        noise = (FREEDOM * noise + (reading - expected) ** 2) / (FREEDOM + 1)
+        gain = np.linalg.solve(slopes @ spread @ slopes.T + np.diag(noise), slopes @ spread).T
+        state, spread = state + gain @ (reading - expected), spread - gain @ slopes @ spread
+        state = state.clip(low, high)
         poses[row] = state[POSE]
     return poses
 
