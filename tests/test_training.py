@@ -27,6 +27,17 @@ def test_it_learns_a_line_and_reports_to_the_end():
     assert steps[-1].done == steps[-1].total and steps[-1].loss == losses[-1]
 
 
+def test_a_network_may_have_frozen_unused_and_lazy_layers():
+    with seeded(0):
+        frozen, unused = nn.Linear(2, 8).requires_grad_(False), nn.Linear(3, 3)
+        network = nn.Sequential(frozen, nn.LazyLinear(1))
+        frozen.unused, before = unused, weights_of(nn.Sequential(frozen, unused))
+        train(network)
+    after = weights_of(nn.Sequential(frozen, unused))
+    assert all(np.array_equal(after[name], before[name]) for name in before)
+    assert np.allclose(run_network(network, X), Y, atol=0.01)
+
+
 def test_seeds_fix_the_result():
     assert train(line(1), seed=1) == train(line(1), seed=1) != train(line(1), seed=2)
 

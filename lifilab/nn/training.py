@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from lifilab.errors import InputError
 from lifilab.support.arrays import FloatArray
@@ -55,18 +57,17 @@ def train_network(
     shuffler = np.random.default_rng(seed)
     losses = []
     try:
-        optimiser = torch.optim.Adam(network.to(device).parameters(), fused=True)
+        optimiser = _Adam(network.to(device))
         for epoch in range(epochs):
             network.train()
             summed = torch.zeros((), device=device)
             order = torch.from_numpy(shuffler.permutation(len(x))).to(device)
             for batch, rows in enumerate(order.tensor_split(batches), 1):
                 done = epoch * batches + batch
-                optimiser.param_groups[0]["lr"] = learning_rate * _schedule(done, total)
                 network.zero_grad()
                 value = loss(network(x[rows]), y[rows])
                 value.backward()
-                optimiser.step()
+                optimiser.step(learning_rate * _schedule(done, total))
                 summed += value.detach()
                 if batch % _REPORT_EVERY == 0 or batch == batches:
                     progress(Step(task, done, total, summed.item() / batch))
@@ -100,6 +101,45 @@ def load_weights(network: nn.Module, arrays: Mapping[str, FloatArray]) -> None:
     except (KeyError, RuntimeError, TypeError) as error:
         raise InputError("the model's weights are damaged: they do not fit its network") from error
     network.eval()
+
+
+class _Adam:
+    """Adam with its usual settings. `torch.optim.Adam` takes a second to import a compiler."""
+
+    def __init__(self, network: nn.Module) -> None:
+        self._network = network
+        self._moments = cache(_first_moments)  # A lazy layer has no shape until it has run.
+
+    def step(self, learning_rate: float) -> None:
+        """A weight that is frozen or unused has no gradient, and stays as it is."""
+        rows = [
+            (weight, weight.grad, *self._moments(weight))
+            for weight in self._network.parameters()
+            if weight.grad is not None
+        ]
+        weights, gradients, means, mean_squares, steps = map(list, zip(*rows, strict=True))
+        with torch.no_grad():
+            adam(
+                weights,
+                gradients,
+                means,
+                mean_squares,
+                max_exp_avg_sqs=[],
+                state_steps=steps,
+                fused=True,
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                lr=learning_rate,
+                weight_decay=0,
+                eps=1e-8,
+                maximize=False,
+            )
+
+
+def _first_moments(weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The running mean and mean square of a weight's gradient, and the count of its steps."""
+    return torch.zeros_like(weight), torch.zeros_like(weight), torch.zeros((), device=weight.device)
 
 
 def _schedule(done: int, total: int) -> float:
