@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_MARKS = 5000  # More would hide each other, and swell a PDF.
+_NARROWEST = 0.6  # A map's short side over its long one.
 _ERROR = "Horizontal error (cm)"
 _LOST = COLOURS[4]
 
@@ -59,7 +60,7 @@ def plot_error_map(
     norm = norm or shared_scale({"": errors_m})
     dots = axes.scatter(x[~lost], y[~lost], size, errors_cm[~lost], norm=norm, linewidths=0)
     axes.scatter(x[lost], y[lost], max(size / 2, 8), _LOST, marker="x", linewidths=0.8)
-    axes.set(xlabel="x (m)", ylabel="y (m)", aspect="equal")
+    _seen_from_above(axes, truth_m)
     return dots
 
 
@@ -92,7 +93,7 @@ def plot_track(axes: "Axes", truth_m: FloatArray, fixes: Fixes, label: str = "es
     style: dict[str, Any] = {"color": series_colour(label), "label": literal(label)}
     axes.plot(*fixes.position_m[shown, :2].T, ".", markersize=_dot_size(fixes), **style)
     axes.plot(*truth_m[shown, :2].T, color="0.3", linewidth=0.5, label="truth", zorder=1.9)
-    axes.set(xlabel="x (m)", ylabel="y (m)", aspect="equal")
+    _seen_from_above(axes, truth_m)
 
 
 def plot_error_over_time(
@@ -171,10 +172,19 @@ def draw_errors_over_time(
     return figure
 
 
+def _seen_from_above(axes: "Axes", places_m: FloatArray) -> None:
+    """A map to scale, with enough ground beside a straight walk that it is more than a strip."""
+    low, high = (end.reduce(places_m[:, :2], initial=np.nan) for end in (np.fmin, np.fmax))
+    middle, half_m = (low + high) / 2, _NARROWEST * np.max(high - low) / 2
+    axes.update_datalim([middle - half_m, middle + half_m])
+    axes.autoscale_view()
+    axes.set(xlabel="x (m)", ylabel="y (m)", aspect="equal")
+
+
 def _aspect(places_m: FloatArray) -> float:
     """A panel's height over its width, so that a long room leaves no empty space above it."""
     width_m, depth_m = np.ptp(places_m[:, :2], axis=0)
-    return float(np.clip(depth_m / max(width_m, 1e-9), 0.6, 1))
+    return float(np.clip(depth_m / max(width_m, 1e-9), _NARROWEST, 1))
 
 
 def _dot_size(fixes: Fixes) -> float:

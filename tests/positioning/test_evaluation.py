@@ -121,6 +121,14 @@ def test_a_comparison_is_a_data_frame_with_a_short_repr(repeated, monkeypatch):
     assert len(repr(found)) < 100
 
 
+@pytest.mark.parametrize("direction", [(1, 0), (0, 1)])
+def test_the_map_of_a_straight_walk_is_more_than_a_strip(direction):
+    truth = np.linspace(0, 4, 30)[:, None] * direction
+    axes = draw_error_maps(truth, {"rail": np.linspace(0.01, 0.02, 30)}).axes[0]
+    short, long = sorted(np.ptp([axes.get_xlim(), axes.get_ylim()], axis=1))
+    assert long >= 4 and short > long / 2
+
+
 def test_compared_maps_share_a_colour_scale_and_fill_a_journals_page():
     truth, errors = survey(room(4), 30)[1], np.linspace(0.01, 0.02, 30)
     figure = draw_error_maps(truth, {"good": errors, "poor": 10 * errors})
