@@ -5,6 +5,7 @@ torch never shares a process with Qt, and the LEDs are made safe even if the win
 """
 
 import _thread
+import os
 import queue
 import signal
 import sys
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 _PATIENCE_S = 2.0
+_BUSY_CORES = 2  # The window's and the bench's.
 
 
 class RemoteSession:
@@ -69,6 +71,8 @@ def _serve(connection: Connection) -> None:
             raise KeyboardInterrupt
 
     on_end_signals(interrupt)
+    # The threads of numpy and torch spin while they wait for a busy core. The worker inherits this.
+    os.environ.setdefault("OMP_NUM_THREADS", str(max((os.cpu_count() or 1) - _BUSY_CORES, 1)))
     from lifilab.bench.desktop.session import Session
 
     pipe = Pipe(connection, receive)  # After the import, since reading a command needs it too.
