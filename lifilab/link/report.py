@@ -45,7 +45,7 @@ class ErrorCount:
 
     def __str__(self) -> str:
         low, high = self.interval
-        return f"BER {self.ber:.2e} (95%: {low:.1e} to {high:.1e}) in {self.bits:,} bits"
+        return f"BER {self.ber:.2e} (95%: {low:.2e} to {high:.2e}) in {self.bits:,} bits"
 
     def summary(self) -> dict[str, Any]:
         low, high = self.interval

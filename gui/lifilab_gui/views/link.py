@@ -128,7 +128,7 @@ class LinkPage(Page):
                 si(total.gross_bps, "b/s"),
                 si(total.net_bps, "b/s"),
                 f"{total.ber:.2e}" if total.ber else "0",
-                "{:.1e} to {:.1e}".format(*total.errors.interval),
+                "{:.2e} to {:.2e}".format(*total.errors.interval),
                 f"{total.errors.bits:,}",
                 f"{total.evm:.1%}",
             ]
@@ -221,8 +221,8 @@ class SymbolPlot(Plot):
         self.addItem(self.traces, ignoreBounds=True)
 
     def draw(self, report: LinkReport | None) -> None:
-        self.points.clear()
-        self.traces.clear()
+        self.points.setData([], [])
+        self.traces.setData([], [])
         if report is None:
             self.caption("No frame in this record")
         elif report.eye is None:

@@ -60,8 +60,8 @@ class Signals(QWidget):
 
     def clear(self, reason: str) -> None:
         self.source.setText(reason)
-        self.waveform_curve.clear()
-        self.spectrum_curve.clear()
+        for curve in (self.waveform_curve, self.spectrum_curve):
+            curve.setData([], [])  # Its own `clear` leaves the old picture on the screen.
         self._flagged = None
         self.bars.setOpts(y=[], width=[], brushes=None)
 

@@ -44,8 +44,6 @@ class TrainPage(Page):
         self._cards: tuple[ModelCard, ...] = ()
         self._job = JobState()
         self.loss = Plot("iteration", "training loss")
-        self.loss.setLogMode(y=True)
-        self.loss.getAxis("left").setTicks([_LOG_TICKS])
         self.loss_curve = self.loss.plot(pen=theme.pen(theme.ACCENT, width=1))
         self.cdf = Plot("held-out error (cm)", "share of readings")
         self.cdf.setLogMode(x=True)
@@ -174,6 +172,10 @@ class TrainPage(Page):
         ]
         name, losses = next(((n, c) for n, c in curves if len(c)), ("", np.empty((0, 2))))
         self.loss.caption(name)
+        # Within a decade, a logarithmic axis might have no label.
+        is_wide = bool(len(losses) and losses[:, 1].max() > 10 * losses[:, 1].min())
+        self.loss.setLogMode(y=is_wide)
+        self.loss.getAxis("left").setTicks([_LOG_TICKS] if is_wide else None)
         self.loss_curve.setData(losses[:, 0], losses[:, 1])
         self.loss.setVisible(len(losses) > 0)
         stands_alone = self.loss.isHidden() and self.calibration.map.isHidden()
