@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from lifilab.nn.lstm import LstmRegressor
@@ -28,18 +29,20 @@ def train_blend(
         network = LstmRegressor(cues.shape[2], _HIDDEN, corrections.shape[1])
     # The last choice leaves the last frame as it is: a safe place to start.
     nn.init.constant_(network.head.bias[-1:], 3)
-    losses = train_network(
-        network,
-        cues,
-        np.concatenate([corrections, misses[:, None]], axis=1),
-        _distance_left,
-        epochs=epochs,
-        batch_size=_BATCH,
-        learning_rate=_LEARNING_RATE,
-        seed=seed,
-        progress=progress,
-        task="Training lstm",
-    )
+    # So small a network gains little from threads, which halve its speed on a busy computer.
+    with threadpool_limits(1, "openmp"):
+        losses = train_network(
+            network,
+            cues,
+            np.concatenate([corrections, misses[:, None]], axis=1),
+            _distance_left,
+            epochs=epochs,
+            batch_size=_BATCH,
+            learning_rate=_LEARNING_RATE,
+            seed=seed,
+            progress=progress,
+            task="Training lstm",
+        )
     return weights_of(network), losses
 
 
