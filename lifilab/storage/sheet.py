@@ -1,4 +1,4 @@
-"""Cells in rows: delimited text of any size, or a workbook's first sheet."""
+"""Cells in rows: delimited text of any size, or a sheet of a workbook."""
 
 import copy
 import csv
@@ -211,20 +211,21 @@ class Sheet:
 
 
 def open_sheet(path: StrPath) -> Sheet:
-    """A text file, or the first sheet of a workbook that holds anything."""
+    """A text file, or the first sheet of a workbook that holds a number, unlike a page of notes."""
     return _read_workbook(Path(path)) if container_of(path) == "workbook" else Sheet(path)
 
 
 def _read_workbook(path: Path) -> Sheet:
     from python_calamine import CalamineError, CalamineWorkbook
 
+    rows: list[list[Any]] = []
     try:
         with CalamineWorkbook.from_path(path) as book:
-            sheets = (
-                book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
-            )
-            sheet = next((sheet for sheet in sheets if sheet.height), None)
-            rows = sheet.to_python(skip_empty_area=False) if sheet else []
+            for name in book.sheet_names:
+                sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+                rows = sheet.to_python(skip_empty_area=False) or rows
+                if any(is_number(str(cell)) for row in rows for cell in row if cell != ""):
+                    break
     except CalamineError as error:
         raise InputError(f"{path} is damaged, or is not a workbook: {error}") from error
     return Sheet.of_rows(path, map(_as_typed, rows))

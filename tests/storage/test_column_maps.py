@@ -142,6 +142,29 @@ def test_signals_snrs_and_wall_clock_times_survive(saved, tmp_path):
     np.testing.assert_equal(readings.snr_db, [[30, np.nan]])
 
 
+@pytest.mark.parametrize("respell", [str.upper, lambda text: text.replace("_", " ").title()])
+def test_flags_and_snrs_are_no_signals_however_they_are_spelled(saved, respell):
+    header = ",".join(name + end for end in ("", "_flags", "_snr_db") for name in NAMES)
+    flags = np.eye(4, 3)
+    readings = read_table(saved(respell(header), RSS, flags, 40 + RSS))
+    assert readings.names == NAMES
+    np.testing.assert_equal((readings.flags, readings.snr_db), (flags, 40 + RSS))
+
+
+def test_a_workbook_may_start_with_a_page_of_notes(tmp_path):
+    from openpyxl import Workbook
+
+    book = Workbook()
+    book.active.append(["Survey of room 12, with the blinds down"])
+    book.create_sheet("Empty")
+    for title, rss in (("Survey", RSS), ("Old survey", 2 * RSS)):
+        sheet = book.create_sheet(title)
+        for row in [("x", "y", "z", *NAMES), *np.hstack([POSITIONS, rss]).tolist()]:
+            sheet.append(row)
+    book.save(tmp_path / "survey.xlsx")
+    assert_right(read_table(tmp_path / "survey.xlsx"))
+
+
 def test_an_imu_log(saved):
     rows = np.array([[0, 0, 0, 180, 0, 0, 1], [5, 0, 0, 90, 0, 0, 1]])
     imu = read_imu(saved("t (ms),gx,gy,gz (°/s),ax,ay,az (g)", rows))

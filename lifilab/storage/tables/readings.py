@@ -102,8 +102,9 @@ def _likely_signals(table: Table) -> list[str]:
         and table.is_numeric(place)
         and not _BOOKKEEPING.fullmatch(key_of(label.name))
     ]
-    details = {f"{_signal_name(label)}_{end}" for label, _ in others for end in _DETAILS}
-    names = [(_signal_name(label), filled) for label, filled in others if label.text not in details]
+    details = {key_of(_signal_name(label) + end) for label, _ in others for end in _DETAILS}
+    others = [(label, filled) for label, filled in others if key_of(label.text) not in details]
+    names = [(_signal_name(label), filled) for label, filled in others]
     stems = Counter(_stem(name) for name, _ in names if _stem(name) is not None)
     family = {stem for stem, count in stems.items() if count >= _LEAST_FAMILY}
     return [name for name, filled in names if (_stem(name) in family if family else filled)]
