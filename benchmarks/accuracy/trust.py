@@ -6,6 +6,7 @@ measured data, and then the names of tables to print only those.
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
@@ -14,6 +15,7 @@ import numpy as np
 from benchmarks.accuracy.calibrated import SURVEYS, header, line, load, print_tables, truth
 from benchmarks.harness import measured_folder
 from lifilab import Fixes, Readings, Rig, load_rig
+from lifilab.errors import InputError
 from lifilab.positioning import Calibrated
 from lifilab.positioning.misfit import MisfitWatch
 from lifilab.sim import Scene
@@ -154,6 +156,38 @@ def other_routes() -> Iterator[str]:
     yield line("One run of robot, tested on the others (measured)", *bars(cases))
 
 
+def short_walk(rig: Rig, seed: int, duration_s: float) -> tuple[Calibrated, Readings]:
+    """A model from a few steps of a walk with its true positions, and readings from all over."""
+    rig = rig.with_changes(simulation={"seed": SEED + seed})
+    scene, where = Scene(rig, seed), places(rig, 300, np.random.default_rng(seed))
+    test = Readings(rig.columns, scene.noisy_rss(where), positions_m=where)
+    scene.walk(0.5)
+    times = np.arange(0, duration_s, 0.02)
+    path = scene.motion(times).position_m
+    return Calibrated(rig.layout()).fit(scene.noisy_rss(path, time_s=times), path), test
+
+
+def patches() -> Iterator[str]:
+    """Twenty surveys of one small part of each room, tested all over it."""
+    yield header("Room", "Survey", *BARS)
+    for name in SURVEYS:
+        (readings, layout), cases = load(name), []
+        for seed in range(20):
+            random, where = np.random.default_rng([SEED, seed]), truth(readings)
+            nearest = np.linalg.norm(where - random.choice(where), axis=1).argsort()
+            patch = random.choice(nearest[: max(len(where) // 10, 12)], 12, replace=False)
+            others = random.permutation(np.setdiff1d(nearest, patch))[:400]
+            with suppress(InputError):
+                model = Calibrated(layout).fit_readings(readings.rows(patch))
+                cases.append((model, readings.rows(others)))
+        refused = f" ({20 - len(cases)} refused)" if len(cases) < 20 else ""
+        yield line(name, f"12 points in a tenth of the room{refused}", *bars(cases))
+    for name in ("mmbp-cell", "lab-room"):
+        for duration_s in (2, 5):
+            cases = [short_walk(load_rig(name), seed, duration_s) for seed in range(20)]
+            yield line(name, f"A walk of {duration_s / 2:g} m", *bars(cases))
+
+
 def hard_frames() -> Iterator[str]:
     """Simulated: a tilt of 10° that is not stated, and mirror images. Five rooms, 20 points."""
     yield header("Case", *BARS)
@@ -252,4 +286,4 @@ def detectors() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    print_tables(error_bars, spoiled, other_routes, hard_frames, runs, detectors)
+    print_tables(error_bars, spoiled, other_routes, patches, hard_frames, runs, detectors)

@@ -27,7 +27,7 @@ Leds = Annotated[
     typer.Option(metavar="LEDS.csv", help="In place of a rig: a table of name, x, y and z."),
 ]
 Height = Annotated[
-    float | None, typer.Option(metavar="Z", help="The receiver's z in metres, if DATA has none.")
+    float | None, typer.Option(metavar="Z", help="The z to locate at, in m. By default, DATA's.")
 ]
 KeepLag = Annotated[
     bool, typer.Option("--keep-lag", help="Do not move a track's true positions in time.")

@@ -3,6 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.accuracy.trust import short_walk, wrong
+from lifilab import load_rig, track
 from lifilab.errors import InputError
 from lifilab.positioning.calibrated import Calibrated
 from lifilab.positioning.coverage import accuracy_bound_m
@@ -21,6 +23,17 @@ def test_a_flawless_room_comes_within_a_tenth_of_the_bound(lattice):
     errors2 = np.sum((room.fit(20).predict(room.read(places)) - places) ** 2, axis=1)
     ratio = np.sqrt(errors2.mean() / np.mean(accuracy_bound_m(room.rig, places) ** 2))
     assert 0.97 < ratio < 1.1
+
+
+def test_a_few_steps_do_not_make_it_sure_of_the_whole_room():
+    cases = [short_walk(load_rig(), seed, duration_s=2) for seed in range(20, 24)]
+    for locate in (Calibrated.locate_readings, _tracked_singly):
+        assert np.mean([wrong(locate(model, test), test) for model, test in cases]) < 2
+
+
+def _tracked_singly(model, test):
+    """The rows are unrelated, so each starts a track."""
+    return track(model, replace(test, time_s=1000.0 * np.arange(len(test))))
 
 
 def test_no_layout_is_needed(room):

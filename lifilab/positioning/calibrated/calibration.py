@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lifilab.core.fixes import Fixes
 from lifilab.core.readings import Readings
 from lifilab.optics.lambertian import UP, link_geometry
 from lifilab.positioning.calibrated import constants as const
 from lifilab.positioning.calibrated.fit.optimise import Fit
 from lifilab.positioning.calibrated.fit.points import unit_normals
-from lifilab.positioning.calibrated.fit.validation import LeftOut
+from lifilab.positioning.calibrated.fit.validation import LeftOut, widened_far_from
 from lifilab.positioning.calibrated.locate.solver import Solver
 from lifilab.positioning.calibrated.model.table import LightTable
 from lifilab.support.arrays import BoolArray, FloatArray
@@ -73,6 +74,17 @@ class Calibration:
         live = self.live_columns
         snr_db = None if readings.snr_db is None else readings.snr_db[:, live]
         return readings.rss[:, live], unit_normals(readings), snr_db
+
+    def locate(self, readings: Readings, room_m: FloatArray | None) -> tuple[Fixes, BoolArray]:
+        """As `Solver.locate`, with wider error bars far outside a survey."""
+        fixes, shadowed = self.solver.locate(*self.inputs(readings), room_m)
+        return self.widened_outside(fixes, self.solver.inflation), shadowed
+
+    def widened_outside(self, fixes: Fixes, inflation: float = 1.0) -> Fixes:
+        """Fixes whose covariance already has this `inflation`, made vaguer far from a survey."""
+        if self.route != SURVEY:
+            return fixes
+        return widened_far_from(self.fit.points.positions_m, inflation, fixes)
 
     def light(self, positions_m: FloatArray, rotations: FloatArray) -> Light:
         """At (poses, 3), with (poses, 3, 3) rotations from the receiver's frame to the room's."""

@@ -203,7 +203,8 @@ SCALE_MARGIN, LEAST_R95_MARGIN = 1.2, 3.0  # Over the root of the count: a surve
 TRACK_STEP = 0.6  # Of the points' distance from their middle. Random points step 1.4 times that.
 TRACK_POINTS = 6  # The independent points that a track is worth, for those margins.
 UNSEEN_GAP = 0.1  # In reaches: a track is thin if most of the ground is this far from it.
-THIN_TRACK_INFLATION = 2.5  # Errors that are the same all along it pass for light, and never show.
+UNSEEN_INFLATION = 2.5  # An error that is common to a thin track, or to a patch, never shows there.
+UNSEEN_RADII = (1, 2)  # The survey's RMS radii from its nearest point, over which that sets in.
 
 # Detail and correction, from a large survey
 DETAIL_NODES_PER_REACH = 40  # About 5 cm, the blur of a shadow's edge.

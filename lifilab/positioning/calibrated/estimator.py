@@ -83,7 +83,7 @@ class Calibrated(Estimator):
         """
         room = self.rig and self.rig.room
         room_m = np.array([room.origin_m, room.far_corner_m]) if room else None
-        return self.calibration_.solver.locate(*self.calibration_.inputs(screened), room_m)
+        return self.calibration_.locate(screened, room_m)
 
     def _rows_at_once(self) -> int:
         return const.ROWS_AT_ONCE

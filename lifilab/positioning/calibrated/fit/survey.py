@@ -67,7 +67,7 @@ class Survey:
         sanity.require_explained(self.points.take(trial.sample), trial.fit, left_out)
         start, solver = trial.start, left_out.scale_error_bars(solver)
         if thin:
-            solver = replace(solver, inflation=solver.inflation * const.THIN_TRACK_INFLATION)
+            solver = replace(solver, inflation=solver.inflation * const.UNSEEN_INFLATION)
         warnings = (*findings.of_leds(start, trial.fit, self.layout), *told)
         count = int(kept.sum())
         return Calibration(SURVEY, trial.fit, solver, ~start.dead, count, warnings, left_out)
