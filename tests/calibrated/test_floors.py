@@ -205,3 +205,10 @@ def test_the_measured_floor(shared):
     errors = horizontal_errors(fixes, tested.positions_m)
     assert fixes.located.mean() > 0.98
     assert np.nanmean(errors) < 0.19 and np.mean(errors > 2) < 0.005
+
+
+def test_a_floor_is_not_used_at_a_height_that_was_not_surveyed():
+    rig = hall(6, 4, tones=12)
+    points = random_places(rig, 70, 1)
+    with pytest.raises(InputError, match=r"z = 0\.8 m cannot locate at 1\.2 m"):
+        Calibrated(rig.layout(), height_m=1.2).fit(Scene(rig, 0).noisy_rss(points), points)

@@ -36,6 +36,16 @@ def _tracked_singly(model, test):
     return track(model, replace(test, time_s=1000.0 * np.arange(len(test))))
 
 
+@pytest.mark.parametrize("count", [12, 300])
+def test_a_survey_on_the_floor_serves_a_receiver_on_a_table(room, count):
+    points, places = room.places(count), room.places(200, heights=(0.7, 0.7))
+    model = Calibrated(room.layout, height_m=0.7).fit(room.read(points), points)
+    fixes = model.locate(room.read(places))
+    errors_m = np.linalg.norm(fixes.position_m - places, axis=1)
+    assert model.report().warnings == []
+    assert errors_m.mean() < 0.06 and room.wrong(fixes, places) == 0
+
+
 def test_no_layout_is_needed(room):
     model = Calibrated().fit(*room.survey())
     assert room.error_cm(model) < 0.94

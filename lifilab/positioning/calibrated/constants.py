@@ -78,6 +78,7 @@ DIFFERENT_PLACE = 0.08  # Repeats that differ by this share, and by
 DIFFERENT_PLACE_MEDIANS = 6  # this many times what repeats usually do, are of two places.
 MIN_REPEATS = 6  # With fewer, what is usual is not known.
 LEVEL = 0.03  # In drops: heights within this of each other are one height.
+SAME_HEIGHT_M = 0.01  # A stated height and the surveyed one may differ by a tape measure's error.
 NEARLY_ALL, BULK, CORE = (0.02, 0.98), (0.1, 0.9), (0.15, 0.85)  # Ranges that typos do not move.
 MIN_DROP_M = 0.01  # An LED any lower is not above the receiver.
 

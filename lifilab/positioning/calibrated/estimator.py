@@ -13,7 +13,12 @@ from lifilab.optics.lambertian import UP
 from lifilab.positioning.calibrated import constants as const
 from lifilab.positioning.calibrated import state as stored
 from lifilab.positioning.calibrated.calibration import Calibration, Light
-from lifilab.positioning.calibrated.fit.points import gather, is_labelled, representatives
+from lifilab.positioning.calibrated.fit.points import (
+    gather,
+    is_labelled,
+    representatives,
+    surveyed_height,
+)
 from lifilab.positioning.calibrated.fit.start import DOWN
 from lifilab.positioning.calibrated.fit.stated import from_stated
 from lifilab.positioning.calibrated.fit.survey import Survey
@@ -64,8 +69,9 @@ class Calibrated(Estimator):
         if layout.shares_tones:
             self.calibration_ = calibrate_floor(survey, layout, height, solve, self.seed, progress)
         elif is_labelled(survey):
-            plan = Survey(gather(survey), layout, height, solve, self.seed, progress)
-            self.calibration_ = plan.calibrate()
+            surveyed = surveyed_height(survey, height)
+            plan = Survey(gather(survey), layout, surveyed, solve, self.seed, progress)
+            self.calibration_ = plan.calibrate(height)
         elif layout.calibrated:
             unknown = self.height_m is None and layout.height_m is None and height == 0
             floors = reading_floors(np.unique(survey.rss, axis=0))

@@ -69,6 +69,13 @@ class SurveyPoints:
         )
 
 
+def surveyed_height(survey: Readings, height_m: float) -> float:
+    """The points' median z, or `height_m` where that is as good as the same."""
+    assert survey.positions_m is not None
+    median_m = float(np.nanmedian(survey.positions_m[:, 2]))
+    return median_m if abs(median_m - height_m) > const.SAME_HEIGHT_M else height_m
+
+
 def is_labelled(readings: Readings) -> bool:
     """Whether any row has a position."""
     return readings.positions_m is not None and not np.isnan(readings.positions_m).all()

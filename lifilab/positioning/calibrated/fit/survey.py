@@ -56,11 +56,12 @@ class Survey:
     seed: int
     progress: Progress
 
-    def calibrate(self) -> Calibration:
+    def calibrate(self, locating_height_m: float) -> Calibration:
+        """It is fitted and tested at the points' own `height_m`, wherever it is to locate."""
         sanity.require_enough(self.points, self.layout)
         everything = np.ones(len(self.points), bool)
         sanity.require_sensible(self.points.take(self._sample(everything)), self.layout)
-        sanity.require_below(self.layout, self.height_m)
+        sanity.require_below(self.layout, max(self.height_m, locating_height_m))
         trial, kept, told = self._without_wrong_points()
         thin = is_thin_track(self.points.positions_m[kept], trial.fit.hyper.reach_m)
         solver, left_out = self._validated(trial, np.flatnonzero(kept), thin)
@@ -68,6 +69,8 @@ class Survey:
         start, solver = trial.start, left_out.scale_error_bars(solver)
         if thin:
             solver = replace(solver, inflation=solver.inflation * const.UNSEEN_INFLATION)
+        if locating_height_m != self.height_m and not solver.table.grid.spans[2]:
+            solver = _at_height(solver, trial, locating_height_m)
         warnings = (*findings.of_leds(start, trial.fit, self.layout), *told)
         count = int(kept.sum())
         return Calibration(SURVEY, trial.fit, solver, ~start.dead, count, warnings, left_out)
@@ -161,6 +164,15 @@ class Survey:
         order = np.argsort(-np.nan_to_num(gaps))
         order = order[wrong[suspects][order]]
         return wrong, findings.of_points(points.take(order), fixes.position_m[order])
+
+
+def _at_height(solver: Solver, trial: Trial, height_m: float) -> Solver:
+    """Fine detail does not carry over to another height, and no left-out point has tested it."""
+    table, area_m = solver.table, solver.table.area_m.copy()
+    area_m[:, 2] = height_m
+    table = tabulate(trial.fit, Extent(area_m, table.margin_m), table.scales, trial.start.fov_deg)
+    inflation = max(solver.inflation, const.UNSEEN_INFLATION)
+    return replace(solver, table=table, inflation=inflation, correction=None)
 
 
 def _strained(fit: Fit) -> BoolArray:

@@ -16,6 +16,7 @@ from lifilab.positioning.calibrated.fit.points import (
     gather,
     is_labelled,
     representatives,
+    surveyed_height,
 )
 from lifilab.positioning.calibrated.fit.tabulate import Extent, distinct_heights
 from lifilab.positioning.calibrated.fit.validation import LeftOut, interleaved_folds, validate
@@ -48,7 +49,16 @@ def calibrate_floor(
     if is_labelled(survey):
         if len(Photodiodes.nominal(layout)) > 1:
             raise InputError("where LEDs share signals, a survey must be made with one detector")
-        return _Survey(layout, height_m, in_3d, seed).calibrate(gather(survey), progress)
+        points, surveyed_m = gather(survey), surveyed_height(survey, height_m)
+        level_m = shared.LEVEL * (float(np.median(layout.positions_m[:, 2])) - surveyed_m)
+        is_flat = len(distinct_heights(points.positions_m, surveyed_m, level_m)) == 1 and not in_3d
+        if is_flat and surveyed_m != height_m:
+            raise InputError(
+                f"where LEDs share signals, a survey at z = {surveyed_m:g} m cannot locate at "
+                f"{height_m:g} m; state no height, or solve for it",
+                setting="height_m",
+            )
+        return _Survey(layout, surveyed_m, in_3d, seed).calibrate(points, progress)
     if not layout.calibrated:
         raise InputError(
             "where LEDs share signals, calibrating needs surveyed points (x and y columns) or "
