@@ -1,8 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from lifilab import Readings, load_rig
+from lifilab.errors import InputError
 from lifilab.positioning.calibrated import Calibrated
+from lifilab.positioning.calibrated.fit.points import gather
+from lifilab.positioning.calibrated.fit.sanity import require_sensible
 from lifilab.positioning.inputs import SenselessSurvey
+from lifilab.sim import Scene
 
 
 @pytest.mark.parametrize("with_layout", [True, False])
@@ -48,3 +55,16 @@ def test_a_lost_coordinate_is_named(room):
     places[:, 1] = 0
     with pytest.raises(SenselessSurvey, match="every point has y = 0 m"):
         Calibrated(room.layout).fit(rss, places)
+
+
+def test_a_tilted_survey_is_not_taken_for_one_in_other_units():
+    for seed in range(40, 70):
+        rig, random = load_rig("lab-room"), np.random.default_rng(seed)
+        places = random.uniform((0.7, 0.7, 0.8), (5.3, 4.3, 0.8), (20, 3))
+        turn = random.uniform(0, 2 * np.pi)
+        normals = np.tile([0.3 * np.cos(turn), 0.3 * np.sin(turn), 0.954], (20, 1))
+        rss = Scene(rig, seed).noisy_rss(places, normals)
+        points = gather(Readings(rig.columns, rss, positions_m=places, normals=normals))
+        require_sensible(points, rig.layout())
+        with pytest.raises(InputError, match="survey seems to be in centimetres"):
+            require_sensible(replace(points, positions_m=100 * points.positions_m), rig.layout())

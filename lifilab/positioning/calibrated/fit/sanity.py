@@ -187,6 +187,9 @@ def _layout_costs(points: SurveyPoints, places_m: FloatArray, layout: Layout) ->
         placed
     )[2]
     costs /= match.costs(np.ones((1, len(points)))) + const.MODEL_COST
+    # With most of its light out of view, a column is not explained, however well the rest fits.
+    light = match.observed**2
+    costs[2 * np.vecdot(light, match.used) < light.sum(axis=1)] = 1
     return np.where(match.lit.sum(axis=1)[:, None] >= const.MIN_POINTS, costs, np.nan)
 
 
