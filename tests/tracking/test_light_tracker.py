@@ -282,3 +282,14 @@ def test_a_tilt_that_the_imu_measures_is_no_misfit(caplog, smoothed):
     truth_m, turn = pose(TIME_S, 0.15)
     track(surveyed(), run_of(truth_m, turn.as_matrix()[..., 2]), imu_of(0.15), smoothed=smoothed)
     assert not caplog.text
+
+
+@pytest.mark.parametrize("smoothed", [False, True])
+def test_a_track_turns_as_its_stated_facing_does(smoothed):
+    leds_m = LEDS_M[[0, 1, 4, 5]]  # Too few for the light to show a tilt.
+    position_m, turn = pose(TIME_S, tilt_rad=0.3)
+    normals = turn.apply([0, 0, 1])
+    run = replace(run_of(position_m, normals, leds_m), normals=normals)
+    fixes = track(surveyed(leds_m=leds_m), run, smoothed=smoothed)
+    assert np.degrees(np.arccos(np.vecdot(fixes.normal, normals).clip(max=1))).mean() < 1
+    assert np.linalg.norm(fixes.position_m - position_m, axis=1).mean() < 0.04

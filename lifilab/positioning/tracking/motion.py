@@ -126,10 +126,12 @@ def free_dynamics(path: Nominal, stretch: Stretch, freedom: Freedom) -> Dynamics
 
     kept = np.exp(-step_s / _TILT_MEMORY_S[_PACE])[..., None]
     tilt_rad = start_tilts_rad(False, freedom)[:, None]
-    off_stated = tilt_vector(path.rotation[..., 2])[:, None, :2]
-    stated = tilt_vector(stretch.normals)[:, None, :2]
+    nominal, before, stated = (
+        tilt_vector(normals)[:, None, :2]
+        for normals in (path.rotation[..., 2], stretch.normals_before, stretch.normals)
+    )
     _diagonal(dynamics.transition)[..., at.TILT] = kept
-    dynamics.offset[..., at.TILT] = kept * (off_stated[:-1] - stated) + stated - off_stated[1:]
+    dynamics.offset[..., at.TILT] = kept * (nominal[:-1] - before) + stated - nominal[1:]
     _diagonal(dynamics.noise)[..., at.TILT] += (1 - kept**2) * tilt_rad**2
     turns = rotation_vector(path.rotation[:-1] @ path.rotation[1:].mT)
     dynamics.offset[..., at.HEADING] = turns[:, 2:]

@@ -64,7 +64,7 @@ def _rotations(system: System, place: Place, row: Stretch) -> FloatArray:
         headings = np.array([place.heading_rad])
     turns = rotation_matrix(headings[:, None] * UP)
     if not system.inertial:
-        return rotation_matrix(tilt_vector(row.normals[0])) @ turns
+        return rotation_matrix(tilt_vector(row.normals_before[0])) @ turns
     recent = np.searchsorted(row.imu.time_s, row.time_s - [NOISE_WINDOW_S, 0], "right")
     felt_up = row.imu.accel_m_per_s2[slice(*recent)].mean(axis=0)
     return turns @ rotation_matrix(-tilt_vector(felt_up))

@@ -25,8 +25,9 @@ class Stretch(NamedTuple):
 
     `rss`, its standard error `rss_sd` and its `change` since the row before are (rows, columns).
     `jitter` (rows,) is the variance that has lately been new in each row, as a share of RSS².
-    `normals` (rows, 3) is the way that the receiver is stated to face. `continues` (rows,) is
-    False after a pause. `fix_m` (rows, 3) and `fix_r95_m` (rows,) are the row's own fix, or NaN.
+    `normals` (rows, 3) is the way that the receiver is stated to face, and `normals_before` the
+    same for the row before. `continues` (rows,) is False after a pause. `fix_m` (rows, 3) and
+    `fix_r95_m` (rows,) are the row's own fix, or NaN.
     The IMU's `steps` end `shift_s` (rows,) after each row's `time_s`.
     """
 
@@ -37,6 +38,7 @@ class Stretch(NamedTuple):
     change: FloatArray
     jitter: FloatArray
     normals: FloatArray
+    normals_before: FloatArray
     fix_m: FloatArray
     fix_r95_m: FloatArray
     shift_s: FloatArray
@@ -59,6 +61,8 @@ def stretch_of(
     rss = np.where(np.isfinite(trusted), np.maximum(trusted, 0, dtype=float), np.nan)
     change = np.diff(rss, axis=0, prepend=earlier.rss[-1:] if earlier else np.nan)
     error_share = 0.0 if readings.snr_db is None else 10 ** (-readings.snr_db / 20)
+    normals = unit_normals(readings)
+    before = np.vstack([earlier.normals[-1:] if earlier else normals[:1], normals[:-1]])
     return Stretch(
         time_s=time_s,
         continues=continues,
@@ -66,7 +70,8 @@ def stretch_of(
         rss_sd=np.nan_to_num(rss * error_share),
         change=change,
         jitter=_jitter(rss, change, earlier.jitter[-1] if earlier else _FIRST_JITTER),
-        normals=unit_normals(readings),
+        normals=normals,
+        normals_before=np.where(continues[:, None], before, normals),
         fix_m=fixes.position_m if fixes else np.full((len(rss), 3), np.nan),
         fix_r95_m=fixes.r95_m if fixes else np.full(len(rss), np.nan),
         shift_s=np.zeros(len(rss)),
