@@ -46,6 +46,12 @@ def test_a_survey_on_the_floor_serves_a_receiver_on_a_table(room, count):
     assert errors_m.mean() < 0.06 and room.wrong(fixes, places) == 0
 
 
+def test_a_stated_tilt_that_the_survey_lacked_widens_the_error_bar(room):
+    model, places, normals = room.fit(20), room.places(300), room.tilted(np.full(300, 20))
+    fixes = model.locate(room.read(places, normals), normals=normals)
+    assert room.wrong(fixes, places) < 0.01 and np.nanmedian(fixes.r95_m) < 0.1
+
+
 def test_no_layout_is_needed(room):
     model = Calibrated().fit(*room.survey())
     assert room.error_cm(model) < 0.94

@@ -12,7 +12,8 @@ from lifilab.optics.lambertian import UP, link_geometry
 from lifilab.positioning.calibrated import constants as const
 from lifilab.positioning.calibrated.fit.optimise import Fit
 from lifilab.positioning.calibrated.fit.points import unit_normals
-from lifilab.positioning.calibrated.fit.validation import LeftOut, widened_far_from
+from lifilab.positioning.calibrated.fit.validation import LeftOut
+from lifilab.positioning.calibrated.locate.extrapolation import widened_far_from, widened_for_tilt
 from lifilab.positioning.calibrated.locate.solver import Solver
 from lifilab.positioning.calibrated.model.table import LightTable
 from lifilab.support.arrays import BoolArray, FloatArray
@@ -76,15 +77,26 @@ class Calibration:
         return readings.rss[:, live], unit_normals(readings), snr_db
 
     def locate(self, readings: Readings, room_m: FloatArray | None) -> tuple[Fixes, BoolArray]:
-        """As `Solver.locate`, with wider error bars far outside a survey."""
-        fixes, shadowed = self.solver.locate(*self.inputs(readings), room_m)
-        return self.widened_outside(fixes, self.solver.inflation), shadowed
+        """As `Solver.locate`, with wider error bars for poses that a survey did not cover."""
+        rss, normals, snr_db = self.inputs(readings)
+        fixes, shadowed = self.solver.locate(rss, normals, snr_db, room_m)
+        return self.extrapolated(fixes, normals, self.solver.inflation), shadowed
 
-    def widened_outside(self, fixes: Fixes, inflation: float = 1.0) -> Fixes:
-        """Fixes whose covariance already has this `inflation`, made vaguer far from a survey."""
+    def extrapolated(
+        self, fixes: Fixes, normals: FloatArray | None = None, inflation: float = 1.0
+    ) -> Fixes:
+        """The fixes, made vaguer where their poses are unlike the survey's.
+
+        They face along `normals` (rows, 3), or else their own. Their covariance has `inflation`.
+        """
         if self.route != SURVEY:
             return fixes
-        return widened_far_from(self.fit.points.positions_m, inflation, fixes)
+        if not self.table.sources:  # On a floor, a lamp with no point near it keeps a vague prior.
+            fixes = widened_far_from(self.fit.points.positions_m, inflation, fixes)
+        normals = fixes.normal if normals is None else normals
+        if normals is not None and len(self.solver.photodiodes) == 1:
+            fixes = widened_for_tilt(self.fit, normals, fixes)
+        return fixes
 
     def light(self, positions_m: FloatArray, rotations: FloatArray) -> Light:
         """At (poses, 3), with (poses, 3, 3) rotations from the receiver's frame to the room's."""

@@ -66,7 +66,7 @@ class ReceiverTracker:
             return self.model.locate_readings(readings)
         if isinstance(self._tracker, LightTracker):
             fixes = self._tracker.update(replace(readings, time_s=time_s), fixes, progress)
-            fixes = self._tracker.model.calibration_.widened_outside(fixes)
+            fixes = self._tracker.model.calibration_.extrapolated(fixes)
         else:
             fixes = fixes or self.model.locate_readings(readings, progress)
             fixes = self._tracker.update_many(time_s, fixes)
@@ -108,7 +108,7 @@ def track(
     if isinstance(model, Calibrated):
         spread = replace(readings, time_s=time_s)
         fixes, uses_imu = smooth_light(model, spread, inertial.joined(imu), progress)
-        fixes = model.calibration_.widened_outside(fixes)
+        fixes = model.calibration_.extrapolated(fixes)
     else:
         fixes = smooth(time_s, model.locate_readings(readings, progress))
     watch = MisfitWatch(model)

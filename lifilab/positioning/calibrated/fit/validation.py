@@ -92,19 +92,6 @@ def validate(
     return solver, points.positions_m[sample[np.concatenate(folds)]], Fixes.joined(located)
 
 
-def widened_far_from(surveyed_m: FloatArray, inflation: float, fixes: Fixes) -> Fixes:
-    """Left-out points vouch for a small `inflation` only near the survey, at (points, 3)."""
-    if inflation >= const.UNSEEN_INFLATION:
-        return fixes
-    middle = surveyed_m[:, :2].mean(axis=0)
-    places, points = fixes.position_m[:, :2] - middle, surveyed_m[:, :2] - middle
-    gaps2 = np.abs(squared_distances(points, places).min(axis=0))
-    radii = np.sqrt(gaps2 / (points.var(axis=0).sum() + const.TINY))
-    factors = np.interp(radii, const.UNSEEN_RADII, (1, const.UNSEEN_INFLATION / inflation))
-    covariance_m2 = fixes.covariance_m2 * factors[:, None, None]
-    return replace(fixes, covariance_m2=covariance_m2, r95_m=fixes.r95_m * np.sqrt(factors))
-
-
 def interleaved_folds(count: int, refits: int) -> list[IntArray]:
     """The points to leave out of each refit, from all over the survey."""
     return [np.flatnonzero(_blocks(count) % refits == fold) for fold in range(min(refits, count))]

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lifilab.core.fixes import Fixes
 from lifilab.optics.lambertian import UP, falloff
 from lifilab.positioning.calibrated import constants as const
 from lifilab.positioning.calibrated.calibration import Calibration, FittedLeds, Light
@@ -33,10 +32,6 @@ class Floor(Calibration):
         light, solver = super().light(positions_m, rotations), self.solver
         scaled_m = light.position_sd_m * np.sqrt(solver.inflation)
         return light._replace(position_sd_m=np.maximum(scaled_m, solver.least_r95_m / ROUND_SIGMAS))
-
-    def widened_outside(self, fixes: Fixes, inflation: float = 1.0) -> Fixes:
-        """No more than they are: a lamp that the survey never came near keeps its vague prior."""
-        return fixes
 
     def fitted_leds(self) -> FittedLeds:
         """A reading's residual goes to the lamp that gives the most of it."""
