@@ -85,9 +85,10 @@ class Calibration:
     def extrapolated(
         self, fixes: Fixes, normals: FloatArray | None = None, inflation: float = 1.0
     ) -> Fixes:
-        """The fixes, made vaguer where their poses are unlike the survey's.
+        """The fixes, with wider error bars where their poses are unlike the survey's.
 
-        They face along `normals` (rows, 3), or else their own. Their covariance has `inflation`.
+        `normals` (rows, 3) is the way that the receiver faces, by default as the fixes estimate it.
+        `inflation` is the factor by which their covariance has already been scaled.
         """
         if self.route != SURVEY:
             return fixes

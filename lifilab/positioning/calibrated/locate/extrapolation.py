@@ -26,15 +26,16 @@ def widened_far_from(surveyed_m: FloatArray, inflation: float, fixes: Fixes) -> 
 
 
 def widened_for_tilt(fit: Fit, normals: FloatArray, fixes: Fixes) -> Fixes:
-    """For one detector that faces along `normals` (rows, 3), as none in the survey did.
+    """Widen the fixes of one detector as its `normals` (rows, 3) turn away from the survey's.
 
     At one facing, the detector's cosine exponent cannot be told from the LEDs' order. An error in
     it acts as the same share of the tilt, and a tilt moves a fix by drop / (order + 3) a radian.
     """
+    # The distance between two unit vectors is close to their angle in radians.
     tilts2 = squared_distances(fit.points.normals, normals).min(axis=0)
     if not (tilts2 > const.TINY).any():
         return fixes
-    lever_m = fit.hyper.reach_m**2 / (4 * fit.hyper.drop_m)
+    lever_m = fit.hyper.reach_m**2 / (4 * fit.hyper.drop_m)  # Equal to drop / (order + 3).
     variances_m2 = (const.HYPERPRIORS["shared exponent"][0] * lever_m) ** 2 * tilts2
     covariance_m2 = fixes.covariance_m2 + variances_m2[:, None, None] * np.diag([1, 1, 0])
     r95_m = np.maximum(r95(covariance_m2), fixes.r95_m)
